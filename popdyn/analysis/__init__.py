@@ -1,0 +1,1 @@
+"""Functions of a Model or a Fit."""

@@ -1,0 +1,1 @@
+"""From a model's expressions to machine code, cached on disk."""

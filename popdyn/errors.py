@@ -1,0 +1,27 @@
+"""The two errors that bad input raises. Each message names the place, the cause and a remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DataError(ValueError):
+    """A file or table cannot be used as it is."""
+
+
+class ModelError(ValueError):
+    """A model, or a setting given with it, cannot be used as it is."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The remedy for a name that is not among the known ones."""
+    choices = [str(choice) for choice in known]
+    close = get_close_matches(str(name), choices, n=1)
+    guess = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Choose from: {some(choices, 20)}." if choices else "There are none."
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = [str(name) for name in names]
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more

@@ -1,0 +1,1 @@
+"""Readers of the seam: each turns Residuals into a Fit."""

@@ -1,0 +1,1 @@
+"""What an estimator returns, how it prints, and how it is saved."""

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The path of a third-party file, which the project does not hold; skips where it is absent."""
+
+    def path(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"needs ../shared/{name}, third-party data that the project does not hold")
+        return SHARED / name
+
+    return path
