@@ -1,1 +1,56 @@
-"""The seam between models and estimators."""
+"""The seam between models and estimators, and the choice of how it is filled."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from popdyn.data import Dataset
+from popdyn.errors import ModelError
+from popdyn.residuals.observations import observations_at, read_observations
+from popdyn.residuals.seam import Evaluation, Order, Residuals, Simulator
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.validation import check_complete, check_estimable
+
+__all__ = [
+    "Evaluation",
+    "Order",
+    "Residuals",
+    "Simulator",
+    "compile_residuals",
+    "compile_simulator",
+]
+
+
+def compile_residuals(
+    model: Model, data: Dataset, likelihood: str = "default", *, pool: bool = True
+) -> Residuals:
+    """The likelihood of a snapshot of the model. `pool=False` keeps every cell its own unit."""
+    check_complete(model)
+    check_estimable(model)
+    model = model.copy()
+    observations = read_observations(model, data)
+    if model.molecules:
+        from popdyn.residuals.birth_death import birth_death_residuals
+
+        return birth_death_residuals(model, data, observations, likelihood, pool)
+    if likelihood != "default":
+        raise ModelError(
+            f"likelihood={likelihood!r} is for birth-death models, and model {model.name!r} has "
+            "no species. Leave the likelihood at its default."
+        )
+    from popdyn.residuals.ode.likelihood import OdeResiduals
+
+    return OdeResiduals(model, data, observations)
+
+
+def compile_simulator(model: Model, data: Dataset, wanted: NDArray[np.bool_]) -> Simulator:
+    """The model on the design of `data`, observed where `wanted` (rows by outputs) is true."""
+    check_complete(model)
+    model = model.copy()
+    observations = observations_at(data, wanted, np.zeros(wanted.shape))
+    if model.molecules:
+        from popdyn.residuals.birth_death import BirthDeathSimulator
+
+        return BirthDeathSimulator(model, data, observations)
+    from popdyn.residuals.ode.simulator import OdeSimulator
+
+    return OdeSimulator(model, data, observations)

@@ -1,0 +1,95 @@
+"""How kernels are compiled: without the GIL, once, and into popdyn's cache folder.
+
+numba's own `cache=True` fails where no folder is writable, crashes on a damaged entry, numbers its
+files in a way that two kinds of CPU can race on, and misses a change in a function that a kernel
+calls from another file. Its files are kept here in one folder per kernel, signature and CPU.
+"""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import IndexDataCacheFile, NullCache
+from numba.core.compiler import CompileResult
+
+from popdyn.runtime import cache as disk
+from popdyn.runtime.progress import announce
+
+_PACKAGE = Path(__file__).parents[1]
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+@cache
+def _sources(path: Path) -> frozenset[bytes]:
+    """Hashes of a file and of the kernel files that it imports, however indirectly."""
+    text = path.read_bytes()
+    found = {sha256(text).digest()}
+    for name in re.findall(rb"^from popdyn\.kernels(?:\.| import )(\w+)", text, re.MULTILINE):
+        found |= _sources(_PACKAGE / "kernels" / f"{name.decode()}.py")
+    return frozenset(found)
+
+
+class _KernelCache(NullCache):
+    def __init__(self, function: Any) -> None:
+        self._name, self._file = function.__name__, Path(function.__code__.co_filename)
+
+    def _entry(self, signature: Any, codegen: Any) -> tuple[str, IndexDataCacheFile]:
+        versions = numba.__version__, sys.version, codegen.magic_tuple()
+        key = disk.key(sorted(_sources(self._file)), str(signature), versions)
+        name = f"kernels/{self._name}-{key}"
+        return name, IndexDataCacheFile(str(disk.folder() / name), "kernel", key)
+
+    @staticmethod
+    def _digest(name: str) -> bytes:
+        paths = sorted((disk.folder() / name).glob("*.nb?"))
+        return sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        name, files = self._entry(signature, context.codegen())
+        with suppress(OSError):
+            if disk.read(f"{name}/digest") == self._digest(name) and (stored := files.load(0)):
+                return CompileResult._rebuild(context, *stored)
+        announce("compiling its numerical kernels; later runs reuse them.")
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        name, files = self._entry(signature, result.codegen)
+        with suppress(OSError):
+            (disk.folder() / name).mkdir(parents=True, exist_ok=True)
+            files.flush()
+            files.save(0, result._reduce())
+            disk.write(f"{name}/digest", self._digest(name))
+
+
+def _compiled(function: Callable[..., Any], cached: bool, **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, no_cfunc_wrapper=True, **options)(function)
+    if cached:
+        dispatcher._cache = _KernelCache(function)
+    return dispatcher
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls. It works in arrays that it is given, and allocates none."""
+    return _compiled(function, cached=True, _nrt=False)
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls, and that may allocate, at the price of reference counts."""
+    return _compiled(function, cached=True)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It allocates nothing."""
+    return _compiled(function, cached=False, _nrt=False, no_cpython_wrapper=True)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper so small, or so hot, that the call would cost more than the work."""
+    return _compiled(function, cached=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)

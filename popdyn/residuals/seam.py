@@ -1,0 +1,162 @@
+"""The seam: all that an estimator or an analysis sees of a model.
+
+Every method takes `phi`, a matrix with the columns of `Population.parameters` on their
+unconstrained scales, and an array that says whose data each row meets. Rows are independent of one
+another, a cell may come more than once, and calls from several threads are safe.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popdyn.data import Dataset
+from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.population import Population
+from popdyn.symbolic.model import Model
+
+TOLERANCE = 1e-7
+
+
+class Order(IntEnum):
+    """How many derivatives are wanted. With P columns of phi, V of them varying, K is..."""
+
+    VALUE = 0  # 0
+    VARYING = 1  # V
+    FIRST = 2  # P
+    SECOND = 3  # P, with the second-order terms
+
+
+class Evaluation(NamedTuple):
+    """One entry for each row of phi; C-contiguous. A row that failed has an infinite deviance."""
+
+    status: Integers  # 0, or a code that `Residuals.explain` puts in words
+    deviance: Floats  # -2 log-likelihood, with all constants
+    gradient: Floats  # of the deviance: K
+    information: Floats  # expected, so that the deviance's Hessian is near twice this: K by K
+    hessian: Floats  # of the deviance, exact: V by P; empty below Order.SECOND
+    information_slope: Floats  # of the varying block: V by V by P; empty below Order.SECOND
+
+
+class Moments(NamedTuple):
+    """One entry for each observation of the chosen cells, end to end, on the noise's scale.
+
+    Given phi, two observations i < j of one output have the covariance `carried[i]` times the
+    product of `persistence[i + 1 : j + 1]` over that output's observations.
+    """
+
+    mean: Floats  # given the cell's earlier observations
+    variance: Floats  # likewise; for Student-t noise, the squared scale
+    prediction: Floats  # the unconditional mean
+    jacobian: Floats  # of the prediction: K columns
+    total_variance: Floats  # the unconditional variance
+    carried: Floats
+    persistence: Floats
+
+
+class Trajectories(NamedTuple):
+    """Row i holds `counts[i]` points, close enough for cubic Hermite interpolation.
+
+    Where the curve jumps or turns a corner, two points share a time.
+    """
+
+    status: Integers
+    counts: Integers
+    times: Floats
+    values: Floats
+    slopes: Floats
+
+
+@dataclass(frozen=True)
+class SwitchTime:
+    """A column of phi that moves a switch, and values of it that land between sampling times."""
+
+    column: int
+    candidates: Floats
+
+
+class Residuals(ABC):
+    """A model's likelihood on a Dataset.
+
+    A unit is what gets one row of phi. It is a cell, except that traces which share all their
+    parameters and times may be one unit, reduced to sufficient statistics.
+    """
+
+    model: Model
+    data: Dataset
+    observations: Observations
+    population: Population  # its index is by cell
+    unit_of_cell: Integers
+    cell_of_unit: Integers  # the first of each unit's cells
+    switch_times: tuple[SwitchTime, ...] = ()
+    warnings: tuple[str, ...] = ()  # on how the model meets these data, for every fit to repeat
+    second_order_cost: float = 10.0  # of Order.SECOND, in evaluations at Order.VARYING
+
+    def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
+        self.model, self.data, self.observations = model, data, observations
+        self.population = Population.of(model, data)
+        self.unit_of_cell = self.cell_of_unit = np.arange(len(data.ids))
+
+    @property
+    def n_units(self) -> int:
+        return len(self.cell_of_unit)
+
+    @property
+    def unit_counts(self) -> Integers:
+        """The number of observations in each unit."""
+        counts = np.bincount(self.unit_of_cell, self.observations.counts, self.n_units)
+        return counts.astype(np.int64)
+
+    @abstractmethod
+    def evaluate(
+        self, phi: Floats, units: Integers, order: Order, tolerance: float = TOLERANCE
+    ) -> Evaluation:
+        """The likelihood of each unit at its row of phi, on the calling thread.
+
+        `tolerance` is the relative error allowed to a numerical solver, if there is one.
+        """
+
+    @abstractmethod
+    def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
+        """What the model expects of each observation; NaN where a cell cannot be solved."""
+
+    @abstractmethod
+    def explain(self, phi: Floats, unit: int) -> str:
+        """Where and why a unit fails at this one row of phi, and a remedy, as sentences."""
+
+    def review(self, phi: Floats) -> tuple[str, ...]:
+        """Warnings that only this kind of model can give, for a fit with these cells' phi."""
+        return ()
+
+
+class Simulator(ABC):
+    """A model on a design: the cells, inputs and sampling times of a Dataset, but not its values."""
+
+    def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
+        self.model, self.data, self.observations = model, data, observations
+        self.population = Population.of(model, data)
+
+    @abstractmethod
+    def means(self, phi: Floats, cells: Integers) -> Floats:
+        """The chosen cells' observations without noise, end to end, in the data's units."""
+
+    @abstractmethod
+    def sample(
+        self, phi: Floats, cells: Integers, rng: np.random.Generator, **options: Any
+    ) -> Floats:
+        """The same with noise, as an instrument would record them.
+
+        Raises a ModelError for an option that it lacks, or a cell that cannot be solved.
+        """
+
+    @abstractmethod
+    def trajectories(
+        self, phi: Floats, cells: Integers, output: int, begin: float, end: float
+    ) -> Trajectories:
+        """One output without noise, from just before anything happens at `begin` until `end`."""
+
+    @abstractmethod
+    def explain(self, phi: Floats, cell: int) -> str:
+        """Where and why a cell fails at this one row of phi, and a remedy, as sentences."""

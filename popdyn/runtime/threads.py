@@ -1,0 +1,63 @@
+"""An ordinary thread pool for kernels that release the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+
+
+def thread_count() -> int:
+    """NUMBA_NUM_THREADS where it is set, or else the cores that this process may use."""
+    if getattr(_this_thread, "alone", False):
+        return 1
+    if setting := os.environ.get("NUMBA_NUM_THREADS"):
+        return max(1, int(setting))
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep work on the calling thread: for tasks whose executor already fills the cores."""
+    before = getattr(_this_thread, "alone", False)
+    _this_thread.alone = True
+    try:
+        yield
+    finally:
+        _this_thread.alone = before
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(threads, thread_name_prefix="popdyn")
+
+
+def map_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on each item, in order. Callers split work the same way whatever the thread count."""
+    if len(items) < 2 or (threads := thread_count()) == 1:
+        return [work(item) for item in items]
+
+    def alone(item: Item) -> Result:
+        with single_threaded():
+            return work(item)
+
+    return list(_pool(threads, os.getpid()).map(alone, items))
+
+
+def groups(count: int, most: int) -> list[slice]:
+    """Equal slices of `range(count)`, at most `most` long, in a number that two threads share."""
+    number = -(-count // most)
+    if number > 1:
+        number += number % 2
+    size = max(1, -(-count // max(number, 1)))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

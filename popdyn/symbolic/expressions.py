@@ -1,0 +1,112 @@
+"""Expressions as trees of listed functions: the form in which they are checked, saved and compiled.
+
+A tree is a number, the name of a symbol, or a tuple of a function's name and its arguments.
+"""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import sympy
+
+from popdyn.errors import ModelError
+
+Expr = Any  # sympy has no type annotations
+Tree = Any
+
+MAX_DEPTH = 60
+MAX_NODES = 100_000
+
+_NAMES = (
+    "Add Mul Pow exp log sin cos tan asin acos atan sinh cosh tanh erf erfc gamma loggamma Abs "
+    "sign Max Min Heaviside floor ceiling Mod Piecewise Equality Unequality StrictLessThan "
+    "LessThan StrictGreaterThan GreaterThan And Or Not Xor ITE"
+)
+FUNCTIONS = {name: getattr(sympy, name) for name in _NAMES.split()}
+_UNORDERED = {"Add", "Mul", "Max", "Min", "And", "Or", "Xor"}
+_CONSTANTS = {"true": sympy.true, "false": sympy.false, "pi": sympy.pi, "E": sympy.E}
+_CONSTANT_NAMES = {value: name for name, value in _CONSTANTS.items()}
+
+
+def as_expression(value: object, known: Mapping[Expr, str], place: str) -> Expr:
+    """`value` as an expression of the known symbols and listed functions, or a ModelError."""
+    if isinstance(value, Real) and not isinstance(value, sympy.Basic):
+        number = float(value)
+        value = sympy.Integer(int(number)) if number.is_integer() else sympy.Float(number)
+    if not isinstance(value, sympy.Expr):
+        raise ModelError(
+            f"{place} is {value!r}, which is neither a number nor an expression. Write it with "
+            "the symbols that m.parameter, m.state and m.covariate return, and sympy's functions."
+        )
+    to_tree(value, known, place)
+    return value
+
+
+def to_tree(expr: Expr, names: Mapping[Expr, str], place: str = "An expression") -> Tree:
+    """The same tree whatever the symbols are called in sympy, as `names` renames them."""
+    nodes = 0
+
+    def walk(node: Expr, depth: int) -> Tree:
+        nonlocal nodes
+        nodes += 1
+        if depth > MAX_DEPTH or nodes > MAX_NODES:
+            raise ModelError(
+                f"{place} is past the limit of {MAX_DEPTH} levels of nesting and {MAX_NODES:,} "
+                "terms. Simplify it, or let states hold its parts."
+            )
+        if not node.args:
+            return _leaf(node, names, place)
+        name = type(node).__name__
+        if FUNCTIONS.get(name) is not type(node):
+            raise ModelError(
+                f"{place} uses {name}, which popdyn cannot compile. "
+                f"Write it with these: {', '.join(FUNCTIONS)}."
+            )
+        parts = [part for pair in node.args for part in pair] if name == "Piecewise" else node.args
+        branches = [walk(part, depth + 1) for part in parts]
+        return (name, *(sorted(branches, key=repr) if name in _UNORDERED else branches))
+
+    return walk(expr, 0)
+
+
+def _leaf(node: Expr, names: Mapping[Expr, str], place: str) -> Tree:
+    if node.is_Symbol:
+        if node not in names:
+            raise ModelError(
+                f"{place} uses {node.name!r}, which is from another model or was made with sympy "
+                "directly. Declare it on this model, with m.parameter, m.state or m.covariate; "
+                "time is m.t."
+            )
+        return names[node]
+    if node in _CONSTANT_NAMES:
+        return (_CONSTANT_NAMES[node],)
+    if not (node.is_Number and math.isfinite(node)):
+        raise ModelError(
+            f"{place} contains {node}, which is not a finite real number. "
+            "Look for a division by zero, or the root or logarithm of a negative number."
+        )
+    if node.is_Integer:
+        return int(node)
+    return ("Rational", node.p, node.q) if node.is_Rational else float(node)
+
+
+def from_tree(tree: Tree, symbols: Mapping[str, Expr], depth: int = 0) -> Expr:
+    """The expression of a tree from a file. Nothing is evaluated, so no tree can run for long."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"an expression is nested more than {MAX_DEPTH} deep")
+    if isinstance(tree, str):
+        return symbols[tree]
+    if isinstance(tree, int | float):
+        return sympy.Integer(tree) if isinstance(tree, int) else sympy.Float(tree)
+    name, *branches = tree
+    if name in _CONSTANTS:
+        return _CONSTANTS[name]
+    if name == "Rational":
+        return sympy.Rational(*(int(part) for part in branches))
+    parts = [from_tree(branch, symbols, depth + 1) for branch in branches]
+    if name == "Piecewise":
+        parts = list(zip(parts[::2], parts[1::2], strict=True))
+    if name == "Heaviside":
+        return sympy.Function.__new__(sympy.Heaviside, *parts, evaluate=False)
+    return FUNCTIONS[name](*parts, evaluate=False)

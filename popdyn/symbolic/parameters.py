@@ -1,0 +1,111 @@
+"""A parameter and its prior, as values that are checked whenever they are made."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from popdyn.errors import ModelError, suggest
+from popdyn.symbolic.expressions import Expr
+
+# The open interval that a value on each scale lies in.
+SCALES = {"log": (0.0, math.inf), "linear": (-math.inf, math.inf), "logit": (0.0, 1.0)}
+
+
+def finite_number(value: object, place: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ModelError(f"{place} is {value!r}. Give a finite number.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A continuous distribution of scipy.stats, by name, for a parameter's population median."""
+
+    name: str
+    args: tuple[float, ...]
+    keywords: tuple[tuple[str, float], ...]
+
+    @classmethod
+    def of(cls, frozen: Any, parameter: str) -> "Prior | None":
+        if frozen is None or isinstance(frozen, Prior):
+            return frozen
+        from scipy import stats
+
+        family = getattr(frozen, "dist", None)
+        listed = getattr(stats, str(getattr(family, "name", "")), None)
+        if not isinstance(family, stats.rv_continuous) or type(listed) is not type(family):
+            raise ModelError(
+                f"The prior of {parameter!r} is {frozen!r}. Give one of the continuous "
+                "distributions of scipy.stats with its arguments, such as "
+                "stats.lognorm(0.5, scale=2)."
+            )
+        place = f"An argument of the prior of {parameter!r}"
+        if math.isnan(frozen.median()):
+            raise ModelError(f"{place} is out of range. See scipy.stats.{family.name}.")
+        args = tuple(float(value) for value in frozen.args)
+        return cls(family.name, args, tuple((k, float(v)) for k, v in sorted(frozen.kwds.items())))
+
+    def frozen(self) -> Any:
+        from scipy import stats
+
+        family = getattr(stats, self.name, None)
+        if not isinstance(family, stats.rv_continuous):
+            raise ModelError(f"{self.name!r} is not a continuous distribution of scipy.stats.")
+        return family(*self.args, **dict(self.keywords))
+
+    def __str__(self) -> str:
+        keywords = [f"{key}={value:g}" for key, value in self.keywords]
+        return f"{self.name}({', '.join([f'{value:g}' for value in self.args] + keywords)})"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`value` is the population median, and `spread` the SD between cells on `scale`.
+
+    With `by`, each level of that column has a median: its entry in `levels`, or else `value`.
+    """
+
+    name: str
+    symbol: Expr
+    value: float
+    spread: float | None = None
+    scale: str = "log"
+    fixed: bool = False
+    prior: Prior | None = None
+    by: str | None = None
+    levels: tuple[tuple[str, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.scale not in SCALES:
+            raise ModelError(
+                f"{self.name!r} has scale={self.scale!r}. {suggest(self.scale, SCALES)}"
+            )
+        object.__setattr__(self, "value", self._checked(self.value))
+        levels = tuple((level, self._checked(value)) for level, value in self.levels)
+        object.__setattr__(self, "levels", levels)
+        if self.spread is not None:
+            spread = finite_number(self.spread, f"The spread of {self.name!r}")
+            if spread < 0:
+                raise ModelError(
+                    f"The spread of {self.name!r} is {spread:g}, but it is a standard deviation. "
+                    "Give a positive number, or None to share the parameter."
+                )
+            object.__setattr__(self, "spread", spread)
+        if self.by is not None and not isinstance(self.by, str):
+            raise ModelError(f"{self.name!r} has by={self.by!r}. Give the name of a data column.")
+
+    def _checked(self, given: object) -> float:
+        value = finite_number(given, f"The value of {self.name!r}")
+        low, high = SCALES[self.scale]
+        if not low < value < high:
+            allowed = "above zero" if self.scale == "log" else "between 0 and 1"
+            raise ModelError(
+                f"The value of {self.name!r} is {value:g}, but scale={self.scale!r} needs one "
+                f"{allowed}. Change the value, or declare it with scale='linear'."
+            )
+        return value
+
+    @property
+    def varying(self) -> bool:
+        return self.spread is not None

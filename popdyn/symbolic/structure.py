@@ -1,0 +1,217 @@
+"""What a model holds, and its changed copies."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import sympy
+
+from popdyn.errors import ModelError, suggest
+from popdyn.symbolic import parts
+from popdyn.symbolic.expressions import Expr
+from popdyn.symbolic.parameters import Parameter, Prior, finite_number
+
+
+class Structure:
+    """Every attribute is immutable and is replaced whole, so a shallow copy is a snapshot."""
+
+    def __init__(
+        self, name: str, start: float = 0, omega: str | Sequence[Sequence[str]] = "full"
+    ) -> None:
+        self.name = str(name)
+        self.start = finite_number(start, "The model's start")
+        self.blocks = _checked_blocks(omega)
+        self.t = sympy.Dummy("t", real=True)
+        self.parameters: tuple[Parameter, ...] = ()
+        self.correlations: tuple[tuple[str, str, float], ...] = ()
+        self.population = "lognormal"
+        self.covariates: tuple[parts.Covariate, ...] = ()
+        self.states: tuple[parts.State, ...] = ()
+        self.steady = False
+        self.doses: tuple[parts.Dose, ...] = ()
+        self.events: tuple[parts.Event, ...] = ()
+        self.molecules: tuple[parts.Species, ...] = ()
+        self.pasts: tuple[parts.Past, ...] = ()
+        self.observations: tuple[parts.Observation, ...] = ()
+        self.derived_quantities: tuple[parts.Derived, ...] = ()
+
+    def copy(self, **changes: Any) -> Self:
+        """A snapshot, which later declarations on either model leave alone."""
+        snapshot = copy.copy(self)
+        vars(snapshot).update(changes)
+        return snapshot
+
+    def __getitem__(self, name: str) -> Expr:
+        """The symbol of a parameter, state or species, for a model that you did not declare."""
+        named: list[Any] = [*self.parameters, *self.states, *self.molecules]
+        symbols = {part.name: part.symbol for part in named}
+        if name not in symbols:
+            raise ModelError(f"Model {self.name!r} has no {name!r}. {suggest(name, symbols)}")
+        return symbols[name]
+
+    def symbol_names(self) -> dict[Expr, str]:
+        """A generated name for each symbol, by kind and order of declaration."""
+        kinds: dict[str, Sequence[Any]] = {
+            "p": self.parameters,
+            "c": self.covariates,
+            "x": self.states,
+            "s": self.molecules,
+            "h": self.pasts,
+        }
+        return {self.t: "t"} | {
+            part.symbol: f"{kind}{number}"
+            for kind, group in kinds.items()
+            for number, part in enumerate(group)
+        }
+
+    def parameter_named(self, name: str) -> Parameter:
+        for parameter in self.parameters:
+            if parameter.name == name:
+                return parameter
+        known = [parameter.name for parameter in self.parameters]
+        raise ModelError(f"Model {self.name!r} has no parameter {name!r}. {suggest(name, known)}")
+
+    @property
+    def varying(self) -> list[str]:
+        """The names of the parameters that differ between cells."""
+        return [parameter.name for parameter in self.parameters if parameter.varying]
+
+    def correlated(self, a: str, b: str) -> bool:
+        """Whether Ω has a free entry for this pair."""
+        if a == b or self.blocks == "full":
+            return True
+        return self.blocks != "diagonal" and any(a in block and b in block for block in self.blocks)
+
+    def omega_matrix(self) -> np.ndarray:
+        names = self.varying
+        correlation = np.eye(len(names))
+        for a, b, value in self.correlations:
+            i, j = names.index(a), names.index(b)
+            correlation[i, j] = correlation[j, i] = value
+        spread = np.array([p.spread for p in self.parameters if p.varying])
+        return correlation * np.outer(spread, spread)
+
+    @property
+    def omega(self) -> pd.DataFrame:
+        """The covariance of the random effects."""
+        return pd.DataFrame(self.omega_matrix(), index=self.varying, columns=self.varying)
+
+    def _with(self, changed: Iterable[Parameter]) -> Self:
+        by_name = {parameter.name: parameter for parameter in changed}
+        model = self.copy(parameters=tuple(by_name.get(p.name, p) for p in self.parameters))
+        varying = set(model.varying)
+        model.correlations = tuple(c for c in self.correlations if varying.issuperset(c[:2]))
+        return model
+
+    def _owner(self, name: str) -> tuple[Parameter, str | None]:
+        """The parameter and level that `k4` or `k4[exp2]` names."""
+        for parameter in self.parameters:
+            if parameter.by and name.startswith(f"{parameter.name}[") and name.endswith("]"):
+                return parameter, name[len(parameter.name) + 1 : -1]
+        return self.parameter_named(name), None
+
+    def with_values(self, /, **values: float) -> Self:
+        """A copy with other medians. One level of a `by=` parameter is `**{"k4[exp2]": 0.1}`."""
+        changed: dict[str, Parameter] = {}
+        for name, value in values.items():
+            parameter, level = self._owner(name)
+            parameter = changed.get(parameter.name, parameter)
+            if level is None:
+                changed[parameter.name] = replace(parameter, value=value, levels=())
+            else:
+                levels = dict(parameter.levels) | {level: value}
+                changed[parameter.name] = replace(parameter, levels=tuple(levels.items()))
+        return self._with(changed.values())
+
+    def with_spread(self, /, **spreads: float | None) -> Self:
+        """A copy with other SDs between cells. None makes a parameter shared."""
+        return self._with(replace(self.parameter_named(k), spread=v) for k, v in spreads.items())
+
+    def with_fixed(self, /, **values: float | None) -> Self:
+        """A copy with these medians set and held fixed. None frees one again."""
+        model = self.with_values(**{k: v for k, v in values.items() if v is not None})
+        return model._with(
+            replace(model._owner(name)[0], fixed=value is not None)
+            for name, value in values.items()
+        )
+
+    def with_priors(self, /, **priors: Any) -> Self:
+        """A copy with these frozen scipy.stats distributions as priors of the medians."""
+        return self._with(
+            replace(self.parameter_named(k), prior=Prior.of(v, k)) for k, v in priors.items()
+        )
+
+    def with_omega(self, omega: pd.DataFrame) -> Self:
+        """A copy in which the parameters that label `omega` vary with that covariance."""
+        if not isinstance(omega, pd.DataFrame) or set(omega.index) != set(omega.columns):
+            raise ModelError(
+                "with_omega takes a DataFrame with the same parameter names as its index and its "
+                "columns, like fit.omega."
+            )
+        return self.with_covariance(list(omega.index), omega[omega.index].to_numpy(float))
+
+    def with_covariance(self, names: Sequence[str], matrix: np.ndarray) -> Self:
+        """`with_omega` for a plain array whose rows are in the order of `names`."""
+        spread = np.sqrt(np.maximum(np.diag(matrix), 0))
+        unit = np.where(spread > 0, spread, 1)
+        correlation = matrix / np.outer(unit, unit)
+        if len(names) and not (
+            np.abs(correlation - correlation.T).max() < 1e-9
+            and np.linalg.eigvalsh(correlation)[0] > -1e-9
+        ):
+            raise ModelError(
+                "This Ω is not a covariance matrix. It must be finite and symmetric, with no "
+                "negative variance, and with correlations that can hold together."
+            )
+        model = self.with_spread(**dict(zip(names, spread.tolist(), strict=True)))
+        pairs = [
+            (names[j], names[i], float(np.clip(correlation[i, j], -1, 1)))
+            for i in range(len(names))
+            for j in range(i)
+            if correlation[i, j]
+        ]
+        for a, b, _ in pairs:
+            if not model.correlated(a, b):
+                raise ModelError(
+                    f"This Ω has a covariance of {a!r} and {b!r}, which the model's omega= rules "
+                    "out. Set it to zero, or put the two in one block."
+                )
+        kept = [c for c in model.correlations if not set(c[:2]) & set(names)]
+        return model.copy(correlations=(*kept, *pairs))
+
+    def with_blocks(self, omega: str | Sequence[Sequence[str]]) -> Self:
+        """A copy whose Ω is "full", "diagonal" or made of these blocks of names."""
+        model = self.copy(blocks=_checked_blocks(omega))
+        model.correlations = tuple(c for c in self.correlations if model.correlated(*c[:2]))
+        return model
+
+    def dynamics(self) -> tuple[Any, ...]:
+        """Every part that bears on the observations."""
+        return self.states, self.doses, self.events, self.molecules, self.pasts, self.observations
+
+
+def expressions_in(part: Any) -> Iterator[Expr]:
+    """Every sympy expression in a part, or in nested tuples of parts."""
+    if isinstance(part, sympy.Basic):
+        yield part
+    elif isinstance(part, tuple):
+        for member in part:
+            yield from expressions_in(member)
+    elif is_dataclass(part):
+        yield from expressions_in(tuple(getattr(part, field.name) for field in fields(part)))
+
+
+def _checked_blocks(omega: Any) -> str | tuple[tuple[str, ...], ...]:
+    if isinstance(omega, str) and omega in ("full", "diagonal"):
+        return omega
+    if isinstance(omega, list | tuple) and all(isinstance(b, list | tuple) for b in omega):
+        names = [name for block in omega for name in block]
+        if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
+            return tuple(tuple(block) for block in omega)
+    raise ModelError(
+        f"omega is {omega!r}. Give 'full', 'diagonal', or blocks of parameter names with each "
+        "name in one block at most, such as [['k2', 'k4'], ['Ms']]."
+    )

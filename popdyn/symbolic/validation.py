@@ -1,0 +1,79 @@
+"""Checks that need a whole observation or a whole model."""
+
+from functools import lru_cache
+from typing import Any
+
+from popdyn.errors import ModelError, some
+from popdyn.symbolic.expressions import Expr
+from popdyn.symbolic.parts import Observation
+from popdyn.symbolic.structure import Structure, expressions_in
+
+
+def check_noise(observation: Observation) -> None:
+    place = f"Column {observation.column!r}"
+    if observation.sd is None and not observation.counts:
+        raise ModelError(
+            f"{place} has no noise. Give sd=, such as sd=m.parameter('sd', 1); or counts=True "
+            "for exact numbers of molecules."
+        )
+    if observation.correlation_time is not None:
+        for other in ("lower", "upper", "df"):
+            if getattr(observation, other) is not None:
+                kind = "Student-t noise" if other == "df" else "censoring"
+                raise ModelError(
+                    f"{place} has both correlation_time= and {other}=. The filter for correlated "
+                    f"noise is exact only for normal, uncensored values, so it would be wrong "
+                    f"with {kind}. Keep one of the two."
+                )
+    for key in ("correlation_time", "df", "per_molecule"):
+        value = getattr(observation, key)
+        if value is not None and value.is_Number and value <= 0:
+            raise ModelError(f"{place} has {key}={float(value):g}. Give a number above zero.")
+    if observation.sd is not None and observation.sd.is_negative:
+        raise ModelError(f"{place} has a negative sd. Give a number above zero.")
+    limits = observation.lower, observation.upper
+    if all(x is not None and x.is_Number for x in limits) and limits[0] >= limits[1]:  # type: ignore[operator]
+        raise ModelError(f"{place} has lower= at or above upper=. Check the two limits.")
+
+
+def check_complete(model: Any) -> None:
+    """Refuse a model that cannot be run."""
+    if not isinstance(model, Structure):
+        raise ModelError(
+            f"Expected a popdyn.Model, not a {type(model).__name__}. Make one with "
+            "popdyn.Model(name), or call a ready one, such as popdyn.models.mig1()."
+        )
+    if not model.observations:
+        raise ModelError(
+            f"Model {model.name!r} observes nothing. Add m.observe(column, expression, sd=...)."
+        )
+    if loose := [repr(state.name) for state in model.states if state.rate is None]:
+        raise ModelError(
+            f"State {some(loose)} of model {model.name!r} has no equation. "
+            "Add m.ode(state, rate); a rate of 0 keeps it constant."
+        )
+    for block in () if isinstance(model.blocks, str) else model.blocks:
+        for name in block:
+            model.parameter_named(name)
+    for observation in () if model.molecules else model.observations:
+        if observation.counts or observation.per_molecule is not None:
+            raise ModelError(
+                f"Column {observation.column!r} has counts= or per_molecule=, which describe a "
+                "species, and the model has none. Give sd= alone, or declare m.species."
+            )
+
+
+def check_estimable(model: Structure) -> None:
+    """Refuse a parameter that is to be estimated and that no observation can depend on."""
+    used = _symbols_in(model.dynamics())
+    for parameter in model.parameters:
+        if parameter.symbol not in used and (parameter.varying or not parameter.fixed):
+            raise ModelError(
+                f"Parameter {parameter.name!r} has no effect on the data, as no equation or "
+                "observation uses it. Use it, or remove it."
+            )
+
+
+@lru_cache(maxsize=64)
+def _symbols_in(dynamics: tuple[Any, ...]) -> frozenset[Expr]:
+    return frozenset().union(*(expr.free_symbols for expr in expressions_in(dynamics)))
