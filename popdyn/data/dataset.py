@@ -1,0 +1,196 @@
+"""The long table of observations that every fit reads."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import description, state
+from popdyn.data.headers import bare, matching, plain
+from popdyn.data.labels import as_labels, as_text
+from popdyn.data.numbers import finite_numbers
+from popdyn.data.places import Places
+from popdyn.errors import DataError, some, suggest
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dataset:
+    """Time courses of cells, sorted by cell and then by time. `read_data` makes one.
+
+    A dataset never changes. To change the data, edit a copy of `frame` and read that.
+
+    Attributes:
+        ids: One id a cell, as text, in natural order (1, 2, 10).
+        starts: Cell `i` has rows `starts[i]` up to `starts[i + 1]`.
+        times: The time of each row.
+        source: The file's name, for messages.
+        notes: How the file was read, and anything that was skipped.
+        dose_column: The header of the amounts in an event table, else None.
+    """
+
+    ids: np.ndarray
+    starts: np.ndarray
+    times: np.ndarray
+    columns: dict[str, np.ndarray]  # besides id and time: numbers, or objects that are str or None
+    places: Places
+    source: str
+    titles: dict[str, str] = field(default_factory=dict)  # header -> the file's, where they differ
+    aliases: dict[str, str] = field(default_factory=dict)  # another name -> header
+    notes: tuple[str, ...] = ()
+    dose_column: str | None = None
+    _numbers: dict[str, np.ndarray] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        # Callers get these arrays themselves, not copies.
+        for array in (self.ids, self.starts, self.times, *self.columns.values()):
+            array.flags.writeable = False
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The long table: `id` as text, `time`, then the other columns."""
+        return self._frame.copy(deep=False)
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return pd.DataFrame({header: self._entries(header) for header in self.headers})
+
+    @property
+    def headers(self) -> list[str]:
+        """The headers of `frame`."""
+        return ["id", "time", *self.columns]
+
+    def has(self, name: str) -> bool:
+        """Whether any column answers to this name."""
+        return bool(self._candidates(name))
+
+    def column(self, name: str) -> str:
+        """The header in `frame` that a name means, whatever its case, padding or unit."""
+        found = self._candidates(name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise DataError(
+                f"{self.source}: {name!r} could mean any of the columns {some(map(repr, found))}. "
+                "Spell the one you want exactly as its header."
+            )
+        remedy = suggest(name, [self.label(header) for header in self.headers])
+        if plain(name) == "value":
+            remedy += " Name the measured column with value= (--value on the command line)."
+        raise DataError(f"{self.source} has no column {name!r}. {remedy}")
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as finite numbers, with NaN where a value is missing. Read-only."""
+        if name not in self._numbers:
+            header = self.column(name)
+            numbers = finite_numbers(self._entries(header), self.label(header), self.where)
+            numbers.flags.writeable = False
+            self._numbers[name] = numbers
+        return self._numbers[name]
+
+    def labels(self, name: str) -> np.ndarray:
+        """A column as categories: text, with None where a value is missing."""
+        return as_labels(self._entries(self.column(name)))
+
+    def label(self, name: str) -> str:
+        """A column's header as the file has it, unit included, for the axis of a figure."""
+        header = self.column(name)
+        return self.titles.get(header, header)
+
+    def where(self, i: int) -> str:
+        """Where row `i` of `frame` stands in the user's file, such as 'cells.csv, row 12'."""
+        return self.places.describe(i)
+
+    def select(self, cells: Iterable[Any]) -> "Dataset":
+        """The dataset of some cells, given as ids or as a mask with one entry a cell."""
+        keep = self._mask([cells] if isinstance(cells, str) else list(cells))
+        if not keep.any():
+            raise DataError(f"{self.source}: no cell is selected. Select at least one.")
+        lengths = np.diff(self.starts)
+        rows = np.flatnonzero(np.repeat(keep, lengths))
+        return replace(
+            self,
+            ids=self.ids[keep],
+            starts=np.concatenate([[0], np.cumsum(lengths[keep])]),
+            times=self.times[rows],
+            columns={header: column[rows] for header, column in self.columns.items()},
+            places=self.places.take(rows),
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the content, whatever the order of rows and columns or the file's form."""
+        names, arrays = [], []
+        for header in sorted(self.columns, key=lambda header: (bare(header), header)):
+            column, levels = self.columns[header], []
+            if column.dtype == object:
+                column, levels = pd.factorize(column, sort=True)
+            names.append([bare(header), list(levels)])
+            # NaN and zero each have more than one pattern of bits.
+            arrays.append(np.where(np.isnan(column), np.nan, column + 0.0))
+        cell = np.repeat(np.arange(len(self.ids)), np.diff(self.starts))
+        tied = (np.diff(self.times) == 0) & (np.diff(cell) == 0)
+        if self.dose_column is None and tied.any():  # around a dose, the order is content
+            order = np.lexsort([*arrays, self.times, cell])
+            arrays = [array[order] for array in arrays]
+        digest = hashlib.sha256(json.dumps([self.ids.tolist(), names]).encode())
+        for array in (self.starts, self.times + 0.0, *arrays):
+            digest.update(array.astype("<f8").tobytes())
+        return digest.hexdigest()
+
+    def summary(self) -> str:
+        """How the data were read: cells, times, gaps, missing values and covariates."""
+        return description.as_text(self)
+
+    def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The dataset as plain JSON data and numeric arrays, for a saved fit."""
+        return state.pack(self)
+
+    @classmethod
+    def from_state(cls, plain_data: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Dataset":
+        """The inverse of `to_state`. Raises `DataError` if the parts do not fit together."""
+        return cls(**state.unpack(plain_data, arrays))
+
+    def __repr__(self) -> str:
+        return f"<Dataset {description.headline(self)}; columns {some(self.headers, 12)}>"
+
+    def _repr_html_(self) -> str:
+        return description.as_html(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Leaves the caches behind.
+        return Dataset.from_state, self.to_state()
+
+    def _entries(self, header: str) -> np.ndarray:
+        if header == "id":
+            return np.repeat(self.ids, np.diff(self.starts))
+        return self.times if header == "time" else self.columns[header]
+
+    def _candidates(self, name: str) -> list[str]:
+        meanings = {title: header for header, title in self.titles.items()}
+        meanings |= self.aliases | {header: header for header in self.headers}
+        found = list(dict.fromkeys(meanings[known] for known in matching(str(name), meanings)))
+        if not found and plain(str(name)) == "value" and len(self.columns) == 1:
+            return list(self.columns)
+        return found
+
+    def _mask(self, cells: list[Any]) -> np.ndarray:
+        if cells and isinstance(cells[0], bool | np.bool_):
+            if len(cells) != len(self.ids):
+                raise DataError(
+                    f"{self.source}: the mask has {len(cells)} entries for {len(self.ids)} cells. "
+                    "Give one entry a cell, or a list of ids."
+                )
+            return np.array(cells, dtype=bool)
+        wanted = [as_text(cell) for cell in cells]
+        positions = pd.Index(self.ids, dtype=object).get_indexer(wanted)
+        if (positions < 0).any():
+            unknown = wanted[positions.argmin()]
+            raise DataError(f"{self.source} has no cell {unknown!r}. {suggest(unknown, self.ids)}")
+        keep = np.zeros(len(self.ids), dtype=bool)
+        keep[positions] = True
+        return keep

@@ -1,0 +1,104 @@
+"""A dataset in words, for a terminal or a notebook."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data.labels import natural_key
+from popdyn.errors import some
+
+if TYPE_CHECKING:
+    from popdyn.data.dataset import Dataset
+
+# A step this many times the usual one has lost at least one frame.
+_GAP = 1.5
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(data: "Dataset") -> str:
+    return f"{data.source}: {counted(len(data.ids), 'cell')}, {counted(len(data.times), 'row')}"
+
+
+def as_text(data: "Dataset") -> str:
+    facts = _facts(data)
+    width = min(max(len(name) for name, _ in facts), 30)
+    lines = [headline(data), "", *(f"{name:<{width}}  {fact}" for name, fact in facts)]
+    return "\n".join([*lines, "", *data.notes] if data.notes else lines)
+
+
+def as_html(data: "Dataset") -> str:
+    left = 'style="text-align:left"'
+    rows = "".join(
+        f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(fact)}</td></tr>"
+        for name, fact in _facts(data)
+    )
+    notes = "".join(f"<p>{escape(note)}</p>" for note in data.notes)
+    # The classes keep a notebook from typesetting a name such as $x_$.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>{escape(headline(data))}</b></p><table>{rows}</table>{notes}</div>"
+    )
+
+
+def _facts(data: "Dataset") -> list[tuple[str, str]]:
+    lengths = np.diff(data.starts)
+    cell = np.repeat(np.arange(len(data.ids)), lengths)
+    facts = [("cells", f"{some(data.ids)}; {_span(lengths)} rows each"), *_sampling(data, cell)]
+    return facts + [(data.label(header), _column(data, header, cell)) for header in data.columns]
+
+
+def _sampling(data: "Dataset", cell: np.ndarray) -> list[tuple[str, str]]:
+    steps = np.where(np.diff(cell) == 0, np.diff(data.times), np.nan)
+    times = _span(data.times)
+    if repeats := int((steps == 0).sum()):
+        times += f"; {counted(repeats, 'row')} at the same time as the row before"
+    if not (steps > 0).any():
+        return [(data.label("time"), times)]
+    usual = np.median(steps[steps > 0])
+    gaps, longest = steps > _GAP * usual, int(np.nanargmax(steps))
+    found = "none"
+    if gaps.any():
+        found = (
+            f"{counted(int(gaps.sum()), 'step')} over {_GAP} times the usual one, in "
+            f"{counted(len(np.unique(cell[1:][gaps])), 'cell')}; the longest is from "
+            f"{_span(data.times[longest : longest + 2])} in cell {data.ids[cell[longest]]}"
+        )
+    return [(data.label("time"), f"{times}; the usual step is {usual:.6g}"), ("gaps", found)]
+
+
+def _column(data: "Dataset", header: str, cell: np.ndarray) -> str:
+    column = data.columns[header]
+    present = ~pd.isna(column)
+    entries, owners = column[present], cell[present]
+    if not present.any():
+        return "empty"
+    if column.dtype == object:
+        levels = sorted(set(entries), key=natural_key)
+        parts = [f"text with {counted(len(levels), 'level')}: {some(levels)}"]
+    else:
+        parts = [_span(entries)]
+    if header == data.dose_column:
+        return f"{counted(len(entries), 'dose')} of {parts[0]}"
+    in_one_cell = owners[1:] == owners[:-1]
+    if in_one_cell.any() and not (entries[1:] != entries[:-1])[in_one_cell].any():
+        parts.insert(0, "covariate, constant in each cell")
+    else:
+        parts.insert(0, counted(len(entries), "value"))
+    expected = np.ones_like(present)
+    if data.dose_column is not None:
+        expected = pd.isna(data.columns[data.dose_column])
+    if missing := int((expected & ~present).sum()):
+        parts.append(f"{missing:,} missing")
+    if without := len(data.ids) - len(np.unique(owners)):
+        parts.append(f"none in {counted(without, 'cell')}")
+    return "; ".join(parts)
+
+
+def _span(numbers: np.ndarray) -> str:
+    low, high = numbers.min(), numbers.max()
+    return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"

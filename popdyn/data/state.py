@@ -1,0 +1,123 @@
+"""A dataset as JSON data and numeric arrays, and back. What comes back is from a file: check it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data.labels import objects
+from popdyn.data.places import Places
+from popdyn.errors import DataError
+
+if TYPE_CHECKING:
+    from popdyn.data.dataset import Dataset
+
+
+def pack(data: "Dataset") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    places = data.places
+    arrays = {"starts": data.starts, "times": data.times}
+    arrays |= {"file": places.file, "row": places.row, "column": places.column}
+    levels = {}
+    for i, (header, column) in enumerate(data.columns.items()):
+        if column.dtype == object:
+            column, distinct = pd.factorize(column)
+            levels[header] = distinct.tolist()
+        arrays[f"column{i}"] = column
+    plain = {
+        "ids": data.ids.tolist(),
+        "headers": list(data.columns),
+        "levels": levels,
+        "source": data.source,
+        "titles": dict(data.titles),
+        "aliases": dict(data.aliases),
+        "notes": list(data.notes),
+        "dose_column": data.dose_column,
+        "files": list(places.files),
+        "wide_columns": list(places.columns),
+    }
+    return plain, arrays
+
+
+def unpack(plain: Any, arrays: Any) -> dict[str, Any]:
+    """The arguments of `Dataset`."""
+    _require(isinstance(plain, dict) and isinstance(arrays, dict), "contents")
+    ids, headers = _texts(plain, "ids"), _texts(plain, "headers")
+    _require(0 < len(ids) == len(set(ids)), "ids")
+    _require(len({"id", "time", *headers}) == len(headers) + 2, "headers")
+    starts = _array(arrays, "starts", "i", len(ids) + 1).astype(np.int64)
+    _require(starts[0] == 0 and (starts[1:] > starts[:-1]).all(), "starts")
+    count = int(starts[-1])
+    times = _array(arrays, "times", "f", count).astype(np.float64)
+    _require(np.isfinite(times).all(), "times")
+    _require(np.isin(np.flatnonzero(times[1:] < times[:-1]) + 1, starts).all(), "times")
+
+    levels: Any = plain.get("levels")
+    _require(isinstance(levels, dict), "levels")
+    columns = {}
+    for i, header in enumerate(headers):
+        if header in levels:
+            names = _texts(levels, header)
+            codes = _codes(arrays, f"column{i}", count, -1, len(names))
+            columns[header] = objects([*names, None])[codes]
+        else:
+            column = _array(arrays, f"column{i}", "if", count)
+            columns[header] = column.astype(np.int64 if column.dtype.kind == "i" else np.float64)
+
+    files, wide_columns = _texts(plain, "files"), _texts(plain, "wide_columns")
+    places = Places(
+        files=tuple(files),
+        file=_codes(arrays, "file", count, 0, len(files)),
+        row=_array(arrays, "row", "i", count),
+        columns=tuple(wide_columns),
+        column=_codes(arrays, "column", count, -1, len(wide_columns)),
+    )
+    titles, aliases = _names(plain, "titles"), _names(plain, "aliases")
+    _require({*titles, *aliases.values()} <= {"id", "time", *headers}, "names of columns")
+    _require(isinstance(plain.get("source"), str), "source")
+    _require(plain.get("dose_column", "id") in [None, *headers], "dose_column")
+    return {
+        "ids": objects(ids),
+        "starts": starts,
+        "times": times,
+        "columns": columns,
+        "places": places,
+        "source": plain["source"],
+        "titles": titles,
+        "aliases": aliases,
+        "notes": tuple(_texts(plain, "notes")),
+        "dose_column": plain["dose_column"],
+    }
+
+
+def _require(holds: Any, part: str) -> None:
+    if not holds:
+        raise DataError(
+            f"The saved data are damaged: {part!r} is missing or does not fit the rest. "
+            "Use another copy of the file, or fit again."
+        )
+
+
+def _texts(plain: dict[str, Any], key: str) -> list[str]:
+    texts: Any = plain.get(key)
+    _require(isinstance(texts, list) and all(isinstance(text, str) for text in texts), key)
+    return texts
+
+
+def _names(plain: dict[str, Any], key: str) -> dict[str, str]:
+    names: Any = plain.get(key)
+    _require(isinstance(names, dict), key)
+    _require(all(isinstance(text, str) for text in [*names, *names.values()]), key)
+    return dict(names)
+
+
+def _array(arrays: dict[str, Any], key: str, kinds: str, length: int) -> np.ndarray:
+    array: Any = arrays.get(key)
+    _require(isinstance(array, np.ndarray), key)
+    _require(array.dtype.kind in kinds and array.shape == (length,), key)
+    return array
+
+
+def _codes(arrays: dict[str, Any], key: str, length: int, least: int, stop: int) -> np.ndarray:
+    codes = _array(arrays, key, "i", length)
+    _require(least <= codes.min() and codes.max() < stop, key)
+    return codes

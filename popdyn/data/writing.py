@@ -1,0 +1,55 @@
+"""CSV files in which text stays text when a spreadsheet opens them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data.labels import objects
+from popdyn.runtime.files import atomic_write
+
+# What a spreadsheet would run as a formula. Apostrophes in front count too, so that taking one
+# off undoes putting one on.
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
+_NUMBER = re.compile(r"-(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = False) -> None:
+    """Write a table as CSV, whole or not at all.
+
+    Text that a spreadsheet would run, such as `=1+1`, gets an apostrophe in front, which
+    `read_data` takes off again. Numbers are written in full, and negative ones stay numbers.
+    """
+    safe = frame.copy(deep=False)
+    for i, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            codes, distinct = pd.factorize(frame.iloc[:, i])
+            safe.isetitem(i, objects([*map(_protect, distinct), np.nan])[codes])
+    safe.columns = _protect_axis(frame.columns)
+    if index:
+        safe.index = _protect_axis(frame.index)
+    with atomic_write(Path(path)) as temporary:
+        # A carriage return inside text is quoted only if the line ending has one too.
+        safe.to_csv(temporary, index=index, encoding="utf-8", lineterminator="\r\n")
+
+
+def unprotect(text: str) -> str:
+    """Text as it was before `write_csv` protected it."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _protect(entry: Any) -> Any:
+    if isinstance(entry, str) and _FORMULA.match(entry) and not _NUMBER.fullmatch(entry):
+        return f"'{entry}"
+    return entry
+
+
+def _protect_axis(axis: pd.Index) -> pd.Index:
+    entries = [tuple(map(_protect, e)) if isinstance(e, tuple) else _protect(e) for e in axis]
+    names = [_protect(name) for name in axis.names]
+    if isinstance(axis, pd.MultiIndex):
+        return pd.MultiIndex.from_tuples(entries, names=names)
+    return pd.Index(objects(entries), name=names[0])
