@@ -132,7 +132,7 @@ class Residuals(ABC):
 
 
 class Simulator(ABC):
-    """A model on a design: the cells, inputs and sampling times of a Dataset, but not its values."""
+    """A model on a design: the cells, inputs and sampling times of a Dataset, not its values."""
 
     def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
         self.model, self.data, self.observations = model, data, observations

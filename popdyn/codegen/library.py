@@ -1,0 +1,85 @@
+"""Generated source to machine code in this process, by way of the disk cache."""
+
+import json
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
+
+from popdyn.codegen.emitter import Module
+from popdyn.runtime import cache as disk
+from popdyn.runtime.progress import announce
+
+_PACKAGE = Path(__file__).parents[1]
+_SLOW_SOURCE_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Library:
+    """Functions in memory for as long as this object lives, and what their generator noted."""
+
+    addresses: dict[str, int]
+    n_rows: int
+    operations: dict[str, int]  # vector operations in each function
+    notes: dict[str, Any]
+    engine: Any = field(repr=False)
+
+
+_loaded: dict[Hashable, Library] = {}
+
+
+@cache
+def _generator_version() -> str:
+    """A hash of the code that decides what is generated."""
+    paths = sorted((_PACKAGE / "codegen").rglob("*.py"))
+    paths += [_PACKAGE / "kernels" / name for name in ("lanes.py", "layout.py")]
+    return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def target_machine(cpu: tuple[str, str, str] | None = None) -> Any:
+    """For this processor, or for another's triple, name and features."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    triple, name, features = cpu or disk.cpu()
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(name, features, opt=2, reloc="default", jit=True)
+
+
+def library(recipe: Hashable, generate: Callable[[], tuple[Module, dict[str, Any]]]) -> Library:
+    """What `generate` makes. `recipe` is plain data that decides it, so a hit skips the algebra."""
+    if recipe not in _loaded:
+        # LLVM's global context is shared with numba, whose lock guards it.
+        with global_compiler_lock:
+            if recipe not in _loaded:
+                name = f"models/{disk.key(_generator_version(), recipe)}.bin"
+                if (entry := disk.read(name)) is None:
+                    entry = _compile(*generate())
+                    disk.write(name, entry)
+                _loaded[recipe] = _load(entry)
+    return _loaded[recipe]
+
+
+def _compile(module: Module, notes: dict[str, Any]) -> bytes:
+    source = module.text()
+    if len(source) > _SLOW_SOURCE_BYTES:
+        announce("compiling a large model; later runs reuse it.")
+    disk.write_plain(f"models/{sha256(source.encode()).hexdigest()[:32]}.ll", source.encode())
+    parsed, machine = binding.parse_assembly(source), target_machine()
+    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+    header = {"n_rows": module.n_rows, "operations": module.operations, "notes": notes}
+    return json.dumps(header).encode() + b"\n" + machine.emit_object(parsed)
+
+
+def _load(entry: bytes) -> Library:
+    text, _, code = entry.partition(b"\n")
+    header = json.loads(text)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    addresses = {name: engine.get_function_address(name) for name in header["operations"]}
+    return Library(addresses=addresses, engine=engine, **header)

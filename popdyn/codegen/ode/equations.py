@@ -1,0 +1,90 @@
+"""A model's equations as plain data, with no user's text or values: all that decides its code."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from popdyn.symbolic.expressions import Expr, Tree, to_tree
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.parameters import Parameter
+
+
+class Output(NamedTuple):
+    mean: Tree
+    variance: Tree
+    logarithmic: bool
+    correlation_time: Tree | None
+    lower: Tree | None
+    upper: Tree | None
+    df: Tree | None
+
+
+class Equations(NamedTuple):
+    phi: tuple[tuple[str, str], ...]  # the name and scale of each column
+    n_varying: int
+    # The constants, in order. A linear covariate takes three: a value, its time and a slope.
+    fixed: tuple[str, ...]
+    linear: tuple[bool, ...]
+    steady: bool
+    initial: tuple[Tree, ...]
+    rates: tuple[Tree, ...]
+    doses: tuple[tuple[int, Tree, Tree, Tree], ...]  # state, duration, lag, fraction
+    events: tuple[tuple[Tree, tuple[tuple[int, Tree], ...]], ...]  # time, then state and value
+    outputs: tuple[Output, ...]
+
+
+class Task(NamedTuple):
+    """What a program computes: "likelihood", "moments", "values" or the "curve" of one output."""
+
+    kind: str
+    n_first: int = 0
+    n_second: int = 0
+    output: int = 0
+
+
+def equations_of(model: Model, phi: tuple[Parameter, ...]) -> Equations:
+    names = model.symbol_names()
+    columns = tuple((names[p.symbol], p.scale) for p in phi)
+    in_phi = {p.name for p in phi}
+    return Equations(
+        columns,
+        len(model.varying),
+        tuple(names[p.symbol] for p in model.parameters if p.name not in in_phi),
+        tuple(covariate.linear for covariate in model.covariates),
+        model.steady,
+        *_trees(tuple(names.items()), model.states, model.doses, model.events, model.observations),
+    )
+
+
+@lru_cache(maxsize=64)
+def _trees(named: Any, states: Any, doses: Any, events: Any, observations: Any) -> tuple[Any, ...]:
+    names = dict(named)
+    number = {state.symbol: position for position, state in enumerate(states)}
+
+    def tree(expr: Expr | None) -> Tree | None:
+        return None if expr is None else to_tree(expr, names)
+
+    def variance(sd: Expr) -> Tree:
+        # The root in sd=sqrt(a**2 + b**2) is not worth taking only to square it.
+        match root := tree(sd):
+            case ("Pow", square, ("Rational", 1, 2)):
+                return square
+        return ("Pow", root, 2)
+
+    return (
+        tuple(tree(state.initial) for state in states),
+        tuple(tree(state.rate) for state in states),
+        tuple((number[d.state], tree(d.duration), tree(d.lag), tree(d.fraction)) for d in doses),
+        tuple(
+            (tree(e.time), tuple(zip(map(number.get, e.states), map(tree, e.values), strict=True)))
+            for e in events
+        ),
+        tuple(
+            Output(
+                tree(o.expr),
+                variance(o.sd),
+                o.scale == "log",
+                *map(tree, (o.correlation_time, o.lower, o.upper, o.df)),
+            )
+            for o in observations
+        ),
+    )

@@ -1,0 +1,65 @@
+"""The linear system of a Rosenbrock stage, solved symbolically for states and sensitivities.
+
+The Jacobian of all the equations together is block triangular, with the states' own Jacobian J in
+every diagonal block. So one sparse factorisation serves each derivative in turn.
+"""
+
+from popdyn.codegen.derivatives import Tangent
+from popdyn.codegen.graph import Node, substitute
+from popdyn.codegen.ode.system import System
+from popdyn.kernels import layout
+
+
+def stage(system: System) -> list[Node]:
+    """The k for which k / (gamma h) - J k - DRIFT df/dt equals the inputs ("force", ...)."""
+    graph, size = system.graph, len(system.states)
+    rates = system.held(system.rates)
+    for i in range(size):
+        columns = {c[0] for state, c in system.unknowns if state == i and c}
+        system.jets.declare("k", i, columns=columns)
+        system.jets.declare("force", i, columns=columns)
+    k = [graph.input(("k", i, ())) for i in range(size)]
+    along = dict(zip(system.states, k, strict=True)) | {system.time: graph.input(layout.DRIFT)}
+    change, diagonal = Tangent(along), 1 / (layout.ROSENBROCK_GAMMA * graph.input(layout.TAKEN))
+    excess = [
+        graph.input(("force", i, ())) + change(rates[i]) - diagonal * k[i] for i in range(size)
+    ]
+    by_k = [Tangent({each: graph.one}) for each in k]
+    factors = _factorise([[-by(row) for by in by_k] for row in excess])
+
+    equations = dict(zip(system.unknowns, system.integrated(excess), strict=True))
+    solved = dict.fromkeys(system.inputs("k"), graph.zero)
+    for order in range(3):
+        unknowns = [unknown for unknown in system.unknowns if len(unknown[1]) == order]
+        known = substitute([equations[unknown] for unknown in unknowns], solved)
+        right = dict(zip(unknowns, known, strict=True))
+        for component in dict.fromkeys(component for _, component in unknowns):
+            column = _solve(factors, [right.get((i, component), graph.zero) for i in range(size)])
+            for i, value in enumerate(column):
+                if (i, component) in right:
+                    solved[graph.input(("k", i, component))] = value
+    return list(solved.values())
+
+
+def _factorise(matrix: list[list[Node]]) -> list[list[Node]]:
+    """LU in place, with reciprocals on the diagonal.
+
+    There is no pivoting: a poor pivot spoils the error estimate, and the shorter step that follows
+    makes the diagonal dominate.
+    """
+    for p, pivot_row in enumerate(matrix):
+        pivot_row[p] = 1 / pivot_row[p]
+        for row in matrix[p + 1 :]:
+            row[p] = row[p] * pivot_row[p]
+            for j in range(p + 1, len(matrix)):
+                row[j] = row[j] - row[p] * pivot_row[j]
+    return matrix
+
+
+def _solve(factors: list[list[Node]], x: list[Node]) -> list[Node]:
+    size, total = len(x), x[0].graph.sum
+    for i in range(size):
+        x[i] = x[i] - total(factors[i][j] * x[j] for j in range(i))
+    for i in reversed(range(size)):
+        x[i] = (x[i] - total(factors[i][j] * x[j] for j in range(i + 1, size))) * factors[i][i]
+    return x

@@ -1,0 +1,184 @@
+"""A model's functions and the rows that they use, put together as a program for the solver."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from popdyn.codegen.emitter import Module, Place
+from popdyn.codegen.graph import Node, bits_of, frontier
+from popdyn.codegen.library import library
+from popdyn.codegen.ode import implicit, jumps
+from popdyn.codegen.ode.equations import Equations, Task
+from popdyn.codegen.ode.observing import observing
+from popdyn.codegen.ode.system import System
+from popdyn.kernels import layout
+from popdyn.kernels.layout import Program
+
+_FUNCTIONS = Program._fields[: Program._fields.index("jet")]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: Program
+    n_rows: int
+    operations: dict[str, int]
+    sums: np.ndarray  # the row of each entry of an Evaluation
+    owners: np.ndarray  # for each controlled equation: its state, and its column of phi or -1
+    impulses: np.ndarray  # for each: its dose, its state, and whether its time moves with phi
+    repeats: np.ndarray  # for each switch
+    switch_columns: tuple[int, ...]  # the columns of phi that move a switch
+    lag_columns: tuple[int, ...]  # and those that move a dose
+
+
+@lru_cache(maxsize=256)
+def compile_program(equations: Equations, task: Task, stiff: bool = False) -> Compiled:
+    """Stiff stages are most of the code and seldom needed, so they are compiled on demand."""
+    if stiff:
+        plain = compile_program(equations, task)
+        extra = library(
+            ("stiff", equations, task), lambda: _Builder(equations, task).stiff(plain.n_rows)
+        )
+        program = plain.program._replace(stage=extra.addresses["stage"])
+        return replace(plain, program=program, n_rows=extra.n_rows)
+    built = library(("ode", equations, task), lambda: _Builder(equations, task).build())
+    notes = built.notes
+    addresses = {name: built.addresses.get(name, 0) for name in _FUNCTIONS}
+    return Compiled(
+        Program(**addresses, **notes["program"]),
+        built.n_rows,
+        built.operations,
+        np.array(notes["sums"], dtype=np.int64),
+        np.array(notes["owners"], dtype=np.int64).reshape(-1, 2),
+        np.array(notes["impulses"], dtype=np.int64).reshape(-1, 3),
+        np.array(notes["repeats"], dtype=np.int64),
+        tuple(notes["switch_columns"]),
+        tuple(notes["lag_columns"]),
+    )
+
+
+class _Builder:
+    def __init__(self, equations: Equations, task: Task) -> None:
+        system = self.system = System(equations, task)
+        graph, jets = system.graph, system.jets
+        self.places: dict[Node, Place] = {}
+        self.n_rows = 0
+        self._reserve(graph.input(row) for row in range(layout.N_HEADER_ROWS))
+        event = [graph.input(("event", i, c)) for i in (0, 1) for c in jets.declare("event", i)]
+        self.flags = [switch.flag for switch in system.switches]
+        self.state = system.inputs("x")
+        jet, n_states = len(jets.components), len(system.states)
+        self.rows = {
+            "phi": self._reserve(system.phi),
+            "constants": self._reserve(system.constants),
+            "flags": self._reserve(self.flags),
+            "switch_times": self._skip(jet * len(system.switches)),
+            "impulses": self._skip(2 * jet * len(system.impulses)),
+            "event": self._reserve(event),
+            "state": self._reserve(self.state),
+            "stages": self._skip(layout.N_STAGES * len(self.state)),
+            **{name: self._skip(n_states) for name in ("floor", "peak", "scale")},
+        }
+
+    def _skip(self, count: int) -> int:
+        self.n_rows += count
+        return self.n_rows - count
+
+    def _reserve(self, nodes: Iterable[Node]) -> int:
+        first = self.n_rows
+        for node in nodes:
+            self.places[node] = "work", self._skip(1)
+        return first
+
+    def _masked(self, pairs: Iterable[tuple[Node, Node]]) -> list[tuple[Place, Node]]:
+        """Stores that give inputs new values in the lanes of the mask."""
+        mask = self.system.graph.input(layout.MASK) > 0
+        return [(self.places[old], mask.choose(new, old)) for old, new in pairs if new is not old]
+
+    def _to_state(self, nodes: list[Node]) -> list[tuple[Place, Node]]:
+        return self._masked(zip(self.state, nodes, strict=True))
+
+    def _jets(self, region: str, nodes: Iterable[Node]) -> list[tuple[Place, Node]]:
+        flat = [part for node in nodes for part in self.system.jets.of(node)]
+        return _in_rows("work", self.rows[region], flat)
+
+    def build(self) -> tuple[Module, dict[str, Any]]:
+        system, graph = self.system, self.system.graph
+        seen = observing(system)
+        distinct = [term for term in dict.fromkeys(seen.terms) if term is not graph.zero]
+        sums = {term: graph.input(("sum", number)) for number, term in enumerate(distinct)}
+        self._reserve([*sums.values(), *seen.memory])
+        self.rows["record"] = self._skip(len(seen.record))
+        times = [switch.time for switch in system.switches]
+        delays = [impulse.delay for impulse in system.impulses]
+
+        rates = system.integrated(system.held(system.rates))
+        functions = {
+            "start": self._to_state(system.integrated(system.initial))
+            + self._masked((old, graph.zero) for old in [*sums.values(), *seen.memory]),
+            "rates": _in_rows("target", 0, rates),
+            "observe": self._masked((total, total + term) for term, total in sums.items())
+            + self._masked(seen.memory.items())
+            + _in_rows("work", self.rows["record"], seen.record),
+        }
+        if system.impulses:
+            parts = [x for each in system.impulses for x in (each.delay, each.amount)]
+            functions["dose"] = self._jets("impulses", parts)
+        if system.impulses or system.resets:
+            functions["jump"] = self._to_state(jumps.jump(system))
+        if system.task.n_first and self.state and any(map(system.moves, times + delays)):
+            functions["shift"] = self._to_state(jumps.shift(system))
+
+        # What stays the same between two switches is computed once, by `setup`.
+        static = bits_of([*system.phi, *system.constants, *self.flags])
+        static |= graph.input(layout.START).inputs | graph.input(layout.WIDTH).inputs
+        hot = [node for name in ("rates", "observe") for _, node in functions[name]]
+        inputs, hoisted = dict(self.places), frontier(hot, static)
+        setup = _in_rows("work", self._reserve(hoisted), hoisted) + self._jets(
+            "switch_times", times
+        )
+        module = Module(self.n_rows)
+        module.define("setup", setup, inputs)
+        source = {node: ("source", row) for row, node in enumerate(self.state)}
+        for name, stores in functions.items():
+            module.define(name, stores, self.places | source if name == "rates" else self.places)
+
+        controlled = [(i, c[0] if c else -1) for i, c in system.unknowns if len(c) < 2]
+        return module, {
+            "program": {
+                **self.rows,
+                "jet": len(system.jets.components),
+                "n_states": len(system.states),
+                "n_controlled": len(controlled),
+                "n_equations": len(self.state),
+                "n_switches": len(times),
+                "n_impulses": len(delays),
+                "n_record": len(seen.record),
+                "steady": int(system.equations.steady and bool(self.state)),
+                "autonomous": int(not any(rate.uses(system.time) for rate in rates)),
+                "rounds_doses": int(any(map(system.moves, delays))),
+            },
+            "sums": [self.places[sums[t]][1] if t in sums else layout.ZERO for t in seen.terms],
+            "owners": controlled,
+            "impulses": [(x.dose, x.state, system.moves(x.delay)) for x in system.impulses],
+            "repeats": [switch.repeats for switch in system.switches],
+            "switch_columns": _columns_in(system, times),
+            "lag_columns": _columns_in(system, delays),
+        }
+
+    def stiff(self, first_spare: int) -> tuple[Module, dict[str, Any]]:
+        solved = implicit.stage(self.system)
+        force = {node: ("source", row) for row, node in enumerate(self.system.inputs("force"))}
+        module = Module(first_spare)
+        module.define("stage", _in_rows("target", 0, solved), self.places | force)
+        return module, {}
+
+
+def _in_rows(pointer: str, first: int, nodes: list[Node]) -> list[tuple[Place, Node]]:
+    return [((pointer, row), node) for row, node in enumerate(nodes, first)]
+
+
+def _columns_in(system: System, nodes: list[Node]) -> list[int]:
+    return [column for column, node in enumerate(system.phi) if node.uses(*nodes)]
