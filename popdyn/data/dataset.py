@@ -43,6 +43,8 @@ class Dataset:
     aliases: dict[str, str] = field(default_factory=dict)  # another name -> header
     notes: tuple[str, ...] = ()
     dose_column: str | None = None
+    # In an event table, the rows on which each observed column is meant to have a value.
+    due: dict[str, np.ndarray] = field(default_factory=dict)
     _numbers: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -96,6 +98,11 @@ class Dataset:
         """A column as categories: text, with None where a value is missing."""
         return as_labels(self._entries(self.column(name)))
 
+    def missing(self, name: str) -> int:
+        """How many of a column's values are missing. A dose or another output's row is not one."""
+        header = self.column(name)
+        return int((pd.isna(self._entries(header)) & self.due.get(header, True)).sum())
+
     def label(self, name: str) -> str:
         """A column's header as the file has it, unit included, for the axis of a figure."""
         header = self.column(name)
@@ -119,6 +126,7 @@ class Dataset:
             times=self.times[rows],
             columns={header: column[rows] for header, column in self.columns.items()},
             places=self.places.take(rows),
+            due={header: mask[rows] for header, mask in self.due.items()},
         )
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from popdyn.data.headers import bare
 from popdyn.data.labels import natural_key
 from popdyn.errors import some
 
@@ -49,14 +50,14 @@ def _facts(data: "Dataset") -> list[tuple[str, str]]:
     lengths = np.diff(data.starts)
     cell = np.repeat(np.arange(len(data.ids)), lengths)
     facts = [("cells", f"{some(data.ids)}; {_span(lengths)} rows each"), *_sampling(data, cell)]
-    return facts + [(data.label(header), _column(data, header, cell)) for header in data.columns]
+    # These only mark the kind of a row, which the notes count.
+    shown = [header for header in data.columns if bare(header) not in ("evid", "mdv")]
+    return facts + [(data.label(header), _column(data, header, cell)) for header in shown]
 
 
 def _sampling(data: "Dataset", cell: np.ndarray) -> list[tuple[str, str]]:
     steps = np.where(np.diff(cell) == 0, np.diff(data.times), np.nan)
     times = _span(data.times)
-    if repeats := int((steps == 0).sum()):
-        times += f"; {counted(repeats, 'row')} at the same time as the row before"
     if not (steps > 0).any():
         return [(data.label("time"), times)]
     usual = np.median(steps[steps > 0])
@@ -89,10 +90,7 @@ def _column(data: "Dataset", header: str, cell: np.ndarray) -> str:
         parts.insert(0, "covariate, constant in each cell")
     else:
         parts.insert(0, counted(len(entries), "value"))
-    expected = np.ones_like(present)
-    if data.dose_column is not None:
-        expected = pd.isna(data.columns[data.dose_column])
-    if missing := int((expected & ~present).sum()):
+    if missing := data.missing(header):
         parts.append(f"{missing:,} missing")
     if without := len(data.ids) - len(np.unique(owners)):
         parts.append(f"none in {counted(without, 'cell')}")

@@ -7,6 +7,26 @@ from functools import lru_cache
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
 _GAPS = re.compile(r"[\s_]+")
 
+SECONDS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+TIME_UNITS = {
+    spelling: unit
+    for unit, spellings in {
+        "ms": ("ms", "msec", "milliseconds"),
+        "s": ("s", "sec", "secs", "second", "seconds"),
+        "min": ("min", "mins", "minute", "minutes"),
+        "h": ("h", "hr", "hrs", "hour", "hours"),
+        "d": ("d", "day", "days"),
+    }.items()
+    for spelling in spellings
+}
+_NUMBERED = r"(?:[ .-]?(?:id|no\.?|nr\.?|number|index|name|label|#))?"
+_ID = re.compile(rf"#? ?id|(?:cell|track|trace|trajectory|subject|individual|particle){_NUMBERED}")
+_FRAME = re.compile(rf"(?:frame|slice)s?{_NUMBERED}|metadata frame|image ?number")
+_TIME = re.compile(
+    r"(?:(?:elapsed|clock|date)[ .-]?)?time(?:s|[ .-]?points?|[ .-]?stamp)?"
+    rf"|(?:time|t)[ ./,]+(?:in )?(?:{'|'.join(TIME_UNITS)})\.?"
+)
+
 
 def split_unit(header: str) -> tuple[str, str]:
     """'Time (min)' as ('Time', 'min'); the unit is empty where there is none."""
@@ -36,3 +56,38 @@ def matching(name: str, headers: Iterable[str]) -> list[str]:
         return [name]
     wanted = plain(name)
     return [h for h in headers if plain(h) == wanted] or [h for h in headers if bare(h) == wanted]
+
+
+def first_meaning(names: Iterable[str], headers: Iterable[str]) -> str | None:
+    """The header that spells the earliest of some plain names, if any does."""
+    meanings = {bare(header): header for header in reversed(list(headers))}
+    return next((meanings[name] for name in names if name in meanings), None)
+
+
+def is_id(header: str) -> bool:
+    return _ID.fullmatch(bare(header)) is not None
+
+
+def is_frame(header: str) -> bool:
+    return _FRAME.fullmatch(bare(header)) is not None
+
+
+def time_rank(header: str) -> int | None:
+    """How surely a header means time, from 0 for 'Time' to 2 for 'Days'; None if it does not."""
+    name = bare(header)
+    if _TIME.fullmatch(name):
+        return 0
+    if name in ("t", "position t"):
+        return 1
+    # A lone letter is too often something else, such as a height.
+    return 2 if len(name) > 2 and name in TIME_UNITS else None
+
+
+def is_time_or_frame(header: str) -> bool:
+    return time_rank(header) is not None or is_frame(header)
+
+
+def time_unit_of(header: str) -> str | None:
+    """'min' for 'Time (minutes)' or 'time_min'."""
+    words = plain(split_unit(header)[1]).split() or re.split(r"[ ./,]+", bare(header))
+    return TIME_UNITS.get(words[-1])

@@ -23,6 +23,8 @@ def pack(data: "Dataset") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             column, distinct = pd.factorize(column)
             levels[header] = distinct.tolist()
         arrays[f"column{i}"] = column
+        if header in data.due:
+            arrays[f"due{i}"] = data.due[header]
     plain = {
         "ids": data.ids.tolist(),
         "headers": list(data.columns),
@@ -53,8 +55,10 @@ def unpack(plain: Any, arrays: Any) -> dict[str, Any]:
 
     levels: Any = plain.get("levels")
     _require(isinstance(levels, dict), "levels")
-    columns = {}
+    columns, due = {}, {}
     for i, header in enumerate(headers):
+        if f"due{i}" in arrays:
+            due[header] = _array(arrays, f"due{i}", "b", count)
         if header in levels:
             names = _texts(levels, header)
             codes = _codes(arrays, f"column{i}", count, -1, len(names))
@@ -86,6 +90,7 @@ def unpack(plain: Any, arrays: Any) -> dict[str, Any]:
         "aliases": aliases,
         "notes": tuple(_texts(plain, "notes")),
         "dose_column": plain["dose_column"],
+        "due": due,
     }
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,9 +30,11 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = F
     safe.columns = _protect_axis(frame.columns)
     if index:
         safe.index = _protect_axis(frame.index)
-    with atomic_write(Path(path)) as temporary:
-        # A carriage return inside text is quoted only if the line ending has one too.
-        safe.to_csv(temporary, index=index, encoding="utf-8", lineterminator="\r\n")
+    # A carriage return inside text is quoted only if the line ending has one too.
+    text = safe.to_csv(index=index, lineterminator="\r\n")
+    with atomic_write(path) as temporary:
+        # Without a byte-order mark Excel garbles λ and µ.
+        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
 def unprotect(text: str) -> str:

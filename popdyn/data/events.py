@@ -1,0 +1,234 @@
+"""Event tables, in which a row is a dose or an observation, as NONMEM and nlmixr2 read them."""
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import limits
+from popdyn.data.description import counted
+from popdyn.data.headers import bare, first_meaning, plain
+from popdyn.data.labels import as_labels, natural_key
+from popdyn.data.numbers import finite_numbers
+from popdyn.data.records import Records, by_cell_and_time
+from popdyn.errors import DataError, some
+
+_BOLUS = (1, 101)  # nlmixr2 writes 101 for a bolus into the first compartment
+# Headers that start so describe a dose, and so also the doses that repeat it.
+_OF_A_DOSE = ("amt", "amount", "dose", "dur", "infusion", "evid", "mdv")
+_INFUSION = (
+    "Put each dose's duration (the amount divided by the rate) in a column of another name, and "
+    "declare m.dose(state, 'AMT', duration=m.covariate(that name))"
+)
+_CENSORING = (
+    "Write the detection limit itself as the value of censored rows, and declare "
+    "m.observe(..., lower=) or upper="
+)
+_COMPARTMENTS = (
+    "The model says where doses go, with m.dose(state, column): use one column of amounts for "
+    "each compartment, and a dvid column for several outputs"
+)
+# Columns that mean something to those tools and that popdyn does not honour, with the remedy.
+_REFUSED = {
+    "ss": "Write out enough earlier doses to reach the steady state, with ADDL and II",
+    "rate": _INFUSION,
+    "dur": _INFUSION,
+    "tinf": _INFUSION,
+    "cens": _CENSORING,
+    "limit": _CENSORING,
+    "cmt": _COMPARTMENTS,
+    "pcmt": _COMPARTMENTS,
+    "adm": _COMPARTMENTS,
+    "date": "Give TIME as the time since the start",
+}
+
+
+def read_events(records: Records) -> Records:
+    """Give an event table its meaning. Any other table comes back as it is."""
+    named = {bare(header): header for header in records.columns}
+    observed = "value" if "value" in records.columns else named.get("dv")
+    if not _is_event_table(records, named):
+        _refuse_columns(records, {key: named[key] for key in named.keys() & {"cens"}})
+        return records
+    for key in ("evid", "mdv", "amt", "dv", "addl", "ii", "dvid"):
+        if len(alike := [header for header in records.columns if bare(header) == key]) > 1:
+            raise DataError(
+                f"{records.source} has both {alike[0]!r} and {alike[1]!r}. Leave one out: drop=."
+            )
+    _refuse_columns(records, named)
+    doses, observations = _classify(records, named)
+    if "amt" in named:
+        records.dose_column = named["amt"]
+        records.columns[named["amt"]] = np.where(doses, _numbers(records, named["amt"]), np.nan)
+    observed = observed or _find_observed(records, named, observations)
+    outputs = []
+    if observed is not None:
+        records.aliases |= {"value": observed}
+        for header in {observed, named.get("dv", observed)}:
+            records.columns[header] = np.where(observations, _numbers(records, header), np.nan)
+        records.due[observed] = observations
+        outputs = [observed]
+        if level_column := first_meaning(("dvid", "ytype"), records.columns):
+            outputs = _split_outputs(records, observed, level_column)
+    if not observations.all():
+        records.notes.append(
+            f"Read as an event table: {counted(int(observations.sum()), 'observation')}, "
+            f"{counted(int(doses.sum()), 'dose')} and "
+            f"{counted(int((~doses & ~observations).sum()), 'other row')}."
+        )
+    return _add_doses(records, named, doses, outputs) if "addl" in named else records
+
+
+def _is_event_table(records: Records, named: dict[str, str]) -> bool:
+    titled = {*named, bare(records.title("value"))}
+    if titled & {"evid", "mdv", "dv", "dvid", "addl"}:
+        return True
+    if "amt" not in named or "value" not in records.columns:
+        return False
+    # With 'amt' and 'value' alone a row may be both dose and observation, unless none ever is.
+    amounts, values = records.columns[named["amt"]], records.columns["value"]
+    return amounts.dtype != object and not np.nan_to_num(values[amounts > 0]).any()
+
+
+def _numbers(records: Records, header: str) -> np.ndarray:
+    return finite_numbers(records.columns[header], records.title(header), records.places.describe)
+
+
+def _or_zero(records: Records, header: str | None) -> np.ndarray:
+    return np.nan_to_num(_numbers(records, header)) if header else np.zeros(len(records.times))
+
+
+def _refuse(records: Records, rows: np.ndarray, header: str, problem: str) -> None:
+    if rows.any():
+        i = int(rows.argmax())
+        entry = as_labels(records.columns[header][i : i + 1])[0] or "empty"
+        raise DataError(f"{records.places.describe(i)}: {header} is {entry}, {problem}.")
+
+
+def _refuse_columns(records: Records, named: dict[str, str]) -> None:
+    for key, remedy in _REFUSED.items():
+        if header := named.get(key):
+            column = records.columns[header]
+            _refuse(
+                records,
+                ~pd.isna(column) & (column != 0),
+                header,
+                f"and popdyn does not honour the {header} column of an event table. {remedy}. "
+                f"Then delete the column, or pass drop=[{header!r}]",
+            )
+
+
+def _classify(records: Records, named: dict[str, str]) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are doses, and which are observations."""
+    amounts, unobserved = _or_zero(records, named.get("amt")), _or_zero(records, named.get("mdv"))
+    if "amt" in named:
+        _refuse(records, amounts < 0, named["amt"], "but a dose cannot be negative. Correct it")
+    if "mdv" in named:
+        _refuse(records, ~np.isin(unobserved, (0, 1)), named["mdv"], "not 0 or 1. Correct it")
+    if (header := named.get("evid")) is None:
+        return amounts > 0, (amounts == 0) & (unobserved == 0)
+    kinds = _numbers(records, header)
+    kinds = np.where(np.isnan(kinds), amounts > 0, kinds)
+    doses = np.isin(kinds, _BOLUS)
+    for rows, problem in (
+        (np.isin(kinds, (3, 4)), "a reset, which popdyn does not honour. Give what follows a "
+         "reset an id of its own"),
+        (~doses & (kinds != 0) & (kinds != 2), "which popdyn does not know. It reads 0 (an "
+         "observation), 1 or 101 (a dose) and 2 (neither); m.dose says where a dose goes and for "
+         "how long"),
+        (~doses & (amounts > 0), "which is not a dose, yet the row has an amount. Give the dose "
+         f"a row of its own, with {header} 1"),
+    ):  # fmt: skip
+        _refuse(records, rows, header, problem)
+    return doses, (kinds == 0) & (unobserved == 0)
+
+
+def _find_observed(records: Records, named: dict[str, str], observations: np.ndarray) -> str | None:
+    """The measurements of a table that has no DV, if placeholders among them need removing."""
+    reserved = {named.get(key) for key in ("evid", "mdv", "amt", "addl", "ii", "dvid", "ytype")}
+    order = np.argsort(records.cells, kind="stable")
+    order = order[observations[order]]
+    same_cell = np.diff(records.cells[order]) == 0
+    changing = [
+        header
+        for header, column in records.columns.items()
+        if header not in reserved and column.dtype != object
+        if (np.nan_to_num(np.diff(column[order]))[same_cell] != 0).any()
+        or (np.nan_to_num(column[order]).any() and set(column[~observations]) == {0})
+    ]
+    if usual := first_meaning(("y", "conc", "obs"), records.columns):
+        return usual
+    unclear = [h for h in changing if not np.isnan(records.columns[h][~observations]).all()]
+    if (unclear and unclear == changing) or (changing and "dvid" in named):
+        raise DataError(
+            f"{records.source} is an event table without a DV column, so the measurements could "
+            f"be {some(map(repr, changing))}. Name them, as in value={changing[0]!r}."
+        )
+    return None
+
+
+def _split_outputs(records: Records, observed: str, level_column: str) -> list[str]:
+    """Give each level of dvid a column of its own."""
+    values = records.columns[observed]
+    measured = ~np.isnan(values)
+    labels = as_labels(records.columns[level_column])
+    _refuse(
+        records, measured & pd.isna(labels), level_column, "but the row has a value. Fill it in"
+    )
+    levels = sorted(set(labels[measured]), key=natural_key)
+    if not levels:
+        return [observed]
+    limits.check_shape(records.source, len(values), len(records.columns) + len(levels))
+    title = records.title(observed)
+    del records.columns[observed], records.columns[level_column]
+    taken = {"id", "time", *map(plain, records.columns)}
+    if clashes := [level for level in levels if plain(level) in taken]:
+        raise DataError(
+            f"{records.source}: {clashes[0]!r} is both a level of {level_column!r} and a header. "
+            "Rename one."
+        )
+    codes = pd.Index(levels, dtype=object).get_indexer(labels)
+    records.columns |= {name: np.where(codes == i, values, np.nan) for i, name in enumerate(levels)}
+    due = records.due.pop(observed)
+    records.due |= {name: due & (codes == i) for i, name in enumerate(levels)}
+    records.aliases = {name: h for name, h in records.aliases.items() if h != observed}
+    if len(levels) == 1:
+        records.aliases |= dict.fromkeys([observed, title, "value"], levels[0])
+    records.notes.append(f"{title!r} has a column for each {level_column!r}: {some(levels)}.")
+    return levels
+
+
+def _add_doses(
+    records: Records, named: dict[str, str], doses: np.ndarray, outputs: list[str]
+) -> Records:
+    """Write out the ADDL further doses that follow a dose at intervals of II."""
+    header = named["addl"]
+    further, interval = _or_zero(records, header), _or_zero(records, named.get("ii"))
+    whole = (further >= 0) & (further == np.round(further))
+    _refuse(records, ~whole, header, "not a number of further doses. Correct it")
+    _refuse(records, (further > 0) & ~doses, header, "but the row is not a dose. Correct it")
+    _refuse(records, (further > 0) & (interval <= 0), header, "but II is not above 0. Give both")
+    total = len(further) + float(np.minimum(further, limits.ROWS).sum())
+    limits.check_shape(f"{records.source}, with its {header} doses,", total, len(records.columns))
+    for key in named.keys() & {"addl", "ii"}:
+        del records.columns[named[key]]
+    if not further.any():
+        return records
+
+    counts = further.astype(np.int64)
+    parents = np.repeat(np.arange(len(counts)), counts)
+    nth = np.arange(len(parents)) - (np.cumsum(counts) - counts)[parents] + 1
+    # Added doses come last among rows at one time, so a sample at that time is a trough.
+    # Times are rounded so that 3 × 0.1 ties with a sample at 0.3.
+    grown = records.take(np.concatenate([np.arange(len(counts)), parents]))
+    with np.errstate(over="ignore"):
+        grown.times[len(counts) :] = np.round(records.times[parents] + nth * interval[parents], 10)
+    finite_numbers(grown.times, f"the time of an {header} dose", grown.places.describe)
+    order = by_cell_and_time(grown.cells, grown.times)
+    grown = grown.take(order)
+    # An added dose must not set a covariate back to what it was at the first dose.
+    latest = np.maximum.accumulate(np.where(order < len(counts), np.arange(len(order)), 0))
+    for name, column in grown.columns.items():
+        of_the_dose = bare(name).startswith(_OF_A_DOSE)
+        if name not in outputs and bare(name) != "dv" and not of_the_dose:
+            grown.columns[name] = column[latest]
+    grown.notes.append(f"{header} was written out as {counted(len(parents), 'further dose')}.")
+    return grown

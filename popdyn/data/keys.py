@@ -1,0 +1,96 @@
+"""The columns that say whose each row is and when it was taken."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data.headers import bare, first_meaning, is_frame, is_id, time_rank
+from popdyn.data.labels import as_text
+from popdyn.data.table import Entries, Table
+from popdyn.errors import DataError, some
+
+_WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)[.,]0+")
+
+
+def is_trackmate(table: Table) -> bool:
+    return {"track id", "position t"} <= set(map(bare, table.columns))
+
+
+def find_time(table: Table) -> str | None:
+    options = table.options
+    if options.time is not None:
+        return table.find(options.time, "time")
+    frames = [header for header in table.columns if is_frame(header)]
+    ranks = {h: rank for h in table.columns if (rank := time_rank(h)) is not None}
+    best = [header for header, rank in ranks.items() if rank == min(ranks.values())]
+    # 'Day' or 'Min' beside 'Frame' may as well be a batch or an intensity.
+    if frames and (options.frame_interval is not None or not best or ranks[best[0]] == 2):
+        best = frames + (best if options.frame_interval is None else [])
+    if len(best) > 1:
+        raise DataError(
+            f"{table.name}: the times could be in any of {some(map(repr, best))}. "
+            f"Say which, as in time={best[0]!r}."
+        )
+    return best[0] if best else None
+
+
+def find_ids(table: Table) -> list[str]:
+    """The columns that together name a cell; none if no header says so."""
+    if table.options.id:
+        return list(dict.fromkeys(table.find(name, "id") for name in table.options.id))
+    found = [header for header in table.columns if is_id(header)]
+    if is_trackmate(table):
+        return [header for header in found if bare(header) == "track id"][:1]
+    if len(found) < 2:
+        return found
+    # A column that differs in every row numbers spots or rows, not cells.
+    groups = {header: cell_codes(table, header)[0] for header in found}
+    found = [h for h in found if groups[h].max() + 1 < len(table.rows)] or found
+    alike = all(np.array_equal(groups[header], groups[found[0]]) for header in found)
+    chosen = first_meaning(["id"], found) or (found[0] if alike else None)
+    if chosen is None:
+        raise DataError(
+            f"{table.name}: the cells could be named by any of {some(map(repr, found))}. "
+            f"Say which, as in id={found[0]!r}, or give a list if it takes several columns."
+        )
+    table.notes.append(f"Cells are named by {chosen!r}; id= chooses another column.")
+    return [chosen]
+
+
+def cell_codes(table: Table, header: str) -> tuple[np.ndarray, list[str]]:
+    """A column of ids as codes into distinct texts, in order of appearance. '' is no id."""
+    column = table.columns[header]
+    if isinstance(column, Entries):
+        codes, names = column.codes, [as_text(level) for level in column.levels]
+    else:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        names = ["" if number != number else as_text(number) for number in distinct.tolist()]
+    # A program that held the ids as floats writes every one as 7.0.
+    if all(_WHOLE_FLOAT.fullmatch(name) for name in names if name):
+        names = [name.rstrip("0")[:-1] for name in names]
+    merged, names = pd.factorize(np.array(names, dtype=object))
+    return merged[codes], list(names)
+
+
+def read_ids(table: Table, headers: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Each row's cell, as codes into ids. Several columns are joined as 'B2/17'."""
+    parts = [cell_codes(table, header) for header in headers]
+    for header, (codes, names) in zip(headers, parts, strict=True):
+        if "" in names:
+            raise DataError(
+                f"{table.where(int((codes == names.index('')).argmax()))}: {header!r} is empty. "
+                "Give every row its cell's id (fill down merged cells), or delete the row."
+            )
+    cells, ids = parts[0]
+    for codes, names in parts[1:]:
+        cells, pairs = pd.factorize(cells * len(names) + codes)
+        ids = [f"{ids[pair // len(names)]}/{names[pair % len(names)]}" for pair in pairs]
+    refuse_clashes(ids, table.name)
+    return cells, ids
+
+
+def refuse_clashes(ids: list[str], source: str) -> None:
+    if len(set(ids)) < len(ids):
+        clash = ids[int(pd.Index(ids).duplicated().argmax())]
+        raise DataError(f"{source}: two cells would both be called {clash!r}. Rename one.")

@@ -1,0 +1,201 @@
+"""CSV and its kin. The first rows settle the form, and pandas's parser reads the rest."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import limits
+from popdyn.data.header_rows import SEARCHED_ROWS, Header, find_header, is_measure
+from popdyn.data.headers import bare
+from popdyn.data.numbers import proven_marks
+from popdyn.data.options import Options
+from popdyn.data.table import Column, Table, as_column, is_empty
+from popdyn.errors import DataError
+
+# In a tie the earlier wins, as a comma is also a decimal mark.
+_SEPARATORS = "\t;|,"
+# The spellings of `numbers.MISSING` that are common enough to deserve the fast parser.
+_OFTEN_MISSING = ["", ".", "NA", "NaN", "nan", "N/A", "#N/A"]
+_SAMPLED_ENTRIES = 20_000
+
+
+def read_text_file(path: Path, name: str, options: Options) -> Table:
+    encoding = options.encoding or "utf-8-sig"
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise DataError(f"encoding={encoding!r} is unknown. Try 'cp1252' or 'utf-16'.") from None
+    try:
+        with path.open(encoding=encoding) as file:
+            return _read(file, name, options)
+    except UnicodeError as error:
+        raise DataError(
+            f"{name} is not {options.encoding or 'UTF-8'} text. Save it as 'CSV UTF-8', or name "
+            "its encoding: encoding='cp1252' for Excel's plain CSV on Windows, or "
+            "encoding='utf-16' for its 'Unicode text'."
+        ) from error
+
+
+def _read(file: TextIO, name: str, options: Options) -> Table:
+    line_count = _count_lines(file, name)
+    lines = _first_lines(file, max(options.header_row or 0, 0) + SEARCHED_ROWS)
+    separator = options.separator or _find_separator(lines)
+    rows, line_ends = _split(lines, separator)
+    if rows and lines[0].lower().startswith("sep="):  # Excel's hint, which is not a title
+        rows[0] = []
+    width = max(map(len, rows), default=0)
+    limits.check(name, width, limits.COLUMNS, "columns")
+    header = find_header(rows, name, options)
+    width = max(map(len, [header.names, *rows[header.body :]]))
+    limits.check_shape(name, line_count - header.body, width)
+
+    as_text = _id_positions(header.names, options)
+    sample = islice(
+        (entry for row in rows[header.body :] for i, entry in enumerate(row) if i not in as_text),
+        _SAMPLED_ENTRIES,
+    )
+    marks = proven_marks(sample)
+    decimal = options.decimal or (marks.pop() if len(marks) == 1 else None)
+    if decimal is None and separator == ";":
+        as_text = set(range(width))  # 1.234 may be a thousand: the whole file has to tell
+
+    file.seek(0)
+    for _ in range(line_ends[header.body - 1] if header.body else 0):
+        file.readline()
+    columns = _parse(file, name, header, width, separator, decimal, as_text)
+    numbers = np.arange(len(is_empty(columns[0]))) + header.body + 1
+    _refuse_overflow(columns, header, numbers, name)
+    table = Table.of(name, header.names, columns[: len(header.names)], numbers, options)
+    table.units, table.decimal = header.units, decimal
+    table.customary_decimal = "," if separator == ";" else "."
+    table.notes[:0] = header.notes + ["Numbers have a decimal comma."] * (decimal == ",")
+    return table
+
+
+def _count_lines(file: TextIO, name: str) -> int:
+    """One pass in little memory, so that a file past a limit is refused before it is parsed."""
+    count = unfinished = 0
+    while chunk := file.read(1 << 20):
+        if "\0" in chunk:
+            raise DataError(
+                f"{name} holds zero bytes, so it is damaged or is not text in this encoding. "
+                "Export it again as CSV or .xlsx; for 'Unicode text', pass encoding='utf-16'."
+            )
+        count += chunk.count("\n")
+        first, last = chunk.find("\n"), chunk.rfind("\n")
+        length = unfinished + (len(chunk) if first < 0 else first)
+        unfinished = length if last < 0 else len(chunk) - last - 1
+        limits.check(name, length, limits.LINE_CHARACTERS, "characters in one line")
+        limits.check(name, count - SEARCHED_ROWS, limits.ROWS, "rows")
+    return count + (unfinished > 0)
+
+
+def _first_lines(file: TextIO, most: int) -> list[str]:
+    file.seek(0)
+    lines: list[str] = []
+    size = 0
+    while len(lines) < most and (size < 2_000_000 or len(lines) < 10):
+        if not (line := file.readline()):
+            break
+        size += len(line)
+        lines.append(line if lines else line.removeprefix("\ufeff"))
+    return lines
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """Rows of entries, and the line on which each ends, as a quoted entry may span lines."""
+    source: Iterator[str] = iter(lines)
+    if separator == " ":
+        source = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append([entry.strip() for entry in row])
+            ends.append(reader.line_num)
+    except csv.Error:
+        pass  # an endless quotation; the parser of the whole file says where it starts
+    return rows, ends
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that lays bare the most numbers."""
+    if lines and (hint := re.match(r"sep=([,;|\t])", lines[0], re.IGNORECASE)):
+        return hint[1]
+    later = [line[:2000] for line in lines if line.strip()][-40:]
+
+    def score(separator: str) -> tuple[int, int]:
+        rows = [row for row in _split(later, separator)[0] if len(row) > 1]
+        if 2 * len(rows) < len(later):
+            return 0, 0
+        return sum(is_measure(entry) for row in rows for entry in row), len(rows)
+
+    scores = {separator: score(separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    # Spaces also stand inside names, so they separate only where nothing else does.
+    return " " if score(" ")[0] > 0 == scores[best][0] else best
+
+
+def _id_positions(names: list[str], options: Options) -> set[int]:
+    """The columns that may hold ids, which have to be kept as they are written."""
+    found = {i for i, name in enumerate(names) if options.names_id(name)}
+    if not options.id and {"track id", "position t"} <= set(map(bare, names)):
+        return {i for i in found if bare(names[i]) != "id"}  # TrackMate's ID numbers the spots
+    return found or ({0} if not any(map(options.names_time, names)) else set())
+
+
+def _parse(
+    file: TextIO,
+    name: str,
+    header: Header,
+    width: int,
+    separator: str,
+    decimal: str | None,
+    as_text: set[int],
+) -> list[Column]:
+    try:
+        frame = pd.read_csv(
+            file,
+            sep=r"\s+" if separator == " " else separator,
+            decimal=decimal if decimal and decimal != separator else ".",
+            header=None,
+            names=range(width),
+            dtype=dict.fromkeys(as_text, object),
+            keep_default_na=False,
+            na_values={i: _OFTEN_MISSING for i in range(width) if i not in as_text},
+            skip_blank_lines=False,  # so that rows keep their numbers
+            skipinitialspace=True,
+            low_memory=False,  # or a column's type is decided anew in each chunk
+        )
+    except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError) as error:
+        if found := re.search(r"fields in line (\d+)", str(error)):
+            raise _overflow(name, int(found[1]) + header.body) from None
+        if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise DataError(
+                f"{name}, row {int(found[1]) + header.body + 1}: a quotation mark is opened and "
+                "never closed. Close it or remove it."
+            ) from None
+        raise DataError(f"{name} cannot be read as a table ({error}). Export it again.") from None
+    if not isinstance(frame.index, pd.RangeIndex):  # pandas's reading of too long a first row
+        raise _overflow(name, header.body + 1)
+    return [as_column(series) for _, series in frame.items()]
+
+
+def _refuse_overflow(columns: list[Column], header: Header, rows: np.ndarray, name: str) -> None:
+    for column in columns[len(header.names) :]:
+        if not (empty := is_empty(column)).all():
+            raise _overflow(name, rows[empty.argmin()])
+
+
+def _overflow(name: str, row: int) -> DataError:
+    return DataError(
+        f"{name}, row {row} has more entries than there are headers. Give every column a header, "
+        'and put quotation marks around an entry that holds the separator, such as "1,5". '
+        "If the file was split wrongly, pass separator= or header_row=."
+    )
