@@ -118,6 +118,11 @@ class Residuals(ABC):
         `tolerance` is the relative error allowed to a numerical solver, if there is one.
         """
 
+    def gradient(self, phi: Floats, units: Integers) -> tuple[Floats, Floats]:
+        """The deviance and its gradient at Order.FIRST, for a sampler that needs nothing else."""
+        found = self.evaluate(phi, units, Order.FIRST)
+        return found.deviance, found.gradient
+
     @abstractmethod
     def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
         """What the model expects of each observation; NaN where a cell cannot be solved."""
@@ -125,6 +130,10 @@ class Residuals(ABC):
     @abstractmethod
     def explain(self, phi: Floats, unit: int) -> str:
         """Where and why a unit fails at this one row of phi, and a remedy, as sentences."""
+
+    def guesses(self) -> list[Floats]:
+        """Rows of phi taken from the data's own scales, to try besides the model's values."""
+        return []
 
     def review(self, phi: Floats) -> tuple[str, ...]:
         """Warnings that only this kind of model can give, for a fit with these cells' phi."""
