@@ -42,7 +42,7 @@ def find_header(rows: list[list[str]], source: str, options: Options) -> Header:
     at = options.header_row - 1 if options.header_row else _header_index(rows, source, options)
     if at >= len(rows) or not any(rows[at]):
         raise DataError(f"{source}, row {at + 1} holds no headers. Check header_row=.")
-    header = Header([unprotect(name).strip() for name in rows[at]], at + 1)
+    header = Header([unprotect(name) for name in rows[at]], at + 1)
     if header.names[0].startswith("#") and _names_a_key(header.names[0][1:], options):
         header.names[0] = header.names[0][1:].strip()
     if titles := [i + 1 for i in range(at) if any(rows[i])]:
@@ -86,12 +86,16 @@ def _skip_extra_rows(header: Header, rows: list[list[str]]) -> None:
     numeric = [is_measure(entry) for entry in rows[first]]
     for i in extra:
         words = [entry for entry, is_it in zip(rows[i], numeric, strict=False) if is_it]
-        if all(word.lower() in MISSING_NUMBER for word in words):
+        if rows[i][0] not in ("", "-") and all(word.lower() in MISSING_NUMBER for word in words):
             break  # a cell whose values are all missing
         header.body = i + 1
     if skipped := [i + 1 for i in extra if i < header.body]:
         header.notes.append(f"Skipped as further rows of headers or units: {some(skipped)}.")
         last = rows[header.body - 1]
         for name, unit in zip(header.names, last, strict=False):
-            if unit and unit != name and (unit[0] in "([" or len(skipped) == 1):
+            if (
+                unit.lower() not in MISSING_NUMBER
+                and unit != name
+                and (unit[0] in "([" or len(skipped) == 1)
+            ):
                 header.units[name] = unit.strip("()[]")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from popdyn.data.labels import tidy
+
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
 _GAPS = re.compile(r"[\s_]+")
 
@@ -40,7 +42,7 @@ def split_unit(header: str) -> tuple[str, str]:
 @lru_cache(maxsize=4096)
 def plain(header: str) -> str:
     """A header without its case or padding."""
-    return _GAPS.sub(" ", header.casefold()).strip()
+    return _GAPS.sub(" ", tidy(header).casefold()).strip()
 
 
 @lru_cache(maxsize=4096)

@@ -9,6 +9,7 @@ from popdyn.data import limits
 from popdyn.data.headers import bare, plain, split_unit, time_unit_of
 from popdyn.data.keys import refuse_clashes
 from popdyn.data.labels import as_labels, objects
+from popdyn.data.numbers import parse
 from popdyn.data.places import Places
 from popdyn.data.records import Records
 from popdyn.errors import DataError, some
@@ -45,7 +46,13 @@ def join(parts: dict[str, Records], level_column: str) -> Records:
         if len(holders) < len(records):
             notes.append(f"Only {some(p.source for p, _ in holders)}: column {header!r}.")
     _refuse_unobserved(records, keyed)
-    columns[level_column] = np.repeat(objects(list(parts)), lengths)
+    aliases = {name: header for part in records for name, header in part.aliases.items()}
+    if len(columns) == 1 and "value" not in columns:
+        aliases["value"] = next(iter(columns))  # as it would be in each file alone
+    # Levels such as concentrations can be a covariate, if as numbers they still read the same.
+    numbers = np.array([parse(level, ".") for level in parts], dtype=float)
+    numeric = as_labels(numbers).tolist() == list(parts)
+    columns[level_column] = np.repeat(numbers if numeric else objects(list(parts)), lengths)
     notes.append(f"Column {level_column!r} tells where each cell is from, and so does its id.")
 
     ids = [f"{level}/{cell}" for level, part in parts.items() for cell in part.ids]
@@ -59,7 +66,7 @@ def join(parts: dict[str, Records], level_column: str) -> Records:
         columns=columns,
         places=Places.joined([part.places for part in records]),
         titles=titles,
-        aliases={name: header for part in records for name, header in part.aliases.items()},
+        aliases=aliases,
         notes=notes,
     )
 

@@ -1,11 +1,13 @@
 """Ids and categories as text, in an order that depends on nothing but that text."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -13,7 +15,14 @@ def as_text(entry: Any) -> str:
     """One entry as a label: 1, 1.0 and ' 1' are all '1'."""
     if isinstance(entry, float | np.floating) and float(entry).is_integer():
         return str(int(entry))
-    return str(entry).strip()
+    return tidy(str(entry))
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that cannot be seen: padding, kinds of space, loose accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return text.strip()
 
 
 def objects(entries: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The three layouts of a table (a row an observation, a column a cell, a row a cell) as records."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +10,16 @@ from popdyn.data import limits
 from popdyn.data.headers import bare, first_meaning, is_time_or_frame, plain, split_unit
 from popdyn.data.keys import cell_codes, find_ids, find_time, is_trackmate, read_ids
 from popdyn.data.labels import objects
-from popdyn.data.numbers import finite_numbers
+from popdyn.data.numbers import MISSING_NUMBER, finite_numbers
 from popdyn.data.places import Places
 from popdyn.data.records import Records
 from popdyn.data.table import Entries, Table, is_empty
 from popdyn.data.times import TimeReader, is_time
 from popdyn.errors import DataError, some
 
-# Beside a column a cell, these summarise the cells.
-_SUMMARIES = {"mean", "average", "avg", "median", "sd", "std", "stdev", "sem", "se", "err", "total"}
+# A column or a closing row under one of these names summarises the cells.
+_SUMMARIES = {"mean", "average", "avg", "median", "total", "totals", "grand total", "sum"}
+_SUMMARIES |= {"sd", "std", "stdev", "sem", "se", "err"}
 # These head no cell: a table that has one is a long table whose ids were not recognised.
 _NOT_CELLS = {"value", "dv", "label", "objectnumber", "object number", "object", "roi", "well"}
 _NOT_CELLS |= {"position", "replicate", "sample", "name", "condition", "area", "amt", "evid"}
@@ -68,7 +70,7 @@ def _long(table: Table, id_headers: list[str], time: str) -> Records:
         codes, names = cell_codes(table, id_headers[-1])
         untracked = np.array([name in ("", "None") for name in names])[codes]
         table.skip(untracked, "whose spot belongs to no track")
-    _skip_remarks(table, time)
+    _skip_footer(table, lambda text: not is_time(text))
     _drop_row_numbers(table, [*id_headers, time])
     cells, ids = read_ids(table, id_headers)
     reader = TimeReader(table, table.title(time), table.where)
@@ -113,17 +115,24 @@ def _find_value(table: Table, headers: list[str]) -> str | None:
     return header
 
 
-def _skip_remarks(table: Table, time: str) -> None:
-    """Leave out closing rows that hold words in the first column and nothing else."""
+def _skip_footer(table: Table, is_remark: Callable[[str], bool]) -> None:
+    """Leave out closing rows that hold a summary, or a remark in the first column alone."""
     first, *others = table.columns.values()
-    if isinstance(first, Entries) and others and is_empty(others[0].take(np.array([-1]))).all():
-        remarks = first.where(lambda text: not is_time(text))
-        for column in others:
-            remarks &= is_empty(column)
-        closing = np.logical_and.accumulate(remarks[::-1])[::-1]
-        table.skip(closing, "of remarks below the data")
-    if not len(table.rows):
-        raise DataError(f"{table.name} has no rows with a time in {time!r}. Check time=.")
+    if not isinstance(first, Entries):
+        return
+    end, once = len(table.rows), np.bincount(first.codes) == 1
+    bare_rows = None
+    while end > 1 and isinstance(text := first.levels[first.codes[end - 1]], str):
+        # An id with several rows is a cell, even if it is called SD.
+        if not (plain(text).rstrip(":") in _SUMMARIES and once[first.codes[end - 1]]):
+            if not others or not is_remark(text):
+                break
+            if bare_rows is None:
+                bare_rows = np.logical_and.reduce([is_empty(column) for column in others])
+            if not bare_rows[end - 1]:
+                break
+        end -= 1
+    table.skip(np.arange(len(table.rows)) >= end, "of summaries or remarks below the data")
 
 
 def _drop_row_numbers(table: Table, keys: list[str]) -> None:
@@ -138,7 +147,7 @@ def _drop_row_numbers(table: Table, keys: list[str]) -> None:
 
 
 def _column_per_cell(table: Table, time: str) -> Records:
-    _skip_remarks(table, time)
+    _skip_footer(table, lambda text: not is_time(text))
     _drop_row_numbers(table, [time])
     cells = _cell_columns(table, time)
     reader = TimeReader(table, table.title(time), table.where)
@@ -215,6 +224,8 @@ def _numbers(table: Table, header: str) -> np.ndarray:
 
 
 def _row_per_cell(table: Table, id_headers: list[str]) -> Records:
+    # Here an id alone is a cell whose values are all missing.
+    _skip_footer(table, lambda text: not any(map(str.isalnum, text)) or len(text.split()) > 2)
     _drop_row_numbers(table, id_headers)
     headers = [h for h in table.columns if h not in id_headers and is_time(h)]
     if not headers:
@@ -227,10 +238,11 @@ def _row_per_cell(table: Table, id_headers: list[str]) -> Records:
     )
     order, dated = list(table.columns), set(headers)
     between = order[order.index(headers[0]) : order.index(headers[-1])]
+    between += [h for h in order if h in table.unnamed or h.lower() in MISSING_NUMBER]
     if odd := [h for h in between if h not in dated and h not in id_headers]:
         raise DataError(
             f"{table.name}: the header {odd[0]!r} stands among the times and is not one. "
-            "Correct it, move the column in front of the times, or leave it out with drop=."
+            "Correct it, name and move the column to the front, or leave it out with drop=."
         )
     cells, ids = read_ids(table, id_headers)
     if len(ids) < len(cells):
@@ -251,6 +263,8 @@ def _row_per_cell(table: Table, id_headers: list[str]) -> Records:
     table.notes.append(
         f"Each row was read as one cell, and headers {headers[0]!r} to {headers[-1]!r} as times."
     )
+    if covariates := list(columns)[1:]:
+        table.notes.append(f"Not times, and so read as covariates: {some(map(repr, covariates))}.")
     places = Places.of_rows(table.name, np.tile(table.rows, len(headers)))
     column = np.repeat(np.arange(len(headers), dtype=np.int32), len(cells))
     return Records(

@@ -17,7 +17,7 @@ MISSING_NUMBER = MISSING | {
     *("#div/0!", "#num!", "#value!", "#null!"),
 }
 
-_GROUP_MARKS = " '’\u00a0\u2009\u202f"
+_GROUP_MARKS = " '’\u2009"
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:

@@ -184,6 +184,8 @@ def _tables(source: Any, name: str, options: Options) -> dict[str, Table]:
             )
         if suffix in _WORKBOOKS:
             return read_workbook(path, name, options)
+        if options.sheet:
+            raise DataError(f"{name} is not a workbook, so it has no sheets. Leave out sheet=.")
         return {"": read_text_file(path, name, options)}
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}. Check the path.") from error

@@ -11,7 +11,7 @@ import pandas as pd
 from popdyn.data import limits
 from popdyn.data.description import counted
 from popdyn.data.headers import matching, split_unit
-from popdyn.data.labels import as_text, objects
+from popdyn.data.labels import as_text, objects, tidy
 from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, proven_marks
 from popdyn.data.options import Options
 from popdyn.data.writing import unprotect
@@ -38,7 +38,7 @@ class Entries:
 Column = np.ndarray | Entries
 
 
-def as_column(series: Any) -> Column:
+def as_column(series: Any, from_file: bool = True) -> Column:
     """A Series or an array as numbers if its type is numeric, else as distinct entries."""
     kind = series.dtype.kind
     if kind in "iuf" and isinstance(series.dtype, np.dtype):
@@ -48,6 +48,8 @@ def as_column(series: Any) -> Column:
     except TypeError:  # entries such as lists have no hash
         codes, distinct = pd.factorize(objects([str(entry) for entry in series]))
     levels = [_level(entry) for entry in distinct.tolist()]
+    if from_file:
+        levels = [unprotect(level) if isinstance(level, str) else level for level in levels]
     if codes.size and codes.min() < 0:
         codes = np.where(codes < 0, len(levels), codes)
         levels.append("")
@@ -56,7 +58,7 @@ def as_column(series: Any) -> Column:
 
 def _level(entry: Any) -> Any:
     if isinstance(entry, str):
-        return unprotect(entry.strip()).strip()
+        return tidy(entry)
     # Python's integers have no bound, and a float cannot hold them all.
     whole = isinstance(entry, int | np.integer) and not isinstance(entry, bool)
     if isinstance(entry, float | np.floating) or (whole and abs(int(entry)) < 1e308):
@@ -124,12 +126,12 @@ class Table:
     def from_frame(cls, frame: pd.DataFrame, name: str, options: Options) -> "Table":
         limits.check_shape(name, *frame.shape)
         headers = [_header(label) for label in frame.columns.tolist()]
-        columns = [as_column(series) for _, series in frame.items()]
+        columns = [as_column(series, from_file=False) for _, series in frame.items()]
         index = frame.index
         for level, label in reversed(list(enumerate(index.names))):
             if label is not None and _header(label) not in headers:
                 headers.insert(0, _header(label))
-                columns.insert(0, as_column(index.get_level_values(level)))
+                columns.insert(0, as_column(index.get_level_values(level), from_file=False))
         # A printed DataFrame shows its index, so that is the row number wherever it can be one.
         numbered = index.dtype == np.int64 and index.is_unique
         rows = index.to_numpy() if numbered else np.arange(len(frame))
@@ -258,5 +260,5 @@ class Table:
 
 def _header(label: Any) -> str:
     parts = label if isinstance(label, tuple) else [label]
-    header = " ".join(unprotect(as_text(part)) for part in parts if part is not None).strip()
+    header = " ".join(as_text(part) for part in parts if part is not None).strip()
     return "" if header.startswith("Unnamed: ") else header  # pandas's name for no name

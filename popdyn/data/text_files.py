@@ -13,6 +13,7 @@ import pandas as pd
 from popdyn.data import limits
 from popdyn.data.header_rows import SEARCHED_ROWS, Header, find_header, is_measure
 from popdyn.data.headers import bare
+from popdyn.data.labels import tidy
 from popdyn.data.numbers import proven_marks
 from popdyn.data.options import Options
 from popdyn.data.table import Column, Table, as_column, is_empty
@@ -117,7 +118,7 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
     rows, ends = [], []
     try:
         for row in reader:
-            rows.append([entry.strip() for entry in row])
+            rows.append([tidy(entry) for entry in row])
             ends.append(reader.line_num)
     except csv.Error:
         pass  # an endless quotation; the parser of the whole file says where it starts

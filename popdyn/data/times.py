@@ -20,7 +20,8 @@ _CLOCK = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _WITH_UNIT = re.compile(
-    r"(?:(?P<prefix>time|t|frame)[ _=]*)?(?P<number>[-+−]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?)"
+    r"(?:(?P<prefix>time|t|frame)[ _=]*)?(?P<number>[-+−]?[.,]?[0-9][0-9.,]*(?:[ '][0-9][0-9.,]*)*"
+    r"(?:e[-+]?[0-9]+)?)"
     rf"[ _]*\(?(?P<unit>{'|'.join(TIME_UNITS)})?\)?",
     re.IGNORECASE | re.ASCII,
 )
@@ -48,7 +49,7 @@ class TimeReader:
         """`cells` tells whose each time is, since only one cell's rows show a midnight."""
         if (missing := pd.isna(column)).any():
             raise DataError(
-                f"{self.where(int(missing.argmax()))}: {self.title!r} is empty. "
+                f"{self.where(int(missing.argmax()))}: {self.title!r} is missing. "
                 "Give every row its time, or delete the row."
             )
         if column.dtype != object:

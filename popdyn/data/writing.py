@@ -39,7 +39,7 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], index: bool = F
 
 def unprotect(text: str) -> str:
     """Text as it was before `write_csv` protected it."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:].strip() if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def _protect(entry: Any) -> Any:

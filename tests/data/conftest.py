@@ -1,0 +1,26 @@
+import pytest
+
+from popdyn.data import read_data
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read text as the file cells.csv."""
+
+    def read_text(text, **options):
+        path = tmp_path / "cells.csv"
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_data(path, **options)
+
+    return read_text
+
+
+@pytest.fixture
+def rows():
+    """A dataset's id, time and value as plain tuples, with None for a missing value."""
+
+    def as_tuples(data, name="value"):
+        values = [None if value != value else value for value in data.numbers(name).tolist()]
+        return list(zip(data.labels("id"), data.times.tolist(), values, strict=True))
+
+    return as_tuples
