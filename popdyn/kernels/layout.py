@@ -26,7 +26,8 @@ from typing import NamedTuple
     N_HEADER_ROWS,
 ) = range(19)
 
-N_STAGES = 10  # copies of the state that a step works in
+# Copies of the state: its rates, eight stages, and three more for a step to work in.
+RATE, TRIAL, SPARE, SAVED, N_STAGES = 0, 9, 10, 11, 12
 ROSENBROCK_GAMMA = 0.21193756319429014
 
 # What a row of a cell's schedule does.

@@ -1,0 +1,142 @@
+"""The FOCE estimator."""
+
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import Dataset, read_data
+from popdyn.errors import ModelError, suggest
+from popdyn.estimators.foce.objective import Objective, Point
+from popdyn.estimators.foce.optimum import find_optimum
+from popdyn.estimators.foce.result import as_fit
+from popdyn.estimators.foce.start import starting_point
+from popdyn.residuals import compile_residuals
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import to_free, to_natural
+from popdyn.results.fit import Fit
+from popdyn.runtime.progress import progress
+from popdyn.runtime.tasks import as_finished
+from popdyn.symbolic.model import Model
+
+_ERRORS = ("hessian", "sandwich")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FOCE:
+    """Mixed effects by first-order conditional estimation with interaction.
+
+    The exact gradient is that of Almquist et al. 2015, doi:10.1007/s10928-015-9409-1.
+
+    Attributes:
+        errors: "hessian", or "sandwich" for standard errors that survive a wrong noise model.
+        starts: How many population starts to try: the model's values, and others drawn up to
+            10-fold from them. The best is kept, and `fit.record["starts"]` has each one's -2LL.
+        seed: For drawing those starts.
+    """
+
+    errors: str = "hessian"
+    starts: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.errors not in _ERRORS:
+            raise ModelError(f"FOCE has errors={self.errors!r}. {suggest(self.errors, _ERRORS)}")
+        for name, least in (("starts", 1), ("seed", 0)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise ModelError(f"FOCE has {name}={value!r}. Give a whole number from {least} up.")
+            object.__setattr__(self, name, int(value))
+
+    def fit(
+        self, model: Model, data: Dataset | pd.DataFrame, executor: Executor | None = None
+    ) -> Fit:
+        """Estimate the population. Several starts run on `executor`, if there is one."""
+        data = read_data(data)
+        # The sandwich needs each trace's own score.
+        residuals = compile_residuals(model, data, pool=self.errors != "sandwich")
+        with progress(f"FOCE fit of {model.name}") as bar:
+            objective = Objective(residuals, bar=bar)
+            point, record = starting_point(objective), {}
+            if self.starts > 1:
+                tasks = [(self, residuals.model, data, number) for number in range(self.starts)]
+                ends = dict.fromkeys(range(self.starts), _FAILED)
+                for number, end in as_finished(_from_start, tasks, executor):
+                    ends[number] = end
+                    bar.advance(note=f"(start {number + 1} of {self.starts})")
+                best = min(ends.values(), key=lambda end: (not end.converged, round(end.value, 3)))
+                point = objective.at(best.x, best.z) if best is not _FAILED else point
+                record["starts"] = [end.value if end.converged else None for end in ends.values()]
+            optimum = find_optimum(objective, solved(objective, point))
+        return as_fit(objective, optimum, asdict(self), record)
+
+    def loglik(self, model: Model, data: Dataset | pd.DataFrame) -> float:
+        """The log-likelihood at the model's own values, with each cell in its best mode."""
+        objective = Objective(compile_residuals(model, read_data(data)))
+        return -0.5 * at_model_values(objective).value
+
+
+def at_model_values(objective: Objective) -> Point:
+    coordinates = objective.coordinates
+    point = solved(objective, objective.at(coordinates.held[coordinates.free]))
+    for _ in range(5):
+        point, changed = objective.restart(point, effort=3)
+        if not changed:
+            break
+    return point
+
+
+def solved(objective: Objective, point: Point) -> Point:
+    """The point, or a ModelError on the first cell that fails there."""
+    if point.value == np.inf:
+        row = int(np.argmax(~np.isfinite(point.terms)))
+        cause = objective.residuals.explain(
+            point.medians[objective.index[row]], objective.units[row]
+        )
+        name = objective.residuals.model.name
+        raise ModelError(f"Model {name!r} cannot be evaluated at these values. {cause}")
+    return point
+
+
+def resume(fit: Fit) -> tuple[Objective, Point]:
+    """A FOCE fit's objective, with a unit for each cell, and the point where the fit ended."""
+    objective = Objective(compile_residuals(fit.model, fit.data, pool=False))
+    return objective, objective.at(fit.arrays["whole"][objective.coordinates.free], fit.arrays["z"])
+
+
+class _End(NamedTuple):
+    value: float
+    converged: bool
+    x: Floats
+    z: Floats
+
+
+_FAILED = _End(np.inf, False, np.zeros(0), np.zeros(0))
+
+
+def _from_start(settings: FOCE, model: Model, data: Dataset, number: int) -> _End:
+    if number:
+        model = _scattered(model, np.random.default_rng([settings.seed, number]))
+    try:
+        objective = Objective(compile_residuals(model, data, pool=settings.errors != "sandwich"))
+        optimum = find_optimum(objective, solved(objective, starting_point(objective)))
+    except ModelError:
+        return _FAILED
+    return _End(optimum.point.value, optimum.converged, optimum.point.x, optimum.point.z)
+
+
+def _scattered(model: Model, rng: np.random.Generator) -> Model:
+    values = {}
+    for p in model.parameters:
+        shift = rng.uniform(-1, 1) * np.log(10)
+        if not p.fixed:
+            moved = (
+                p.value * np.exp(shift)
+                if p.scale == "linear"
+                else to_free(p.value, p.scale) + shift
+            )
+            values[p.name] = float(to_natural(moved, p.scale))
+    return model.with_values(**values)

@@ -1,0 +1,123 @@
+"""The way to an optimum, and the checks that it is one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from popdyn.errors import some
+from popdyn.estimators.foce.curvature import Curvature, observed_curvature
+from popdyn.estimators.foce.descent import SETTLED, descend
+from popdyn.estimators.foce.objective import FINE, Objective, Point
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.seam import TOLERANCE
+
+_ROUNDS = 30
+_BOLD_ROUNDS = 6  # after these, a cell changes its mode only if the objective gains too
+_CLOSE_ENOUGH = 1e-3  # the most that Newton's method may still expect of a converged fit
+_UNSETTLED_MODE = 1e-2
+
+
+@dataclass(frozen=True)
+class Optimum:
+    point: Point
+    curvature: Curvature | None
+    problem: str | None  # why the point is not an optimum
+    modes_changed: int
+
+    @property
+    def converged(self) -> bool:
+        return self.problem is None
+
+
+def find_optimum(objective: Objective, point: Point) -> Optimum:
+    """Converged means: no gradient, no downward curvature, and no cell with a better mode."""
+    point, changes = objective.restart(point)
+    hessian: Floats | None = None
+    curvature, effort, last_value = None, 1, np.inf
+    problem = "cells kept changing between modes that fit about equally well"
+    for attempt in range(_ROUNDS):
+        descent = descend(objective, point, hessian, most_iterations=100)
+        point, hessian = _exact(objective, descent.point), descent.hessian
+        if point.value == np.inf:
+            return Optimum(
+                descent.point, None, "the model cannot be solved accurately there", changes
+            )
+        # Data that have shown several modes earn a wider search.
+        effort = 3 if changes else effort
+        point, changed = objective.restart(point, effort, cautious=attempt >= _BOLD_ROUNDS)
+        if changed:
+            changes, curvature = changes + changed, None
+            continue
+
+        point = _onto_boundary(objective, point, hessian)
+        curvature = observed_curvature(objective, point, objective.curvature(point))
+        if curvature is None:
+            return Optimum(point, None, "the model cannot be solved right next to it", changes)
+        if (fall := curvature.steepest_fall()) is not None and (
+            lower := _off_saddle(objective, point, fall)
+        ):
+            point, hessian, problem = lower, None, "the search kept meeting saddle points"
+            continue
+        root, flat = curvature.roots(np.zeros(len(point.x), dtype=bool))
+        gain = 0.25 * float(np.sum((point.gradient @ np.hstack([root, flat])) ** 2))
+        if gain < _CLOSE_ENOUGH:
+            point = _polished(objective, point, curvature)
+            return Optimum(point, curvature, _unsettled_cells(objective, point), changes)
+        hessian, problem = curvature.hessian, "the gradient is not yet zero"
+        if abs(last_value - point.value) < SETTLED:
+            break
+        last_value = point.value
+    return Optimum(_exact(objective, point), curvature, problem, changes)
+
+
+def _exact(objective: Objective, point: Point) -> Point:
+    if point.precision <= 10 * FINE and point.tolerance <= TOLERANCE:
+        return point
+    return objective.at(point.x, point)
+
+
+def at_boundary(objective: Objective, point: Point) -> np.ndarray:
+    """The entries of x that belong to a variance of zero, or make Ω singular."""
+    zero = ~point.factor.any(axis=1, keepdims=True) | np.diag(point.factor.diagonal() == 0)
+    return objective.coordinates.pack(np.zeros(len(point.medians)), zero) > 0
+
+
+def _onto_boundary(objective: Objective, point: Point, hessian: Floats) -> Point:
+    """Make a tiny variance exactly zero, or Ω exactly singular, if that is as good."""
+    coordinates = objective.coordinates
+    for row in range(len(point.factor)):
+        for first in dict.fromkeys((0, row)):
+            factor = point.factor.copy()
+            factor[row, first:] = 0
+            x = coordinates.pack(point.medians, factor)
+            change = x - point.x
+            if change.any() and change @ hessian @ change < 0.05:
+                trial = objective.at(x, point)
+                if trial.value < point.value + SETTLED:
+                    point = trial
+                    break
+    return point
+
+
+def _off_saddle(objective: Objective, point: Point, direction: Floats) -> Point | None:
+    for length in (1.0, -1.0, 0.3, -0.3, 0.1, -0.1):
+        trial = objective.at(point.x + length * direction, point)
+        if trial.value < point.value - 10 * SETTLED:
+            return trial
+    return None
+
+
+def _polished(objective: Objective, point: Point, curvature: Curvature) -> Point:
+    """One Newton step, which costs one evaluation and doubles the digits."""
+    root, _ = curvature.roots(at_boundary(objective, point))
+    along = point.gradient @ root
+    trial = objective.at(point.x - 0.5 * root @ along, point)
+    closer = np.sum((trial.gradient @ root) ** 2) < along @ along
+    return trial if closer and trial.value < point.value + _CLOSE_ENOUGH else point
+
+
+def _unsettled_cells(objective: Objective, point: Point) -> str | None:
+    residuals, units = objective.residuals, objective.units[point.decrements > _UNSETTLED_MODE]
+    if not len(units):
+        return None
+    return f"no mode was found for cell {some(residuals.data.ids[residuals.cell_of_unit[units]])}"

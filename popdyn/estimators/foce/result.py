@@ -1,0 +1,153 @@
+"""From an optimum to a Fit: uncertainty, tables and warnings."""
+
+from typing import Any
+
+import numpy as np
+
+from popdyn.errors import some
+from popdyn.estimators.foce.descent import SETTLED
+from popdyn.estimators.foce.objective import Objective, Point
+from popdyn.estimators.foce.optimum import Optimum, at_boundary
+from popdyn.estimators.review import count_missing, review
+from popdyn.estimators.tables import (
+    Uncertainty,
+    estimates_table,
+    individuals_table,
+    shrinkage_table,
+)
+from popdyn.residuals import Order
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.seam import TOLERANCE
+from popdyn.results.fit import Fit
+
+_NO_INFORMATION = 1e-11
+_FLAT_LENGTH = 30.0
+
+
+def as_fit(
+    objective: Objective, optimum: Optimum, settings: dict[str, Any], record: dict[str, Any]
+) -> Fit:
+    residuals, point = objective.residuals, optimum.point
+    population, unit = residuals.population, residuals.unit_of_cell
+    whole, omega = objective.coordinates.whole(point.x), point.factor @ point.factor.T
+    eta, seen = point.eta[unit], residuals.observations.counts > 0
+    phi = population.phi(point.medians, eta)
+    uncertainty = _uncertainty(objective, optimum, settings["errors"] == "sandwich")
+    estimates, undetermined = estimates_table(population, whole, uncertainty, int(seen.sum()))
+    arrays = {
+        "phi": phi,
+        "whole": whole,
+        "z": point.z[unit],
+        "conditional": point.covariances[unit],
+    }
+    if uncertainty is not None:
+        arrays |= {"root": uncertainty.root, "flat": uncertainty.flat}
+    return Fit(
+        method="FOCE",
+        settings=settings,
+        model=population.model_at(point.medians, omega),
+        data=residuals.data,
+        estimates=estimates,
+        individuals=individuals_table(population, residuals.data.ids, phi, eta),
+        shrinkage=shrinkage_table(population, eta[seen], omega.diagonal()),
+        loglik=-0.5 * point.value,
+        n_parameters=len(point.x),
+        n_observations=len(residuals.observations),
+        converged=optimum.converged,
+        warnings=_warnings(population.varying, optimum, undetermined) + review(residuals, phi),
+        record=_record(objective, optimum) | record,
+        arrays=arrays,
+    )
+
+
+def _uncertainty(objective: Objective, optimum: Optimum, sandwich: bool) -> Uncertainty | None:
+    if optimum.curvature is None or not optimum.converged:
+        return None
+    point = optimum.point
+    root, flat = optimum.curvature.roots(at_boundary(objective, point))
+    if sandwich:
+        scores = 0.5 * objective.scores(point) @ root
+        values, vectors = np.linalg.eigh(scores.T @ scores)
+        root = root @ vectors * np.sqrt(np.maximum(values, 0))
+    to_whole = objective.coordinates.jacobian(point.x)
+    return Uncertainty(to_whole @ root, np.hstack([to_whole @ flat, _trade_offs(objective, point)]))
+
+
+def _trade_offs(objective: Objective, point: Point) -> Floats:
+    """Directions in which a median cell's observations do not change at all.
+
+    Random effects can lend such a direction a little curvature, through the shape that their
+    distribution is assumed to have. That is no ground for a standard error.
+    """
+    population, index = objective.residuals.population, objective.index
+    seen = objective.residuals.evaluate(point.medians[index], objective.units, Order.FIRST)
+    index, count = index[seen.status == 0], len(point.medians)
+    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
+    information = np.bincount(pairs, seen.information[seen.status == 0].ravel(), count**2)
+    information = information.reshape(count, count)
+    free = np.flatnonzero(population.estimated & (information.diagonal() > 0))
+    scale = 1 / np.sqrt(information.diagonal()[free])
+    values, vectors = np.linalg.eigh(information[np.ix_(free, free)] * np.outer(scale, scale))
+
+    directions, size = [], population.n_varying
+    typical, identity = population.typical_change, np.eye(len(objective.coordinates.held))
+    for vector in vectors.T[values < _NO_INFORMATION]:
+        change = scale * vector * (np.abs(vector) > 1e-4)
+        columns = population.owner[free]
+        directions.append(change @ identity[free] / np.abs(change / typical[columns]).max())
+        varying = np.unique(columns[(change != 0) & (columns < size)])
+        if len(varying) > 1:  # then their spreads trade off too
+            directions += [
+                typical[a] * identity[count + a * size + b] for a in varying for b in range(a + 1)
+            ]
+    return _FLAT_LENGTH * np.array(directions).reshape(-1, len(identity)).T
+
+
+def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> list[str]:
+    warnings, factor = [], optimum.point.factor
+    if not optimum.converged:
+        warnings.append(
+            f"The fit did not converge: {optimum.problem}. Its numbers are where the search "
+            "stopped, and have no errors. Try FOCE(starts=10), fewer varying parameters or "
+            "omega='diagonal', and check the model with popdyn.identifiability."
+        )
+    if undetermined:
+        warnings.append(
+            f"These data do not determine {some(undetermined, 12)}: the likelihood is flat there, "
+            "so the estimates are arbitrary and have no standard error. Fix one with with_fixed, "
+            "or simplify the model; popdyn.identifiability shows which trade off."
+        )
+    for k, name in enumerate(varying):
+        if not factor[k].any():
+            sharing = f"{name}=None" if name.isidentifier() else f"**{{{name!r}: None}}"
+            warnings.append(
+                f"var({name}) is zero: these data show no spread in {name} between cells. "
+                f"To share it, use with_spread({sharing})."
+            )
+        elif factor[k, k] == 0 and np.linalg.matrix_rank(factor[: k + 1]) == np.linalg.matrix_rank(
+            factor[:k]
+        ):
+            others = some([varying[j] for j in range(k) if factor[j] @ factor[k]])
+            warnings.append(
+                f"Ω is singular: between cells, {name} follows exactly from {others}, a correlation "
+                "of one. These data cannot show more independent spreads; consider "
+                "omega='diagonal', or sharing a parameter."
+            )
+    return warnings
+
+
+def _record(objective: Objective, optimum: Optimum) -> dict[str, Any]:
+    point, model = optimum.point, objective.residuals.model
+    # Per standard error, so that no unit enters.
+    along = point.gradient @ optimum.curvature.basis if optimum.curvature else point.gradient
+    gradient = float(np.abs(along).max(initial=0))
+    verdict = "Converged in" if optimum.converged else "Stopped after"
+    return {
+        "message": f"{verdict} {objective.evaluations} evaluations (largest gradient {gradient:.0e}).",
+        "start": {p.name: p.value for p in model.parameters},
+        "evaluations": objective.evaluations,
+        "largest_gradient": gradient,
+        "modes_changed": optimum.modes_changed,
+        "tolerances": {"minus2ll": SETTLED, "solver": TOLERANCE},
+        "missing": count_missing(objective.residuals),
+    }

@@ -1,0 +1,59 @@
+"""From poor start values to a point where a quasi-Newton method is in range."""
+
+import numpy as np
+
+from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.estimators.foce.descent import descend, newton_step
+from popdyn.estimators.foce.objective import Objective, Point
+from popdyn.estimators.pooled import evenly_spaced, pooled_medians
+from popdyn.estimators.search import ROUGH_TOLERANCE
+
+_EM_STEPS = 3
+_ROUGH = 1e-2, ROUGH_TOLERANCE
+_LEAST_SPREAD = 0.3  # Too small a spread hides how the cells differ; too large a one does not.
+_SAMPLE = 256
+
+
+def starting_point(objective: Objective) -> Point:
+    """The better of the model's values and a pooled fit followed by a few EM steps."""
+    coordinates, population = objective.coordinates, objective.residuals.population
+    if len(objective.units) > 4 * _SAMPLE:
+        units = evenly_spaced(objective.units, _SAMPLE)
+        sample = Objective(objective.residuals, coordinates, units, objective.bar)
+        x = descend(sample, starting_point(sample), goal=1.0).point.x
+        if (point := objective.at(x, None, *_ROUGH)).value < np.inf:
+            return point
+
+    size, medians = population.n_varying, pooled_medians(objective.residuals)
+    spread = np.sqrt(population.model.omega_matrix().diagonal())
+    for column, parameter in enumerate(population.parameters[:size]):
+        if parameter.scale != "linear":
+            spread[column] = min(max(spread[column], _LEAST_SPREAD), 1.5)
+        elif not spread[column]:
+            spread[column] = _LEAST_SPREAD * population.typical_change[column]
+    point = objective.at(coordinates.pack(medians, np.diag(spread)), None, *_ROUGH)
+    for _ in range(_EM_STEPS if size and point.value < np.inf else 0):
+        trial = objective.at(_em_step(objective, point), point, *_ROUGH)
+        gain = point.value - trial.value
+        point = trial if gain > 0 else point
+        if gain < 0.2 * len(objective.units):
+            break
+    given = objective.at(coordinates.held[coordinates.free], None, *_ROUGH)
+    return given if given.value < point.value else point
+
+
+def _em_step(objective: Objective, point: Point) -> np.ndarray:
+    """The medians by scoring, and Ω from the modes and their covariances about the new medians."""
+    population = objective.residuals.population
+    count = int(population.estimated.sum())
+    longest = objective.longest[population.owner][population.estimated]
+    change = np.zeros(len(point.medians))
+    if count:
+        hessian = objective.curvature(point)[:count, :count]
+        change[population.estimated] = newton_step(hessian, point.gradient[:count], longest / 2)[0]
+    seen = objective.residuals.unit_counts[objective.units] > 0
+    eta = (point.eta - change[objective.index[:, : population.n_varying]])[seen]
+    omega = eta.T @ eta / len(eta) + point.covariances[seen].mean(axis=0)
+    return objective.coordinates.pack(
+        point.medians + change, factor_of(omega * population.correlated)
+    )

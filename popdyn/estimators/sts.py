@@ -1,0 +1,192 @@
+"""The standard two-stage estimator."""
+
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import Dataset, read_data
+from popdyn.errors import DataError, ModelError, some
+from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell
+from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.estimators.review import count_missing, review
+from popdyn.estimators.tables import (
+    Uncertainty,
+    estimates_table,
+    individuals_table,
+    shrinkage_table,
+)
+from popdyn.residuals import Residuals, compile_residuals
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import Population, to_natural
+from popdyn.results.fit import Fit
+from popdyn.runtime.progress import progress
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.parameters import finite_number
+from popdyn.symbolic.validation import check_complete
+
+# What was done with a cell, as `fit.individuals["status"]` says, and the warning that goes with it.
+_USED, _TOO_FEW, _UNSETTLED, _RUNAWAY, _OUTLIER = (
+    "used",
+    "too few",
+    "unsettled",
+    "runaway",
+    "outlier",
+)
+_WARNINGS = {
+    _TOO_FEW: "too few observations for a unique estimate of {size} parameters, and were left out. "
+    "FOCE can use such cells.",
+    _UNSETTLED: "no maximum of their likelihood that the search could find, and were left out. "
+    "FOCE can use such cells.",
+    _RUNAWAY: f"an estimate that ran away, and was held at {RUNAWAY_FOLD}-fold from the pooled one. "
+    "They inflate the variances; use STS(outlier_fold=15), or FOCE.",
+    _OUTLIER: "an estimate more than {fold:g}-fold from the median, and were left out, as "
+    "outlier_fold asks.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class STS:
+    """Fit each cell alone, then summarise, as in doi:10.1371/journal.pone.0124050.
+
+    Each cell gets its own estimate of every parameter, shared ones and noise included.
+
+    Attributes:
+        outlier_fold: Leave out the cells in which a log- or logit-scale parameter lies more than
+            this many times from its median. The paper uses 15.
+    """
+
+    outlier_fold: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.outlier_fold is not None:
+            fold = finite_number(self.outlier_fold, "outlier_fold")
+            if fold <= 1:
+                raise ModelError(f"outlier_fold is {fold:g}. Give a number above 1, such as 15.")
+            object.__setattr__(self, "outlier_fold", fold)
+
+    def fit(
+        self, model: Model, data: Dataset | pd.DataFrame, executor: Executor | None = None
+    ) -> Fit:
+        """Estimate the population. Cells run on threads, so `executor` is not needed."""
+        check_complete(model)
+        data = read_data(data)
+        apart = model.with_spread(**{p.name: 1 for p in model.parameters if not p.fixed})
+        residuals = compile_residuals(apart, data, pool=False)
+        phi, status = self._first_stage(residuals)
+        return self._second_stage(Population.of(model.copy(), data), residuals, phi, status)
+
+    def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray]:
+        population, counts = residuals.population, residuals.observations.counts
+        size, phi = population.n_varying, population.phi()
+        status = np.full(len(counts), _TOO_FEW, dtype=object)
+        if size and len(cells := np.flatnonzero(counts >= size)):
+            with progress(f"Two-stage fit of {residuals.model.name}", len(cells)) as bar:
+                fits = fit_each_cell(residuals, cells, bar)
+            phi[cells] = fits.phi
+            status[cells] = np.where(
+                fits.runaway, _RUNAWAY, np.where(fits.settled, _USED, _UNSETTLED)
+            )
+            # As many parameters as points: the curve passes through them, and the noise vanishes.
+            status[(counts == size) & (status != _USED)] = _TOO_FEW
+        fitted = (status == _USED) | (status == _RUNAWAY)
+        if self.outlier_fold is not None:
+            for column, parameter in enumerate(population.parameters[:size]):
+                own, level = pd.Series(phi[:, column]).where(fitted), population.index[:, column]
+                distance = (own - own.groupby(level).transform("median")).abs().to_numpy()
+                status[(distance > np.log(self.outlier_fold)) & (parameter.scale != "linear")] = (
+                    _OUTLIER
+                )
+        return phi, status
+
+    def _second_stage(
+        self, population: Population, residuals: Residuals, own_phi: Floats, status: np.ndarray
+    ) -> Fit:
+        data, size = residuals.data, population.n_varying
+        order = [p.name for p in residuals.population.parameters]
+        columns = [order.index(p.name) for p in population.parameters]
+        phi, kept = own_phi[:, columns], (status == _USED) | (status == _RUNAWAY)
+        medians, covariance, errors = _moments(population, phi[kept], population.index[kept], data)
+        omega = covariance[:size, :size] * population.correlated
+        whole = np.append(medians, factor := factor_of(omega))
+        uncertainty = _uncertainty(population, errors, factor, int(kept.sum()))
+        estimates, _ = estimates_table(population, whole, uncertainty, int(kept.sum()))
+
+        unfitted = (status == _TOO_FEW) | (status == _UNSETTLED)
+        phi[unfitted] = population.phi(medians)[unfitted]
+        own_phi[:, columns] = phi
+        eta = (phi - population.phi(medians))[:, :size]
+        individuals = individuals_table(population, data.ids, phi, eta)
+        for column, parameter in list(enumerate(population.parameters))[size:]:
+            individuals[parameter.name] = to_natural(phi[:, column], parameter.scale)
+        individuals.loc[unfitted] = np.nan
+        individuals.insert(individuals.shape[1], "status", status, allow_duplicates=True)
+
+        warnings = [
+            f"{np.sum(status == kind)} of the cells ({some(data.ids[status == kind], 20)}) had "
+            + text.format(size=residuals.population.n_varying, fold=self.outlier_fold or 0)
+            for kind, text in _WARNINGS.items()
+            if kind in status
+        ]
+        converged = np.sum(status == _UNSETTLED) <= 0.1 * len(status)
+        verdict = "Summarised" if converged else "Summarised only"
+        return Fit(
+            method="STS",
+            settings=asdict(self),
+            model=population.model_at(medians, omega),
+            data=data,
+            estimates=estimates,
+            individuals=individuals,
+            shrinkage=shrinkage_table(population, eta[kept], omega.diagonal()),
+            loglik=None,
+            n_parameters=int(population.estimated.sum() + np.tril(population.correlated).sum()),
+            n_observations=len(residuals.observations),
+            converged=bool(converged),
+            warnings=warnings + review(residuals, own_phi, np.flatnonzero(kept)),
+            record={
+                "message": f"{verdict} {kept.sum()} of {len(kept)} cells, each fitted alone.",
+                "start": {p.name: p.value for p in population.model.parameters},
+                "missing": count_missing(residuals),
+            },
+            arrays={"phi": phi, "whole": whole, "root": uncertainty.root, "flat": uncertainty.flat},
+        )
+
+
+def _moments(
+    population: Population, phi: Floats, index: np.ndarray, data: Dataset
+) -> tuple[Floats, Floats, Floats]:
+    """The medians, the cells' covariance about them, and the covariance of the medians."""
+    count, estimated = len(population.medians), population.estimated
+    members = np.bincount(index.ravel(), minlength=count)
+    freedom = len(phi) - np.bincount(population.owner, estimated)
+    if len(phi) < 2 or freedom.min() < 1 or not members.all():
+        level = f" for {population.names[np.argmin(members)]}" if len(phi) > 1 else ""
+        raise DataError(
+            f"{data.source}: too few cells can be fitted alone to summarise them{level} "
+            f"({len(phi)} of {len(data.ids)}). Each needs more observations than there are free "
+            "parameters. Use FOCE, which pools the cells."
+        )
+    medians = np.where(
+        estimated, np.bincount(index.ravel(), phi.ravel()) / members, population.medians
+    )
+    deviations = (phi - medians[index]) / np.sqrt(freedom)
+    covariance = deviations.T @ deviations
+    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
+    together = np.bincount(pairs, minlength=count**2).reshape(count, count)
+    weight = estimated / members
+    errors = (
+        covariance[np.ix_(population.owner, population.owner)] * together * np.outer(weight, weight)
+    )
+    return medians, covariance, errors
+
+
+def _uncertainty(population: Population, errors: Floats, factor: Floats, n: int) -> Uncertainty:
+    """Normal theory: U is the true factor times a triangle of independent errors (Bartlett)."""
+    size, count = len(factor), len(errors)
+    entries = np.argwhere(np.tril(population.correlated))
+    root = np.zeros((count + size * size, count + len(entries)))
+    root[:count, :count] = factor_of(errors)
+    for column, (a, b) in enumerate(entries, count):
+        root[count + b :: size, column] = factor[:, a] / np.sqrt((n - 1) * (2 if a == b else 1))
+    return Uncertainty(root, root[:, :0])

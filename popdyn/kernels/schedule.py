@@ -1,0 +1,216 @@
+"""What each lane does next: the part of a solve that differs from cell to cell, in scalar code."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popdyn.kernels.compiling import helper, inlined
+from popdyn.kernels.lanes import LANES, call
+from popdyn.kernels.layout import (
+    BAD_DOSE,
+    COVARIATE_ROW,
+    DOSE_ROW,
+    INDEX,
+    MASK,
+    NEXT_SWITCH,
+    NO_STEADY_STATE,
+    NOT_FINITE,
+    NOW,
+    SAVED,
+    SETTLING,
+    SIGN,
+    START,
+    STEP,
+    STOP,
+    VALUE,
+    WIDTH,
+    Program,
+)
+
+# What a lane asks for, a bit each.
+IDLE, BEGIN, REFRESH, DOSE, JUMP, OBSERVE, ADVANCE, FINISH, DECIDE = 0, 1, 2, 4, 8, 16, 32, 64, 128
+
+# The whole numbers that a lane keeps.
+(
+    ACTION,
+    SLOT,  # its row of phi
+    STATUS,
+    CURSOR,  # its next row of the schedule
+    LAST,
+    HEAD,  # its next impulse; those up to TAIL are pending
+    TAIL,
+    SWITCH,  # its next switch
+    STEPS,  # since the last row
+    ALL_STEPS,
+    BUDGET,
+    ATTEMPT,
+    DECADE,  # of the search for a steady state, or 0
+    FRESH,  # its rates have changed since its last step
+    RESTING,
+    STRAINED,  # how many explicit steps were held back by stability
+    RECORDED,
+    OWES_POINT,
+    N_FIELDS,
+) = range(19)
+
+_LONGEST_SETTLING = 14  # decades of the experiment's length
+
+
+class Schedule(NamedTuple):
+    """Cell i does rows `starts[i]` up to `starts[i + 1]`, in order."""
+
+    starts: Any
+    what: Any  # each row's kind, and its output, constant or dose
+    when: Any  # each row's time and value
+    constants: Any  # each cell's, at the start
+    start: float
+    span: float
+    width: float
+
+
+@inlined
+def decide(
+    work: Any, p: Program, own: Any, lane: int, what: Any, when: Any, pending: Any, window: Any
+) -> int:
+    """Move a lane to whatever comes next in its cell, and say which call that needs.
+
+    `window` is the span of a curve, which is recorded at every step; it is NaN otherwise.
+    """
+    now, cursor, tracing = work[NOW, lane], own[lane, CURSOR], window[0] == window[0]
+    if not tracing and cursor == own[lane, LAST]:
+        return FINISH
+    row_time = when[cursor, 0] if cursor < own[lane, LAST] else np.inf
+    dose_time = pending[lane, own[lane, HEAD], 1] if own[lane, HEAD] < own[lane, TAIL] else np.inf
+    stop = min(row_time, dose_time, work[NEXT_SWITCH, lane])
+    if tracing:
+        if own[lane, OWES_POINT] and now >= window[0]:
+            own[lane, OWES_POINT] = 0
+            return OBSERVE
+        if now >= window[1]:
+            return FINISH
+        own[lane, OWES_POINT] = 1
+        stop = min(stop, window[0] if now < window[0] else window[1])
+        if not p.autonomous and now >= window[0]:  # an input could hide inside a long step
+            work[STEP, lane] = min(work[STEP, lane], (window[1] - window[0]) / 32)
+    if stop > now:
+        if p.n_equations and not own[lane, RESTING]:
+            work[STOP, lane] = stop
+            return ADVANCE
+        now = work[NOW, lane] = stop
+        if tracing:
+            return DECIDE
+
+    if work[NEXT_SWITCH, lane] <= now:
+        work[INDEX, lane] = p.n_states + own[lane, SWITCH]
+        for c in range(p.jet):
+            work[p.event + c, lane] = work[p.switch_times + own[lane, SWITCH] * p.jet + c, lane]
+        return JUMP
+    if dose_time <= now:
+        work[INDEX, lane] = pending[lane, own[lane, HEAD], 0]
+        for c in range(2 * p.jet):
+            work[p.event + c, lane] = pending[lane, own[lane, HEAD], 1 + c]
+        own[lane, HEAD] += 1
+        return JUMP
+    own[lane, CURSOR], own[lane, STEPS] = cursor + 1, 0
+    if what[cursor, 0] == COVARIATE_ROW:
+        work[p.constants + what[cursor, 1], lane] = when[cursor, 1]
+        more = cursor + 1 < own[lane, LAST] and what[cursor + 1, 0] == COVARIATE_ROW
+        return DECIDE if more and when[cursor + 1, 0] == now else REFRESH
+    work[INDEX, lane], work[VALUE, lane] = what[cursor, 1], when[cursor, 1]
+    return DOSE if what[cursor, 0] == DOSE_ROW else OBSERVE
+
+
+@helper
+def settle(work: Any, p: Program, own: Any, lane: int, span: float, tolerance: float) -> int:
+    """Run on for ten times as long, until that no longer changes the states."""
+    saved, decade = p.stages + SAVED * p.n_equations, own[lane, DECADE]
+    still = decade > 2
+    for i in range(p.n_states):
+        value = work[p.state + i, lane]
+        allowed = tolerance * (abs(value) + work[p.floor + i, lane])
+        still = still and abs(value - work[saved + i, lane]) <= allowed
+        work[saved + i, lane] = value
+    if still:
+        for i in range(p.n_states):
+            work[p.peak + i, lane] = abs(work[p.state + i, lane])
+        work[NOW, lane], work[SETTLING, lane], work[STEP, lane] = work[START, lane], 0.0, span
+        own[lane, DECADE], own[lane, FRESH], own[lane, RESTING], own[lane, STRAINED] = 0, 1, 0, 0
+        return DECIDE
+    if decade > _LONGEST_SETTLING:
+        own[lane, STATUS] = NO_STEADY_STATE
+        return FINISH
+    own[lane, DECADE] += 1
+    elapsed = work[NOW, lane] - work[START, lane]
+    work[STOP, lane] = work[START, lane] + max(10 * elapsed, span)
+    return ADVANCE
+
+
+@helper
+def refresh(work: Any, p: Program, own: Any, repeats: Any) -> None:
+    """Recompute the constants, and bring the masked lanes' flags in line with their times.
+
+    One switch's time can depend on another's flag, as a pulse's end does on its number.
+    """
+    for _ in range(p.n_switches + 2):
+        call(work, p.setup, 0, 0)
+        changed = False
+        for lane in range(LANES):
+            if work[MASK, lane] == 0:
+                continue
+            now, soonest = work[NOW, lane], np.inf
+            for k in range(p.n_switches):
+                time = work[p.switch_times + k * p.jet, lane]
+                if time != time:
+                    own[lane, STATUS] = NOT_FINITE
+                elif repeats[k] or work[p.flags + k, lane] == 0:
+                    if time < now:
+                        work[p.flags + k, lane] += 1
+                        changed = True
+                    elif time < soonest:
+                        soonest, own[lane, SWITCH] = time, k
+                elif time > now:
+                    work[p.flags + k, lane] = 0
+                    changed = True
+            work[NEXT_SWITCH, lane] = soonest
+            own[lane, FRESH], own[lane, RESTING] = 1, 0
+        if not changed:
+            break
+
+
+@helper
+def queue_impulses(work: Any, p: Program, own: Any, lane: int, impulses: Any, pending: Any) -> None:
+    """File a dose's impulses by time: each is its state, two jets, and whether it moves."""
+    width = 2 * p.jet
+    for k in range(p.n_impulses):
+        if impulses[k, 0] != work[INDEX, lane]:
+            continue
+        first = p.impulses + k * width
+        if not work[first, lane] >= 0:
+            own[lane, STATUS] = BAD_DOSE
+            return
+        time, at = work[NOW, lane] + work[first, lane], own[lane, TAIL]
+        while at > own[lane, HEAD] and pending[lane, at - 1, 1] > time:
+            for c in range(width + 2):
+                pending[lane, at, c] = pending[lane, at - 1, c]
+            at -= 1
+        for c in range(width):
+            pending[lane, at, 1 + c] = work[first + c, lane]
+        pending[lane, at, 0], pending[lane, at, 1] = impulses[k, 1], time
+        pending[lane, at, width + 1] = impulses[k, 2]
+        own[lane, TAIL] += 1
+
+
+@helper
+def offer_nearest_impulse(work: Any, p: Program, own: Any, lane: int, pending: Any) -> None:
+    """Put in the event's rows an estimated impulse within WIDTH of now, for its corner."""
+    now, width = work[NOW, lane], work[WIDTH, lane]
+    work[p.event, lane] = np.inf
+    at = own[lane, HEAD]
+    while at > 0 and pending[lane, at - 1, 1] > now - width:
+        at -= 1
+    while at < own[lane, TAIL] and pending[lane, at, 1] < now + width:
+        if pending[lane, at, 2 * p.jet + 1] and pending[lane, at, 1 + p.jet] != 0:
+            work[SIGN, lane] = pending[lane, at, 0]  # INDEX is taken by the output
+            for c in range(2 * p.jet):
+                work[p.event + c, lane] = pending[lane, at, 1 + c]
+        at += 1

@@ -1,0 +1,201 @@
+"""One step for each lane of the mask, explicit or stiff, and the control of its length.
+
+A stepper leaves the new state in TRIAL and returns the row of its error estimate.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from popdyn.kernels.compiling import helper, inlined
+from popdyn.kernels.lanes import absolute, call, larger, load, root, smaller, store, where
+from popdyn.kernels.layout import (
+    DRIFT,
+    ERROR,
+    LATER,
+    MASK,
+    NOW,
+    RATE,
+    SPARE,
+    STEP,
+    STIFFNESS,
+    STOP,
+    TAKEN,
+    TIME,
+    TRIAL,
+    Program,
+)
+
+# Rodas5P: Steinebach 2023, BIT Numer Math 63:27, doi:10.1007/s10543-023-00967-x.
+_LAST = [-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256]
+_A_ROWS = [
+    [],
+    [3.0],
+    [2.849394379747939, 0.45842242204463923],
+    [-6.954028509809101, 2.489845061869568, -10.358996098473584],
+    [2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641],
+    [*_LAST, 0.030198172008377946],
+    [*_LAST, 0.030198172008377946, 1.0],
+    [*_LAST, 0.030198172008377946, 1.0, 1.0],
+]
+_C_ROWS = [
+    [],
+    [-14.155112264123755],
+    [-17.97296035885952, -2.859693295451294],
+    [147.12150275711716, -1.41221402718213, 71.68940251302358],
+    [165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306],
+    [24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125,
+     -0.6610691825249471],
+    [30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783,
+     -19.097331116725623, -28.087943162872662],
+    [37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047,
+     -40.06618937091002, -54.66780262877968, -9.48861652309627],
+]  # fmt: skip
+_A, _C = (np.array([row + [0.0] * (8 - len(row)) for row in rows]) for rows in (_A_ROWS, _C_ROWS))
+_NODES = np.array(
+    [0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1]
+)
+_DRIFTS = np.array(
+    [0.21193756319429014, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734,
+     2.325825639765069, 0, 0, 0]
+)  # fmt: skip
+
+# Dormand and Prince 1980, doi:10.1016/0771-050X(80)90013-3: the last row gives the new state.
+_EXPLICIT = np.array(
+    [
+        [1 / 5, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+    ]
+)
+_EXPLICIT_NODES = np.array([1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+_EXPLICIT_ERROR = np.array(
+    [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]
+)
+
+# Derivatives steer the search, while values decide the answer, so they get a looser tolerance.
+_SENSITIVITY_WEIGHT = 0.2
+
+
+@inlined
+def choose_length(work: Any) -> None:
+    """The proposed step, stretched or split so that no sliver is left before the stop."""
+    now, stop, step = load(work, NOW), load(work, STOP), load(work, STEP)
+    remaining = stop - now
+    reaches = 1.05 * step - remaining
+    taken = where(reaches, remaining, smaller(0.5 * remaining, step))
+    store(work, TAKEN, where(load(work, MASK), taken, 0.0))
+    store(work, LATER, where(reaches, stop, now + taken))
+
+
+@inlined
+def _explicit_stage(work: Any, p: Program, stage: int, argument: int) -> None:
+    """Inlined with a constant `stage`, so that its loop over earlier stages unrolls."""
+    size, h = p.n_equations, load(work, TAKEN)
+    for k in range(size):
+        change = _EXPLICIT[stage, 0] * load(work, p.stages + k)
+        for j in range(1, stage + 1):
+            change = change + _EXPLICIT[stage, j] * load(work, p.stages + j * size + k)
+        store(work, argument + k, load(work, p.state + k) + h * change)
+    inside = load(work, NOW) + _EXPLICIT_NODES[stage] * h
+    store(work, TIME, load(work, LATER) if stage >= 4 else inside)
+    call(work, p.rates, argument, p.stages + (stage + 1) * size)
+
+
+@helper
+def explicit_step(work: Any, p: Program) -> int:
+    """Needs the rates at the present state in RATE, and leaves those at the new one in stage 6."""
+    size = p.n_equations
+    trial, spare, error = p.stages + TRIAL * size, p.stages + SPARE * size, p.stages + 7 * size
+    _explicit_stage(work, p, np.int64(0), spare)
+    _explicit_stage(work, p, np.int64(1), spare)
+    _explicit_stage(work, p, np.int64(2), spare)
+    _explicit_stage(work, p, np.int64(3), spare)
+    _explicit_stage(work, p, np.int64(4), spare)
+    _explicit_stage(work, p, np.int64(5), trial)
+    h = load(work, TAKEN)
+    for k in range(p.n_controlled):
+        estimate = _EXPLICIT_ERROR[0] * load(work, p.stages + k)
+        for j in range(2, 7):
+            estimate = estimate + _EXPLICIT_ERROR[j] * load(work, p.stages + j * size + k)
+        store(work, error + k, h * estimate)
+    return error
+
+
+@helper
+def stiff_step(work: Any, p: Program) -> int:
+    size, h = p.n_equations, load(work, TAKEN)
+    trial, force, first = p.stages + TRIAL * size, p.stages + SPARE * size, p.stages + size
+    per_step = 1.0 / h
+    for stage in range(8):
+        for k in range(size):
+            argument = load(work, p.state + k)
+            for j in range(stage):
+                argument = argument + _A[stage, j] * load(work, first + j * size + k)
+            store(work, trial + k, argument)
+        store(work, TIME, load(work, NOW) + _NODES[stage] * h)
+        call(work, p.rates, trial, force)
+        for k in range(size):
+            total = load(work, force + k)
+            for j in range(stage):
+                total = total + _C[stage, j] * per_step * load(work, first + j * size + k)
+            store(work, force + k, total)
+        store(work, TIME, load(work, NOW))
+        store(work, DRIFT, _DRIFTS[stage] * h)
+        call(work, p.stage, force, first + stage * size)
+    last = first + 7 * size
+    for k in range(size):
+        store(work, trial + k, load(work, trial + k) + load(work, last + k))
+    return last
+
+
+@helper
+def judge(work: Any, p: Program, error: int, owners: Any, typical: Any, tolerance: float) -> None:
+    """Accept the step in the lanes where its error allows, and propose the next length.
+
+    Errors are relative to each state's size. A sensitivity counts for the change in its state
+    that a typical change of its parameter would bring.
+    """
+    size, h = p.n_equations, load(work, TAKEN)
+    trial, spare = p.stages + TRIAL * size, p.stages + SPARE * size
+    total = rates_apart = states_apart = 0.0 * h
+    for i in range(p.n_states):
+        largest = larger(absolute(load(work, p.state + i)), absolute(load(work, trial + i)))
+        scale = largest + load(work, p.floor + i)
+        store(work, p.scale + i, scale)
+        weight = 1.0 / scale
+        relative = weight * load(work, error + i)
+        total = total + relative * relative
+        # The last two explicit stages share a time, so they measure the fastest rate.
+        apart = weight * (load(work, p.stages + 6 * size + i) - load(work, p.stages + 5 * size + i))
+        rates_apart = rates_apart + apart * apart
+        apart = weight * (load(work, trial + i) - load(work, spare + i))
+        states_apart = states_apart + apart * apart
+    for k in range(p.n_states, p.n_controlled):
+        change = _SENSITIVITY_WEIGHT * typical[owners[k, 1]]
+        scale = load(work, p.scale + owners[k, 0]) + change * absolute(load(work, trial + k))
+        relative = change * load(work, error + k) / scale
+        total = total + relative * relative
+    store(work, STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
+
+    ratio = root(total) * (1.0 / tolerance)
+    accepted = where(1.0 - ratio, load(work, MASK), 0.0)
+    store(work, ERROR, ratio)
+    for k in range(size):
+        store(work, p.state + k, where(accepted, load(work, trial + k), load(work, p.state + k)))
+        rate = p.stages + RATE * size + k
+        store(work, rate, where(accepted, load(work, p.stages + 6 * size + k), load(work, rate)))
+    for i in range(p.n_states):
+        store(work, p.peak + i, larger(absolute(load(work, p.state + i)), load(work, p.peak + i)))
+    store(work, NOW, where(accepted, load(work, LATER), load(work, NOW)))
+
+    # ratio^(-3/16) stands in for ratio^(-1/5), since square roots are vector instructions.
+    eighth = root(root(root(ratio)))
+    proposal = h * smaller(larger(0.85 / (eighth * root(eighth)), 0.1), 6.0)
+    old = load(work, STEP)
+    # A step that a stop cut short says little about how long the next can be.
+    proposal = where(where(accepted, proposal - 5.0 * h, 0.0), larger(proposal, old), proposal)
+    store(work, STEP, where(load(work, MASK), proposal, old))

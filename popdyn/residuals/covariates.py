@@ -1,0 +1,34 @@
+"""A covariate's column as numbers, checked for what every cell needs."""
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import Dataset
+from popdyn.errors import DataError, suggest
+from popdyn.residuals.observations import Floats, Integers, cell_of_rows
+from popdyn.symbolic.parts import Covariate
+
+
+def known_values(covariate: Covariate, data: Dataset) -> tuple[Integers, Floats]:
+    """The rows on which the covariate is given, and its values; a category is its position."""
+    values = _codes(covariate, data) if covariate.levels else data.numbers(covariate.column)
+    rows = np.flatnonzero(~np.isnan(values))
+    counts = np.bincount(cell_of_rows(data)[rows], minlength=len(data.ids))
+    for cell in np.flatnonzero(counts == 0)[:1]:
+        raise DataError(
+            f"{data.where(data.starts[cell])}: cell {data.ids[cell]!r} has no value of "
+            f"{covariate.column!r}, which the model needs. Fill it in on one of the cell's rows."
+        )
+    return rows, values[rows]
+
+
+def _codes(covariate: Covariate, data: Dataset) -> Floats:
+    labels = data.labels(covariate.column)
+    codes = pd.Index(covariate.levels, dtype=object).get_indexer(labels)
+    for row in np.flatnonzero((codes < 0) & pd.notna(labels))[:1]:
+        raise DataError(
+            f"{data.where(row)}: {covariate.column!r} is {labels[row]!r}, a category that the "
+            f"model does not know. {suggest(labels[row], covariate.levels)} "
+            "Or add it to levels= in m.covariate."
+        )
+    return np.where(codes < 0, np.nan, codes)

@@ -1,0 +1,143 @@
+"""The likelihood of a model that has ODE states or is in closed form."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+from popdyn.codegen.ode.equations import Task
+from popdyn.data import Dataset
+from popdyn.errors import DataError
+from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.ode.runner import Runner, field_shapes
+from popdyn.residuals.ode.schedule import build_schedule
+from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals, SwitchTime
+from popdyn.symbolic.model import Model
+
+_MOST_CANDIDATES = 48
+
+
+class OdeResiduals(Residuals):
+    def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
+        super().__init__(model, data, observations)
+        self._check_values()
+        self._runner = Runner(self.population, build_schedule(model, data, observations))
+        v, p = self.population.n_varying, len(self.population.parameters)
+        counts = (0, 0), (v, 0), (p, 0), (p, v)
+        self._tasks = [Task("likelihood", *each) for each in counts]
+        self._fields = [_fields(task) for task in self._tasks]
+        first = self._tasks[Order.FIRST]
+        compiled = self._runner.compiled(first)
+        if any(state.initial.is_zero for state in model.states):
+            self._runner.learn_sizes(first)
+        self.switch_times = tuple(
+            SwitchTime(column, self._candidates(column, column in compiled.lag_columns))
+            for column in sorted({*compiled.switch_columns, *compiled.lag_columns})
+        )
+        # A pass costs about as much as its derivatives, and some overhead.
+        self.second_order_cost = (8 + p + v * (2 * p - v + 1) / 2) / (8 + v)
+
+    def _check_values(self) -> None:
+        seen = self.observations
+        for output, each in enumerate(self.model.observations):
+            mine = np.flatnonzero(seen.output == output)
+            if each.scale == "log" and each.lower is None:
+                for at in mine[seen.value[mine] <= 0][:1]:
+                    raise DataError(
+                        f"{self.data.where(seen.row[at])}: {each.column!r} is {seen.value[at]:g}, "
+                        "but scale='log' needs values above zero. Check the background "
+                        "subtraction, give a detection limit with lower=, or use scale='linear'."
+                    )
+            if each.correlation_time is not None:
+                twice = (np.diff(seen.time[mine]) == 0) & (np.diff(seen.cell[mine]) == 0)
+                for at in mine[1:][twice][:1]:
+                    raise DataError(
+                        f"{self.data.where(seen.row[at])}: {each.column!r} has replicates at time "
+                        f"{seen.time[at]:g}, which correlation_time= would force to be equal. "
+                        "Average them, or leave out correlation_time."
+                    )
+
+    def _candidates(self, column: int, is_lag: bool) -> Floats:
+        """Midpoints between sampling times; for the lag of a dose, counted from the first dose."""
+        parameter, seen = self.population.parameters[column], self.observations
+        times = seen.time
+        if is_lag:
+            amounts = sum(
+                np.abs(np.nan_to_num(self.data.numbers(d.column))) for d in self.model.doses
+            )
+            dosed = np.where(amounts, self.data.times, np.inf)
+            times = times - np.minimum.reduceat(dosed, self.data.starts[:-1])[seen.cell]
+        origin = 0.0 if is_lag or parameter.scale != "linear" else self.model.start
+        times = np.unique(np.append(times[times > origin], origin))
+        middles = (times[1:] + times[:-1]) / 2
+        if parameter.scale == "logit":
+            middles = middles[middles < 1]
+        if len(middles) > _MOST_CANDIDATES:
+            middles = middles[np.argsort(np.abs(middles - parameter.value), kind="stable")]
+            # Every interval near the given value, and ever fewer further from it.
+            ranks = np.geomspace(8, len(middles) + 7, _MOST_CANDIDATES).astype(int) - 8
+            middles = np.sort(middles[np.unique(ranks)])
+        if parameter.scale == "linear":
+            return middles
+        return np.log(middles if parameter.scale == "log" else middles / (1 - middles))
+
+    def evaluate(
+        self, phi: Floats, units: Integers, order: Order, tolerance: float = TOLERANCE
+    ) -> Evaluation:
+        n, fields = len(units), self._fields[order]
+        sums = np.empty(n * fields[-1][1])
+        status = self._runner.run(self._tasks[order], phi, units, tolerance, sums)
+        return Evaluation(
+            status, *[sums[a * n : b * n].reshape(n, *shape) for a, b, shape in fields]
+        )
+
+    def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
+        task = Task("moments", self._tasks[order].n_first)
+        offsets = self.observations.of_cells(cells)[1]
+        rows = self._runner.record(task, phi, cells, offsets, TOLERANCE).rows
+        mean, variance, total, persistence, _, prediction = rows[:, :6].T
+        return Moments(mean, variance, prediction, rows[:, 6:], total, total, persistence)
+
+    def explain(self, phi: Floats, unit: int) -> str:
+        cells, name = np.array([unit]), self.data.ids[unit]
+        positions, offsets = self.observations.of_cells(cells)
+        task = Task("moments", len(self.population.parameters))
+        recorded = self._runner.record(task, phi.reshape(1, -1), cells, offsets, TOLERANCE)
+        if failure := self._runner.failure(recorded, name):
+            return failure
+        for at in np.flatnonzero(~np.isfinite(recorded.rows).all(axis=1))[:1]:
+            return self._explain_row(positions[at], recorded.rows[at])
+        return (
+            f"For cell {name!r}, the likelihood has no finite derivatives. Look for a division by "
+            "zero or a logarithm of zero in the model, and try other values."
+        )
+
+    def _explain_row(self, position: int, record: Floats) -> str:
+        seen = self.observations
+        output = self.model.observations[seen.output[position]]
+        place = f"{self.data.where(seen.row[position])}: at time {seen.time[position]:g}"
+        variance, prediction = record[1], record[5]
+        if not math.isfinite(prediction):
+            need = "a finite number above zero" if output.scale == "log" else "a finite number"
+            return (
+                f"{place} the model's value for {output.column!r} is not {need}. Look for a "
+                "division by zero, as when two rates in 1 / (a - b) start out equal, or for a "
+                "logarithm of zero; then change the start values or add an offset."
+            )
+        if variance == 0:
+            return (
+                f"{place} the noise of {output.column!r} has an SD of zero, with a prediction of "
+                f"{prediction:g}. Add an additive term, as in sd=sympy.sqrt(a**2 + (c * x)**2)."
+            )
+        return (
+            f"{place} the likelihood of {output.column!r} = {seen.value[position]:g} is not finite, "
+            f"with a prediction of {prediction:g} and a variance of {variance:g}. "
+            "Check the noise model, and the units of the values."
+        )
+
+
+def _fields(task: Task) -> list[tuple[int, int, tuple[int, ...]]]:
+    """Where each sum begins and ends, for one cell, and its shape."""
+    shapes = field_shapes(task)
+    ends = list(accumulate(map(math.prod, shapes)))
+    return list(zip([0, *ends], ends, shapes, strict=False))

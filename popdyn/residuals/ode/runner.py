@@ -1,0 +1,153 @@
+"""Calls of the solver for one model on one schedule, with its programs compiled as needed."""
+
+import math
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from popdyn.codegen.ode.equations import Task, equations_of
+from popdyn.codegen.ode.program import Compiled, compile_program
+from popdyn.kernels import layout
+from popdyn.kernels.lanes import LANES, workspace
+from popdyn.kernels.schedule import N_FIELDS, Schedule
+from popdyn.kernels.solver import MAX_STEPS, Records, Room, Tables, solve
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.population import Population
+
+_NO_WINDOW = np.full(2, np.nan)
+_NO_RECORDS = Records(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), np.zeros((0, 0)), _NO_WINDOW)
+_NO_SUMS = np.zeros(0)
+
+
+class Recorded(NamedTuple):
+    status: Integers
+    rows: Floats  # NaN where a cell failed before reaching a record
+    counts: Integers
+    reached: Floats
+    peaks: Floats  # infinite for a state whose rate stopped being finite
+
+
+def field_shapes(task: Task) -> list[tuple[int, ...]]:
+    """The shape, for one cell, of each sum in an Evaluation."""
+    k, v = task.n_first, task.n_second
+    return [(), (k,), (k, k), (v, k), (v, v, k)]
+
+
+class Runner:
+    def __init__(self, population: Population, schedule: Schedule) -> None:
+        self._population, self.schedule = population, schedule
+        self.equations = equations_of(population.model, population.parameters)
+        self._typical = population.typical_change
+        self._sizes: Floats | None = None
+        self._threads = threading.local()
+        doses = np.concatenate([[0], np.cumsum(schedule.what[:, 0] == layout.DOSE_ROW)])
+        self._most_doses = int(np.diff(doses[schedule.starts]).max())
+
+    def compiled(self, task: Task, stiff: bool = False) -> Compiled:
+        return compile_program(self.equations, task, stiff)
+
+    def learn_sizes(self, task: Task) -> None:
+        """Guess how large each state gets, which saves the solver from finding out each time."""
+        cells = np.arange(len(self.schedule.constants))[:LANES]
+        peaks = self.record(task, self._population.phi()[cells], cells, None, 1e-3).peaks
+        self._sizes = np.where(peaks > 0, peaks, np.inf).min(axis=0)
+        self._sizes[~np.isfinite(self._sizes)] = 1.0
+        self._threads = threading.local()
+
+    def _prepared(self, task: Task, stiff: bool) -> tuple[layout.Program, Tables, Schedule, Room]:
+        """The solver's first four arguments. Each thread has a room of its own."""
+        kept = vars(self._threads)
+        if (task, stiff) not in kept:
+            compiled = self.compiled(task, stiff)
+            program = compiled.program
+            placement, offset = np.empty((len(compiled.sums), 4), dtype=np.int64), 0
+            for size in map(math.prod, field_shapes(task)) if len(placement) else ():
+                placement[offset : offset + size, 1:3] = offset, size
+                placement[offset : offset + size, 3] = np.arange(size)
+                offset += size
+            placement[:, 0] = compiled.sums
+            sizes = np.ones(program.n_states)
+            if self._sizes is not None:
+                sizes[: len(self._sizes)] = self._sizes
+            arrays = compiled.owners, compiled.impulses, compiled.repeats
+            room = Room(
+                workspace(compiled.n_rows),
+                np.zeros((LANES, N_FIELDS), dtype=np.int64),
+                np.zeros((LANES, 3 * self._most_doses, 2 * program.jet + 2)),
+            )
+            tables = Tables(placement, *arrays, self._typical, sizes)
+            kept[task, stiff] = program, tables, self.schedule, room  # type: ignore[index]
+        return kept[task, stiff]  # type: ignore[index]
+
+    def run(
+        self,
+        task: Task,
+        phi: Floats,
+        cells: Integers,
+        tolerance: float,
+        sums: Floats = _NO_SUMS,
+        records: Records = _NO_RECORDS,
+    ) -> Integers:
+        """Fill `sums` and `records`, and return each row's status."""
+        phi = np.ascontiguousarray(phi, dtype=np.float64)
+        cells = np.ascontiguousarray(cells, dtype=np.int64)
+        if phi.shape != (len(cells), len(self._typical)):
+            raise ValueError(f"phi has the shape {phi.shape}, for {len(cells)} cells")
+        status = np.empty(len(cells), dtype=np.int64)
+        # The stiff program does all that the plain one does, to the last bit.
+        stiff = (task, True) in vars(self._threads)
+        solve(*self._prepared(task, stiff), phi, cells, tolerance, status, sums, records)
+        if not stiff and np.count_nonzero(status) and layout.NEEDS_STIFF in status:
+            solve(*self._prepared(task, True), phi, cells, tolerance, status, sums, records)
+        return status
+
+    def record(
+        self,
+        task: Task,
+        phi: Floats,
+        cells: Integers,
+        offsets: Integers | None,
+        tolerance: float,
+        window: Floats = _NO_WINDOW,
+    ) -> Recorded:
+        """Row i's records go to `offsets[i]` and on; None gives each row of the schedule room."""
+        compiled = self.compiled(task)
+        if offsets is None:
+            offsets = np.concatenate([[0], np.cumsum(np.diff(self.schedule.starts)[cells])])
+        rows = np.full((offsets[-1], compiled.program.n_record), np.nan)
+        details = np.zeros((len(cells), 2 + compiled.program.n_states))
+        sums = np.empty(len(cells) * len(compiled.sums))
+        status = self.run(
+            task, phi, cells, tolerance, sums, Records(rows, offsets, details, window)
+        )
+        return Recorded(status, rows, details[:, 0].astype(np.int64), details[:, 1], details[:, 2:])
+
+    def failure(self, recorded: Recorded, cell: str) -> str | None:
+        """Why the solver gave up on the first row, if it did."""
+        status, time = recorded.status[0], recorded.reached[0]
+        states = self._population.model.states
+        peaks = recorded.peaks[0, : len(states)]
+        if status == layout.BAD_DOSE:
+            return (
+                f"Cell {cell!r} has a dose at time {time:g} whose lag or duration is negative or "
+                "not a number. Check that row, and keep estimated ones on the log scale."
+            )
+        if not status or not states or (status == layout.NOT_FINITE and np.isfinite(peaks).all()):
+            return None
+        state = states[int(np.argmax(np.nan_to_num(peaks, nan=np.inf)))].name
+        never_settled = self.equations.steady and time > self.schedule.start + self.schedule.span
+        if status == layout.NO_STEADY_STATE or never_settled:
+            return (
+                f"Cell {cell!r} reaches no steady state before time {self.schedule.start:g}: it "
+                f"keeps growing or oscillating, state {state!r} the most. Check that everything "
+                "that is made is also removed, or give initial values instead."
+            )
+        cause = {
+            layout.NOT_FINITE: f"the rate of state {state!r} is not a finite number",
+            layout.STEP_VANISHED: f"state {state!r} blows up or leaves its equation's domain",
+        }.get(status, f"it takes over {MAX_STEPS:,} steps, with state {state!r} the largest")
+        return (
+            f"Cell {cell!r} cannot be solved beyond time {time:g}: {cause}. "
+            "Check the signs in the equations, and the units of the values."
+        )

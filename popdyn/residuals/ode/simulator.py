@@ -1,0 +1,107 @@
+"""Simulation of a model that has ODE states or is in closed form."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from popdyn.codegen.ode.equations import Task
+from popdyn.data import Dataset
+from popdyn.errors import ModelError
+from popdyn.kernels import layout
+from popdyn.kernels.noise import correlate
+from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.ode.runner import Recorded, Runner
+from popdyn.residuals.ode.schedule import build_schedule
+from popdyn.residuals.seam import Simulator, Trajectories
+from popdyn.symbolic.model import Model
+
+_VALUES = Task("values")
+_VALUE_TOLERANCE, _CURVE_TOLERANCE = 1e-9, 1e-7
+_FIRST_POINTS, _MOST_POINTS_IN_ALL = 128, 10_000_000
+
+
+class OdeSimulator(Simulator):
+    def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
+        super().__init__(model, data, observations)
+        for time in observations.time[observations.time < model.start][:1]:
+            raise ModelError(
+                f"Time {time:g} is before the start of model {model.name!r}, {model.start:g}. "
+                "Ask for later times, or give Model(..., start=) an earlier one."
+            )
+        self._runner = Runner(self.population, build_schedule(model, data, observations))
+
+    @cached_property
+    def _tracer(self) -> Runner:
+        return Runner(self.population, build_schedule(self.model, self.data, None))
+
+    def _values(self, phi: Floats, cells: Integers) -> Recorded:
+        """Columns: mean, variance, correlation time, df, lower limit and upper limit."""
+        offsets = self.observations.of_cells(cells)[1]
+        return self._runner.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
+
+    def means(self, phi: Floats, cells: Integers) -> Floats:
+        return self._values(phi, cells).rows[:, 0].copy()
+
+    def sample(
+        self, phi: Floats, cells: Integers, rng: np.random.Generator, **options: Any
+    ) -> Floats:
+        for option in options:
+            raise ModelError(
+                f"{option}= is for birth-death models, and model {self.model.name!r} has no "
+                "species. Leave it out."
+            )
+        positions, offsets = self.observations.of_cells(cells)
+        slot = np.repeat(np.arange(len(cells)), np.diff(offsets))
+        rows = self._values(phi, cells).rows
+        for failed in slot[~np.isfinite(rows[:, :2]).all(axis=1)][:1]:
+            raise ModelError(self.explain(phi[failed], cells[failed]))
+        values, noise = rows[:, 0].copy(), rng.standard_normal(len(rows))
+        for output, each in enumerate(self.model.observations):
+            mine = np.flatnonzero(self.observations.output[positions] == output)
+            mean, variance, correlation_time, df, lower, upper = rows[mine].T
+            standard = noise[mine]
+            if each.correlation_time is not None:
+                gaps = np.diff(self.observations.time[positions[mine]], prepend=0)
+                gaps[np.diff(slot[mine], prepend=-1) > 0] = np.inf
+                correlate(standard, gaps / correlation_time)
+            if each.df is not None:
+                standard *= np.sqrt(df / rng.chisquare(df))
+            error = np.sqrt(variance) * standard
+            drawn = mean * np.exp(error) if each.scale == "log" else mean + error
+            drawn = drawn if each.lower is None else np.maximum(drawn, lower)
+            values[mine] = drawn if each.upper is None else np.minimum(drawn, upper)
+        return values
+
+    def trajectories(
+        self, phi: Floats, cells: Integers, output: int, begin: float, end: float
+    ) -> Trajectories:
+        task, points = Task("curve", output=output), _FIRST_POINTS
+        window = np.array([max(begin, self.model.start), end], dtype=float)
+        while True:
+            offsets = points * np.arange(len(cells) + 1)
+            found = self._tracer.record(task, phi, cells, offsets, _CURVE_TOLERANCE, window)
+            if layout.NEEDS_ROOM not in found.status or 4 * offsets[-1] > _MOST_POINTS_IN_ALL:
+                break
+            points *= 4
+        curves = found.rows.reshape(len(cells), points, 3)[:, : found.counts.max(initial=0)]
+        filled = np.arange(curves.shape[1]) < found.counts[:, None]
+        broken = (filled & ~np.isfinite(curves[..., 1])).any(axis=1)
+        status = np.where(broken, layout.NOT_FINITE, found.status)
+        return Trajectories(status, found.counts, *np.ascontiguousarray(curves.transpose(2, 0, 1)))
+
+    def explain(self, phi: Floats, cell: int) -> str:
+        cells, name = np.array([cell]), self.data.ids[cell]
+        recorded = self._values(phi.reshape(1, -1), cells)
+        if failure := self._runner.failure(recorded, name):
+            return failure
+        times = self.observations.time[self.observations.of_cells(cells)[0]]
+        for time in times[~np.isfinite(recorded.rows[:, :2]).all(axis=1)][:1]:
+            return (
+                f"For cell {name!r} at time {time:g}, the model's value or its noise is not a "
+                "finite number. Look for a division by zero, or a logarithm of zero."
+            )
+        return (
+            f"Cell {name!r} cannot be followed for long: it blows up, or never stops oscillating. "
+            "Simulate it over a long time to see which."
+        )
