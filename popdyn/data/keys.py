@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data.headers import bare, first_meaning, is_frame, is_id, time_rank
-from popdyn.data.labels import as_text
+from popdyn.data.labels import as_text, objects
 from popdyn.data.table import Entries, Table
 from popdyn.errors import DataError, some
 
@@ -62,15 +62,18 @@ def cell_codes(table: Table, header: str) -> tuple[np.ndarray, list[str]]:
     """A column of ids as codes into distinct texts, in order of appearance. '' is no id."""
     column = table.columns[header]
     if isinstance(column, Entries):
-        codes, names = column.codes, [as_text(level) for level in column.levels]
+        codes, names = column.codes, column.levels
+        names = [name if isinstance(name, str) else as_text(name) for name in names]
     else:
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
         names = ["" if number != number else as_text(number) for number in distinct.tolist()]
     # A program that held the ids as floats writes every one as 7.0.
     if all(_WHOLE_FLOAT.fullmatch(name) for name in names if name):
         names = [name.rstrip("0")[:-1] for name in names]
-    merged, names = pd.factorize(np.array(names, dtype=object))
-    return merged[codes], list(names)
+    if len(set(names)) == len(names):
+        return codes, names
+    merged, distinct = pd.factorize(objects(names))
+    return merged[codes], distinct.tolist()
 
 
 def read_ids(table: Table, headers: list[str]) -> tuple[np.ndarray, list[str]]:

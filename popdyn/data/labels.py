@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
+_NOT_PLAIN = re.compile(r"[^!-&(-~]")  # spaces, apostrophes, and anything outside ASCII
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -23,6 +24,11 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
     return text.strip()
+
+
+def are_plain(entries: list[Any]) -> bool:
+    """Whether all entries are text that needs no tidying. One search spares a call for each."""
+    return set(map(type, entries)) == {str} and _NOT_PLAIN.search("".join(entries)) is None
 
 
 def objects(entries: Any) -> np.ndarray:
@@ -47,7 +53,13 @@ def natural_key(text: str) -> tuple[str, str]:
 
 
 def in_natural_order(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Codes into names, as codes into the distinct names in natural order, and those names."""
-    ordered = sorted(set(names), key=natural_key)
-    rank = {name: i for i, name in enumerate(ordered)}
-    return np.array([rank[name] for name in names], dtype=np.int64)[codes], objects(ordered)
+    """Codes into distinct names, as codes into the names in natural order; and those names."""
+    stem = names[0].rstrip("0123456789")
+    keys: list[Any]
+    # Most ids are one stem and a number, and that number is their key.
+    if all(map(re.compile(rf"{re.escape(stem)}(?:0|[1-9][0-9]{{0,17}})").fullmatch, names)):
+        keys = [int(name[len(stem) :]) for name in names]
+    else:
+        keys = [natural_key(name) for name in names]
+    order = np.array(sorted(range(len(names)), key=keys.__getitem__))
+    return np.argsort(order)[codes], objects(names)[order]

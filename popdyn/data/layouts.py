@@ -8,7 +8,7 @@ import numpy as np
 
 from popdyn.data import limits
 from popdyn.data.headers import bare, first_meaning, is_time_or_frame, plain, split_unit
-from popdyn.data.keys import cell_codes, find_ids, find_time, is_trackmate, read_ids
+from popdyn.data.keys import cell_codes, find_ids, find_time, is_trackmate, read_ids, refuse_clashes
 from popdyn.data.labels import objects
 from popdyn.data.numbers import MISSING_NUMBER, finite_numbers
 from popdyn.data.places import Places
@@ -120,11 +120,10 @@ def _skip_footer(table: Table, is_remark: Callable[[str], bool]) -> None:
     first, *others = table.columns.values()
     if not isinstance(first, Entries):
         return
-    end, once = len(table.rows), np.bincount(first.codes) == 1
-    bare_rows = None
+    end, bare_rows = len(table.rows), None
     while end > 1 and isinstance(text := first.levels[first.codes[end - 1]], str):
         # An id with several rows is a cell, even if it is called SD.
-        if not (plain(text).rstrip(":") in _SUMMARIES and once[first.codes[end - 1]]):
+        if not (plain(text).rstrip(":") in _SUMMARIES and first.equals(text).sum() == 1):
             if not others or not is_remark(text):
                 break
             if bare_rows is None:
@@ -164,6 +163,8 @@ def _column_per_cell(table: Table, time: str) -> Records:
     # A unit that all headers share belongs to the values, not to the ids.
     names, units = zip(*(split_unit(table.title(name)) for name in cells.values()), strict=True)
     unit = units[0] if len(set(units)) == 1 else ""
+    ids = list(names if unit else cells.values())
+    refuse_clashes(ids, table.name)
     values = np.concatenate([_numbers(table, header) for header in cells])
     column = np.repeat(np.arange(len(cells), dtype=np.int32), len(times))
     places = Places.of_rows(table.name, np.tile(table.rows, len(cells)))
@@ -171,7 +172,7 @@ def _column_per_cell(table: Table, time: str) -> Records:
     title = table.options.value or "value"
     return Records(
         source=table.name,
-        ids=list(names if unit else cells.values()),
+        ids=ids,
         cells=column.astype(np.int64),
         times=np.tile(times, len(cells)),
         columns={"value": values},

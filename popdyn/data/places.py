@@ -17,8 +17,8 @@ class Places:
 
     @classmethod
     def of_rows(cls, name: str, rows: np.ndarray) -> "Places":
-        count = len(rows)
-        return cls((name,), np.zeros(count, np.int32), rows, (), np.full(count, -1, np.int32))
+        file, column = (np.broadcast_to(np.int32(code), len(rows)) for code in (0, -1))
+        return cls((name,), file, rows, (), column)
 
     @classmethod
     def joined(cls, parts: list["Places"]) -> "Places":
@@ -34,6 +34,8 @@ class Places:
         return cls(tuple(files), np.concatenate(file), rows, tuple(columns), np.concatenate(column))
 
     def take(self, rows: np.ndarray) -> "Places":
+        if len(self.files) == 1 and not self.columns:
+            return self.of_rows(self.files[0], self.row[rows])
         return replace(self, file=self.file[rows], row=self.row[rows], column=self.column[rows])
 
     def describe(self, i: int) -> str:

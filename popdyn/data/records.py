@@ -39,29 +39,31 @@ class Records:
 
     def to_dataset(self) -> Dataset:
         cells, ids = in_natural_order(self.cells, self.ids)
-        ordered = self.take(by_cell_and_time(cells, self.times))
+        order = by_cell_and_time(cells, self.times)
         kept = {"id", "time", *self.columns}
         return Dataset(
             ids=ids,
             starts=np.concatenate([[0], np.cumsum(np.bincount(cells))]),
-            times=ordered.times,
-            columns=ordered.columns,
-            places=ordered.places,
+            times=self.times[order],
+            columns={header: column[order] for header, column in self.columns.items()},
+            places=self.places.take(order),
             source=self.source,
             titles={h: title for h, title in self.titles.items() if h != title and h in kept},
             aliases={name: header for name, header in self.aliases.items() if header in kept},
             notes=tuple(self.notes),
             dose_column=self.dose_column,
-            due=ordered.due,
+            due={header: mask[order] for header, mask in self.due.items()},
         )
 
 
 def by_cell_and_time(cells: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The stable order of the rows. Most files have each cell's times in order already."""
-    narrow = cells.astype(np.min_scalar_type(cells.max()))  # numpy sorts 16 bits by radix
-    order = np.argsort(narrow, kind="stable")
-    cell, time = narrow[order], times[order]
-    if ((time[1:] >= time[:-1]) | (cell[1:] != cell[:-1])).all():
-        return order
-    rank, distinct = pd.factorize(times + 0.0, sort=True)
-    return np.lexsort((rank.astype(np.min_scalar_type(len(distinct))), narrow))
+    """The stable order of the rows."""
+    rows = np.arange(len(cells))
+    if ((cells[1:] > cells[:-1]) | ((cells[1:] == cells[:-1]) & (times[1:] >= times[:-1]))).all():
+        return rows
+    rank, distinct = pd.factorize(times, sort=True)
+    key, shift = cells * len(distinct) + rank, len(rows).bit_length()
+    if int(key.max()).bit_length() + shift > 63:
+        return np.argsort(key, kind="stable")
+    # Sorting numbers that end in their row is several times faster than a stable argsort.
+    return np.sort(key << shift | rows) & ((1 << shift) - 1)

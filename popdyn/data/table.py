@@ -11,7 +11,7 @@ import pandas as pd
 from popdyn.data import limits
 from popdyn.data.description import counted
 from popdyn.data.headers import matching, split_unit
-from popdyn.data.labels import as_text, objects, tidy
+from popdyn.data.labels import are_plain, as_text, objects, tidy
 from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, proven_marks
 from popdyn.data.options import Options
 from popdyn.data.writing import unprotect
@@ -30,6 +30,9 @@ class Entries:
         passed = [isinstance(level, str) and test(level) for level in self.levels]
         return np.array(passed, dtype=bool)[self.codes]
 
+    def equals(self, text: str) -> np.ndarray:
+        return self.where(text.__eq__) if text in self.levels else np.zeros(len(self.codes), bool)
+
     def take(self, rows: np.ndarray) -> "Entries":
         codes, used = pd.factorize(self.codes[rows])
         return Entries(codes, [self.levels[i] for i in used])
@@ -47,13 +50,18 @@ def as_column(series: Any, from_file: bool = True) -> Column:
         codes, distinct = pd.factorize(series)
     except TypeError:  # entries such as lists have no hash
         codes, distinct = pd.factorize(objects([str(entry) for entry in series]))
-    levels = [_level(entry) for entry in distinct.tolist()]
-    if from_file:
-        levels = [unprotect(level) if isinstance(level, str) else level for level in levels]
+    levels = tidy_levels(distinct.tolist(), from_file)
     if codes.size and codes.min() < 0:
         codes = np.where(codes < 0, len(levels), codes)
         levels.append("")
     return Entries(codes, levels)
+
+
+def tidy_levels(levels: list[Any], from_file: bool = True) -> list[Any]:
+    if are_plain(levels):
+        return levels
+    levels = [_level(entry) for entry in levels]
+    return [unprotect(e) if from_file and isinstance(e, str) else e for e in levels]
 
 
 def _level(entry: Any) -> Any:
@@ -67,7 +75,7 @@ def _level(entry: Any) -> Any:
 
 
 def is_empty(column: Column) -> np.ndarray:
-    return column.where(lambda text: not text) if isinstance(column, Entries) else np.isnan(column)
+    return column.equals("") if isinstance(column, Entries) else np.isnan(column)
 
 
 @dataclass
@@ -169,12 +177,6 @@ class Table:
         self.rows = self.rows[keep]
         self.columns = {header: column.take(keep) for header, column in self.columns.items()}
 
-    def is_missing(self, header: str) -> np.ndarray:
-        column = self.columns[header]
-        if isinstance(column, Entries):
-            return column.where(lambda text: text.lower() in MISSING_NUMBER)
-        return np.isnan(column)
-
     def values(self, header: str) -> np.ndarray:
         """A column as numbers if every entry is a number or missing, else as text or None."""
         column, missing = self.columns[header], self.options.missing
@@ -249,11 +251,13 @@ class Table:
         if not isinstance(first, Entries):
             self.skip(blank, None)
             return
-        comments = rest_empty & first.where(lambda text: text.startswith(("# ", "##")))
-        repeats = first.where(lambda text: text == header)
+        comments = rest_empty
+        if comments.any():
+            comments = comments & first.where(lambda text: text.startswith(("# ", "##")))
+        repeats = first.equals(header)
         for header, column in others:
             if repeats.any():
-                repeats &= isinstance(column, Entries) and column.where(header.__eq__)
+                repeats &= isinstance(column, Entries) and column.equals(header)
         self.skip(blank, None)
         self.skip((comments | repeats)[~blank], "holding a comment or the headers again")
 

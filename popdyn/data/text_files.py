@@ -1,11 +1,12 @@
 """CSV and its kin. The first rows settle the form, and pandas's parser reads the rest."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from popdyn.data.headers import bare
 from popdyn.data.labels import tidy
 from popdyn.data.numbers import proven_marks
 from popdyn.data.options import Options
-from popdyn.data.table import Column, Table, as_column, is_empty
+from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_levels
 from popdyn.errors import DataError
 
 # In a tie the earlier wins, as a comma is also a decimal mark.
@@ -56,20 +57,26 @@ def _read(file: TextIO, name: str, options: Options) -> Table:
     width = max(map(len, [header.names, *rows[header.body :]]))
     limits.check_shape(name, line_count - header.body, width)
 
-    as_text = _id_positions(header.names, options)
-    sample = islice(
-        (entry for row in rows[header.body :] for i, entry in enumerate(row) if i not in as_text),
-        _SAMPLED_ENTRIES,
-    )
-    marks = proven_marks(sample)
+    body, ids = rows[header.body :], _id_positions(header.names, options)
+    sample = (entry for row in body for i, entry in enumerate(row) if i not in ids)
+    marks = proven_marks(islice(sample, _SAMPLED_ENTRIES))
     decimal = options.decimal or (marks.pop() if len(marks) == 1 else None)
-    if decimal is None and separator == ";":
-        as_text = set(range(width))  # 1.234 may be a thousand: the whole file has to tell
+    types: dict[int, Any] = {}
+    if decimal is None and separator == ";":  # 1.234 may be a thousand: the whole file has to tell
+        types = dict.fromkeys(range(width), object)
+    types |= {i: _type_of_ids([row[i] for row in body if len(row) > i]) for i in ids}
 
-    file.seek(0)
-    for _ in range(line_ends[header.body - 1] if header.body else 0):
-        file.readline()
-    columns = _parse(file, name, header, width, separator, decimal, as_text)
+    def parse(types: dict[int, Any]) -> list[Column]:
+        file.seek(0)
+        for _ in range(line_ends[header.body - 1] if header.body else 0):
+            file.readline()
+        frame = _parse(file, name, header, width, separator, decimal, types)
+        return [_column(series, types.get(i)) for i, series in frame.items()]
+
+    try:
+        columns = parse(types)
+    except _CutShortError:
+        columns = parse(dict.fromkeys(types, object))
     numbers = np.arange(len(is_empty(columns[0]))) + header.body + 1
     _refuse_overflow(columns, header, numbers, name)
     table = Table.of(name, header.names, columns[: len(header.names)], numbers, options)
@@ -158,8 +165,8 @@ def _parse(
     width: int,
     separator: str,
     decimal: str | None,
-    as_text: set[int],
-) -> list[Column]:
+    types: dict[int, Any],
+) -> pd.DataFrame:
     try:
         frame = pd.read_csv(
             file,
@@ -167,9 +174,9 @@ def _parse(
             decimal=decimal if decimal and decimal != separator else ".",
             header=None,
             names=range(width),
-            dtype=dict.fromkeys(as_text, object),
+            dtype=types,
             keep_default_na=False,
-            na_values={i: _OFTEN_MISSING for i in range(width) if i not in as_text},
+            na_values={i: _OFTEN_MISSING for i in range(width) if i not in types},
             skip_blank_lines=False,  # so that rows keep their numbers
             skipinitialspace=True,
             low_memory=False,  # or a column's type is decided anew in each chunk
@@ -185,7 +192,33 @@ def _parse(
         raise DataError(f"{name} cannot be read as a table ({error}). Export it again.") from None
     if not isinstance(frame.index, pd.RangeIndex):  # pandas's reading of too long a first row
         raise _overflow(name, header.body + 1)
-    return [as_column(series) for _, series in frame.items()]
+    return frame
+
+
+class _CutShortError(Exception):
+    """An id did not fit the width that the first rows suggested."""
+
+
+def _type_of_ids(sample: list[str]) -> Any:
+    """Short ids are read as bytes of a fixed width, which spares a Python string for each row."""
+    width = 8 * math.ceil((max(map(len, sample), default=0) + 4) / 8)
+    return f"S{width}" if width <= 32 else object
+
+
+def _column(series: pd.Series, kind: Any) -> Column:
+    if not isinstance(kind, str) or series.empty:
+        return as_column(series)
+    entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
+    if entries.view(np.uint8).reshape(len(entries), -1)[:, -1].any():
+        raise _CutShortError
+    first, *others = entries.view(np.uint64).reshape(len(entries), -1).T
+    codes, distinct = pd.factorize(first)
+    for word in others:
+        more, words = pd.factorize(word)
+        codes, distinct = pd.factorize(codes * len(words) + more)
+    examples = np.empty(len(distinct), dtype=np.int64)
+    examples[codes] = np.arange(len(codes))
+    return Entries(codes, tidy_levels([entry.decode() for entry in entries[examples].tolist()]))
 
 
 def _refuse_overflow(columns: list[Column], header: Header, rows: np.ndarray, name: str) -> None:

@@ -33,7 +33,7 @@ def test_names_match_whatever_their_case_padding_or_unit(data):
     assert {data.column(name) for name in ("gfp", " GFP ", "gfp (A.U.)")} == {"GFP (a.u.)"}
     assert (data.column("cell"), data.label("time")) == ("id", "Time (min)")
     assert not data.has("value")
-    with pytest.raises(DataError, match="no column 'strian'. Did you mean 'strain'"):
+    with pytest.raises(DataError, match=r"no column 'strian'. Did you mean 'strain'"):
         data.column("strian")
 
 
@@ -52,7 +52,7 @@ def test_value_is_the_named_column_or_the_only_one(read):
 
 
 def test_numbers_name_the_row_that_is_none(data):
-    with pytest.raises(DataError, match="cells.csv, row 5: 'dose' is infinite"):
+    with pytest.raises(DataError, match=r"cells.csv, row 5: 'dose' is infinite"):
         data.numbers("dose")
     with pytest.raises(DataError, match="row 4: 'strain' is '<script>'"):
         data.numbers("strain")

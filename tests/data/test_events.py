@@ -78,12 +78,12 @@ def test_each_dvid_is_a_column(read, rows):
 )
 def test_what_is_not_honoured_is_refused_by_name(column, entry, message):
     frame = pd.DataFrame([{"ID": 1, "TIME": 0, "AMT": 10, "DV": 0, column: entry}])
-    with pytest.raises(DataError, match=f"the table, row 0: .*{message}"):
+    with pytest.raises(DataError, match=rf"the table, row 0: .*{message}"):
         read_data(frame)
 
 
 def test_endless_additional_doses_are_refused(read):
-    with pytest.raises(DataError, match="ADDL doses.*more than"):
+    with pytest.raises(DataError, match=r"ADDL doses.*more than"):
         read("ID,TIME,AMT,DV,ADDL,II\n1,0,5,.,1e18,1\n")
 
 

@@ -21,5 +21,5 @@ WIDE = "time," + ",".join(f"c{i}" for i in range(10)) + "".join(f"\n{i}" for i i
 )
 def test_input_past_a_limit_is_refused(read, monkeypatch, limit, text, message):
     monkeypatch.setattr(limits, limit, 20)
-    with pytest.raises(DataError, match=f"more than {message}"):
+    with pytest.raises(DataError, match=rf"more than {message}"):
         read(text)

@@ -103,9 +103,49 @@ fuzz = settings(
     suppress_health_check=list(HealthCheck),
 )
 WORDS = st.sampled_from(
-    "id time value Frame DV AMT EVID MDV ADDL II dvid Time(min) cell well Mean1 Area1 SD 0 1 2 -1 "
-    "0.5 0,5 1.234 1e308 1e999 inf NA . True 00:02:30 23:59:00 2:30 2024-01-01 5min t3 \" ' # é "
-    "99999999999999999999999".split()
+    [
+        "id",
+        "time",
+        "value",
+        "Frame",
+        "DV",
+        "AMT",
+        "EVID",
+        "MDV",
+        "ADDL",
+        "II",
+        "dvid",
+        "Time(min)",
+        "cell",
+        "well",
+        "Mean1",
+        "Area1",
+        "SD",
+        "0",
+        "1",
+        "2",
+        "-1",
+        "0.5",
+        "0,5",
+        "1.234",
+        "1e308",
+        "1e999",
+        "inf",
+        "NA",
+        ".",
+        "True",
+        "00:02:30",
+        "23:59:00",
+        "2:30",
+        "2024-01-01",
+        "5min",
+        "t3",
+        '"',
+        "'",
+        "#",
+        "é",
+        "99999999999999999999999",
+    ]
 )
 ENTRIES = st.sampled_from(["0", "1", "2", ""]) | WORDS | st.text(max_size=3)
 KEYS = st.sampled_from([["id", "time"], ["time"], ["id"], ["ID", "TIME", "DV", "AMT"], []])

@@ -133,3 +133,9 @@ def test_bad_files_are_refused_with_their_place(read, text, message):
 
 def test_a_file_without_headers(read, rows):
     assert rows(read(BODY, header_row=0, id="1", time="2", value="3")) == EXPECTED
+
+
+@pytest.mark.parametrize("stem", ["", "well_B2_cell_", "é" * 3, "x" * 40])
+def test_long_ids_far_down_the_file_stay_apart(read, stem):
+    ids = [f"{stem}{i}" for i in (*range(400), 10**30, 10**30 + 1)]
+    assert read("id,time,value\n" + "".join(f"{i},0,1\n" for i in ids)).ids.tolist() == ids

@@ -35,7 +35,7 @@ def test_the_only_table_is_found_below_its_title_and_off_the_margin(save, rows):
 
 def test_several_sheets(save, rows):
     path = save(control=CELLS, treated=CELLS)
-    with pytest.raises(DataError, match="'control', 'treated'.*sheet="):
+    with pytest.raises(DataError, match=r"'control', 'treated'.*sheet="):
         read_data(path)
     with pytest.raises(DataError, match="Did you mean 'treated'"):
         read_data(path, sheet="treatd")

@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+from popdyn.data.labels import in_natural_order
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [["0", "2", "10"], ["c2", "c10", "c11"], ["007", "7", "10", "NA", "a2/9", "a2/10", "a10/1"]],
+)
+def test_natural_order_whatever_the_order_given(ordered):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        names = rng.permutation(ordered).tolist()
+        codes, ids = in_natural_order(np.arange(len(names)), names)
+        assert ids.tolist() == ordered
+        assert ids[codes].tolist() == names
