@@ -17,6 +17,7 @@ Tree = Any
 
 MAX_DEPTH = 60
 MAX_NODES = 100_000
+MAX_OPERANDS = 100  # of the functions in COMPARING, whose operands sympy compares pairwise
 
 _NAMES = (
     "Add Mul Pow exp log sin cos tan asin acos atan sinh cosh tanh erf erfc gamma loggamma Abs "
@@ -24,16 +25,21 @@ _NAMES = (
     "LessThan StrictGreaterThan GreaterThan And Or Not Xor ITE"
 )
 FUNCTIONS = {name: getattr(sympy, name) for name in _NAMES.split()}
-_UNORDERED = {"Add", "Mul", "Max", "Min", "And", "Or", "Xor"}
-_CONSTANTS = {"true": sympy.true, "false": sympy.false, "pi": sympy.pi, "E": sympy.E}
-_CONSTANT_NAMES = {value: name for name, value in _CONSTANTS.items()}
+COMPARING = {"Max", "Min", "And", "Or", "Xor"}
+_UNORDERED = {"Add", "Mul", *COMPARING}
+CONSTANTS = {"true": sympy.true, "false": sympy.false, "pi": sympy.pi, "E": sympy.E}
+_CONSTANT_NAMES = {value: name for name, value in CONSTANTS.items()}
+
+
+def as_number(number: float) -> Expr:
+    whole = number.is_integer() and abs(number) < 2**53
+    return sympy.Integer(int(number)) if whole else sympy.Float(number)
 
 
 def as_expression(value: object, known: Mapping[Expr, str], place: str) -> Expr:
     """`value` as an expression of the known symbols and listed functions, or a ModelError."""
     if isinstance(value, Real) and not isinstance(value, sympy.Basic):
-        number = float(value)
-        value = sympy.Integer(int(number)) if number.is_integer() else sympy.Float(number)
+        value = as_number(float(value))
     if not isinstance(value, sympy.Expr):
         raise ModelError(
             f"{place} is {value!r}, which is neither a number nor an expression. Write it with "
@@ -63,6 +69,11 @@ def to_tree(expr: Expr, names: Mapping[Expr, str], place: str = "An expression")
                 f"{place} uses {name}, which popdyn cannot compile. "
                 f"Write it with these: {', '.join(FUNCTIONS)}."
             )
+        if name in COMPARING and len(node.args) > MAX_OPERANDS:
+            raise ModelError(
+                f"{place} has a {name} past the limit of {MAX_OPERANDS} terms. Give an input that "
+                "changes this often as a column, with m.covariate."
+            )
         parts = [part for pair in node.args for part in pair] if name == "Piecewise" else node.args
         branches = [walk(part, depth + 1) for part in parts]
         return (name, *(sorted(branches, key=repr) if name in _UNORDERED else branches))
@@ -89,24 +100,3 @@ def _leaf(node: Expr, names: Mapping[Expr, str], place: str) -> Tree:
     if node.is_Integer:
         return int(node)
     return ("Rational", node.p, node.q) if node.is_Rational else float(node)
-
-
-def from_tree(tree: Tree, symbols: Mapping[str, Expr], depth: int = 0) -> Expr:
-    """The expression of a tree from a file. Nothing is evaluated, so no tree can run for long."""
-    if depth > MAX_DEPTH:
-        raise ValueError(f"an expression is nested more than {MAX_DEPTH} deep")
-    if isinstance(tree, str):
-        return symbols[tree]
-    if isinstance(tree, int | float):
-        return sympy.Integer(tree) if isinstance(tree, int) else sympy.Float(tree)
-    name, *branches = tree
-    if name in _CONSTANTS:
-        return _CONSTANTS[name]
-    if name == "Rational":
-        return sympy.Rational(*(int(part) for part in branches))
-    parts = [from_tree(branch, symbols, depth + 1) for branch in branches]
-    if name == "Piecewise":
-        parts = list(zip(parts[::2], parts[1::2], strict=True))
-    if name == "Heaviside":
-        return sympy.Function.__new__(sympy.Heaviside, *parts, evaluate=False)
-    return FUNCTIONS[name](*parts, evaluate=False)

@@ -58,6 +58,16 @@ class Model(Structure):
         self.parameters += (declared,)
         return symbol
 
+    def constant(self, name: str, value: float) -> Expr:
+        """Declare a parameter that is held at `value` until it is freed, and return its symbol.
+
+        `with_fixed(name=None)`, a spread or a prior frees it. Its scale is "log" if its value is
+        then positive, else "linear".
+        """
+        symbol = self._new_symbol(name)
+        self.parameters += (Parameter(name, symbol, value, constant=True),)
+        return symbol
+
     def covariate(
         self,
         column: str,
@@ -79,11 +89,18 @@ class Model(Structure):
                 f"Covariate {column!r} has interpolate={interpolate!r}. "
                 "Give 'step', or 'linear' for a column of numbers."
             )
+        if levels is not None and not isinstance(levels, Mapping):
+            raise ModelError(
+                f"Covariate {column!r} has levels={levels!r}. Give a dict of what each category "
+                "stands for, such as {'wild type': 1, 'mutant': effect}."
+            )
         meanings = [
             self._expression(meaning, f"Level {level!r} of {column!r}", _DYNAMIC)
             for level, meaning in (levels or {}).items()
         ]
         labels = tuple(_label(level) for level in levels or ())
+        if len(set(labels)) < len(labels):
+            raise ModelError(f"Covariate {column!r} has a level twice. Give each level once.")
         wanted = parts.Covariate(column, None, interpolate == "linear", labels)
         symbol = next(
             (c.symbol for c in self.covariates if replace(c, symbol=None) == wanted), None
@@ -142,6 +159,10 @@ class Model(Structure):
 
     def event(self, time: Any, assignments: Mapping[Expr, Any]) -> None:
         """At `time`, which may be estimated, set states to new values, as in a wash-out."""
+        if not isinstance(assignments, Mapping) or not assignments:
+            raise ModelError(
+                f"m.event was given {assignments!r}. Give a dict of new values, such as {{x: 0}}."
+            )
         names = [self._find(self.states, x, "m.event", "m.state").name for x in assignments]
         values = tuple(
             self._expression(value, f"The value that an event gives {name!r}", _DYNAMIC)
@@ -247,9 +268,16 @@ class Model(Structure):
             if value is not None
         }
         expr = self._expression(expr, f"The expression for column {column!r}", "pctxs")
-        observation = parts.Observation(column, expr, scale=scale, counts=counts, **noise)
+        observation = parts.Observation(column, expr, scale=scale, counts=bool(counts), **noise)
         check_noise(observation)
         self.observations += (observation,)
+
+    def define(self, name: str, expr: Any) -> Expr:
+        """Name an expression, so that `m[name]` returns it, and return it."""
+        self._new_symbol(name)
+        expr = self._expression(expr, f"The definition of {name!r}", "pctxs")
+        self.definitions += (parts.Definition(name, expr),)
+        return expr
 
     def derived(self, name: str, expr: Any) -> Expr:
         """Report a function of parameters, with an interval and for each cell. Returns it."""
@@ -260,8 +288,7 @@ class Model(Structure):
 
     def _new_symbol(self, name: str) -> Expr:
         _check_text(name, "A name")
-        named: list[Any] = [*self.parameters, *self.states, *self.molecules]
-        if any(part.name == name for part in [*named, *self.derived_quantities]):
+        if name in self:
             raise ModelError(f"Model {self.name!r} already has a {name!r}. Choose another name.")
         return sympy.Dummy(name, real=True)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from popdyn.errors import ModelError, suggest
 from popdyn.symbolic.expressions import Expr
 
@@ -41,7 +43,9 @@ class Prior:
                 "stats.lognorm(0.5, scale=2)."
             )
         place = f"An argument of the prior of {parameter!r}"
-        if math.isnan(frozen.median()):
+        if any(np.ndim(value) for value in [*frozen.args, *frozen.kwds.values()]):
+            raise ModelError(f"{place} is an array. Give one number for each argument.")
+        if np.isnan(frozen.support()).any():
             raise ModelError(f"{place} is out of range. See scipy.stats.{family.name}.")
         args = tuple(float(value) for value in frozen.args)
         return cls(family.name, args, tuple((k, float(v)) for k, v in sorted(frozen.kwds.items())))
@@ -64,6 +68,7 @@ class Parameter:
     """`value` is the population median, and `spread` the SD between cells on `scale`.
 
     With `by`, each level of that column has a median: its entry in `levels`, or else `value`.
+    A `constant` is fixed only until it gets a spread or a prior, and its scale follows its sign.
     """
 
     name: str
@@ -75,9 +80,22 @@ class Parameter:
     prior: Prior | None = None
     by: str | None = None
     levels: tuple[tuple[str, float], ...] = ()
+    constant: bool = False
 
     def __post_init__(self) -> None:
-        if self.scale not in SCALES:
+        if self.constant:
+            positive = finite_number(self.value, f"The value of {self.name!r}") > 0
+            held = self.spread is None and self.prior is None
+            object.__setattr__(self, "scale", "log" if positive else "linear")
+            object.__setattr__(self, "fixed", held)
+            object.__setattr__(self, "constant", held)
+        if not isinstance(self.fixed, bool | np.bool_):
+            raise ModelError(
+                f"{self.name!r} has fixed={self.fixed!r}. Give True, which holds it at its value, "
+                "or False."
+            )
+        object.__setattr__(self, "fixed", bool(self.fixed))
+        if not isinstance(self.scale, str) or self.scale not in SCALES:
             raise ModelError(
                 f"{self.name!r} has scale={self.scale!r}. {suggest(self.scale, SCALES)}"
             )
@@ -92,7 +110,7 @@ class Parameter:
                     "Give a positive number, or None to share the parameter."
                 )
             object.__setattr__(self, "spread", spread)
-        if self.by is not None and not isinstance(self.by, str):
+        if self.by is not None and not (isinstance(self.by, str) and self.by.strip()):
             raise ModelError(f"{self.name!r} has by={self.by!r}. Give the name of a data column.")
 
     def _checked(self, given: object) -> float:

@@ -90,6 +90,14 @@ class Past:
 
 
 @dataclass(frozen=True)
+class Definition:
+    """A name for an expression, which the equations hold written out."""
+
+    name: str
+    expr: Expr
+
+
+@dataclass(frozen=True)
 class Derived:
     name: str
     expr: Expr

@@ -36,6 +36,7 @@ class Structure:
         self.molecules: tuple[parts.Species, ...] = ()
         self.pasts: tuple[parts.Past, ...] = ()
         self.observations: tuple[parts.Observation, ...] = ()
+        self.definitions: tuple[parts.Definition, ...] = ()
         self.derived_quantities: tuple[parts.Derived, ...] = ()
 
     def copy(self, **changes: Any) -> Self:
@@ -45,12 +46,19 @@ class Structure:
         return snapshot
 
     def __getitem__(self, name: str) -> Expr:
-        """The symbol of a parameter, state or species, for a model that you did not declare."""
-        named: list[Any] = [*self.parameters, *self.states, *self.molecules]
-        symbols = {part.name: part.symbol for part in named}
+        """The symbol or expression of this name, for a model that you did not declare."""
+        symbols = self._named()
         if name not in symbols:
             raise ModelError(f"Model {self.name!r} has no {name!r}. {suggest(name, symbols)}")
         return symbols[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._named()
+
+    def _named(self) -> dict[str, Expr]:
+        symbols: list[Any] = [*self.parameters, *self.states, *self.molecules]
+        formulas: list[Any] = [*self.definitions, *self.derived_quantities]
+        return {x.name: x.symbol for x in symbols} | {x.name: x.expr for x in formulas}
 
     def symbol_names(self) -> dict[Expr, str]:
         """A generated name for each symbol, by kind and order of declaration."""
@@ -72,7 +80,10 @@ class Structure:
             if parameter.name == name:
                 return parameter
         known = [parameter.name for parameter in self.parameters]
-        raise ModelError(f"Model {self.name!r} has no parameter {name!r}. {suggest(name, known)}")
+        kind = ", though it has a state or a formula of that name" if name in self else ""
+        raise ModelError(
+            f"Model {self.name!r} has no parameter {name!r}{kind}. {suggest(name, known)}"
+        )
 
     @property
     def varying(self) -> list[str]:
@@ -108,15 +119,17 @@ class Structure:
 
     def _owner(self, name: str) -> tuple[Parameter, str | None]:
         """The parameter and level that `k4` or `k4[exp2]` names."""
-        for parameter in self.parameters:
-            if parameter.by and name.startswith(f"{parameter.name}[") and name.endswith("]"):
-                return parameter, name[len(parameter.name) + 1 : -1]
+        if name.endswith("]") and all(name != parameter.name for parameter in self.parameters):
+            for parameter in self.parameters:
+                if parameter.by and name.startswith(f"{parameter.name}["):
+                    return parameter, name[len(parameter.name) + 1 : -1]
         return self.parameter_named(name), None
 
     def with_values(self, /, **values: float) -> Self:
         """A copy with other medians. One level of a `by=` parameter is `**{"k4[exp2]": 0.1}`."""
         changed: dict[str, Parameter] = {}
-        for name, value in values.items():
+        # Levels last, so that a value for all of k4 never overwrites one for k4[exp2].
+        for name, value in sorted(values.items(), key=lambda item: item[0].endswith("]")):
             parameter, level = self._owner(name)
             parameter = changed.get(parameter.name, parameter)
             if level is None:
@@ -127,14 +140,24 @@ class Structure:
         return self._with(changed.values())
 
     def with_spread(self, /, **spreads: float | None) -> Self:
-        """A copy with other SDs between cells. None makes a parameter shared."""
+        """A copy with other SDs between cells. None makes a parameter shared.
+
+        The median of a constant is then estimated too; one that was fixed on purpose stays fixed.
+        """
         return self._with(replace(self.parameter_named(k), spread=v) for k, v in spreads.items())
 
     def with_fixed(self, /, **values: float | None) -> Self:
         """A copy with these medians set and held fixed. None frees one again."""
+        for name in values:
+            parameter, level = self._owner(name)
+            if level is not None:
+                raise ModelError(
+                    f"{name!r} is one level of {parameter.name!r}, whose levels are fixed or "
+                    f"estimated together. Fix {parameter.name!r}, then set levels by with_values."
+                )
         model = self.with_values(**{k: v for k, v in values.items() if v is not None})
         return model._with(
-            replace(model._owner(name)[0], fixed=value is not None)
+            replace(model.parameter_named(name), fixed=value is not None, constant=False)
             for name, value in values.items()
         )
 
@@ -146,10 +169,16 @@ class Structure:
 
     def with_omega(self, omega: pd.DataFrame) -> Self:
         """A copy in which the parameters that label `omega` vary with that covariance."""
-        if not isinstance(omega, pd.DataFrame) or set(omega.index) != set(omega.columns):
+        if not (
+            isinstance(omega, pd.DataFrame)
+            and set(omega.index) == set(omega.columns)
+            and omega.shape == (len(set(omega.index)),) * 2
+            and all(map(pd.api.types.is_numeric_dtype, omega.dtypes))
+            and all(isinstance(name, str) for name in omega.index)
+        ):
             raise ModelError(
-                "with_omega takes a DataFrame with the same parameter names as its index and its "
-                "columns, like fit.omega."
+                "with_omega takes a DataFrame of numbers with the same parameter names as its "
+                "index and its columns, like fit.omega."
             )
         return self.with_covariance(list(omega.index), omega[omega.index].to_numpy(float))
 
@@ -157,9 +186,12 @@ class Structure:
         """`with_omega` for a plain array whose rows are in the order of `names`."""
         spread = np.sqrt(np.maximum(np.diag(matrix), 0))
         unit = np.where(spread > 0, spread, 1)
-        correlation = matrix / np.outer(unit, unit)
+        finite = np.isfinite(matrix).all()
+        correlation = matrix / np.outer(unit, unit) if finite else matrix
         if len(names) and not (
-            np.abs(correlation - correlation.T).max() < 1e-9
+            finite
+            and np.diag(matrix).min() >= 0
+            and np.abs(correlation - correlation.T).max() < 1e-9
             and np.linalg.eigvalsh(correlation)[0] > -1e-9
         ):
             raise ModelError(
@@ -185,6 +217,9 @@ class Structure:
     def with_blocks(self, omega: str | Sequence[Sequence[str]]) -> Self:
         """A copy whose Ω is "full", "diagonal" or made of these blocks of names."""
         model = self.copy(blocks=_checked_blocks(omega))
+        for block in () if isinstance(model.blocks, str) else model.blocks:
+            for name in block:
+                self.parameter_named(name)
         model.correlations = tuple(c for c in self.correlations if model.correlated(*c[:2]))
         return model
 

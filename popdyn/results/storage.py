@@ -1,0 +1,152 @@
+"""Saved fits. docs/file-format.md describes the file."""
+
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import Dataset
+from popdyn.errors import DataError, ModelError
+from popdyn.results import archive
+from popdyn.results.consistency import check_consistent
+from popdyn.results.fit import Fit
+from popdyn.results.model_format import pack_model, unpack_model
+from popdyn.results.plain import Unusable, decode, encode, entry, require
+from popdyn.runtime.files import atomic_write
+from popdyn.version import __version__
+
+FORMAT, VERSION = "popdyn-fit", 1
+Arrays = dict[str, np.ndarray]
+
+# The fields of a Fit that the document holds as they are, and their types.
+_PLAIN: dict[str, tuple[type, ...]] = {
+    "method": (str,),
+    "settings": (dict,),
+    "loglik": (float, type(None)),
+    "n_parameters": (int,),
+    "n_observations": (int,),
+    "converged": (bool,),
+    "warnings": (list,),
+    "record": (dict,),
+}
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write a fit to one file. If that fails, an earlier file of this name stays whole."""
+    try:
+        check_consistent(fit)
+        document, arrays = _pack(fit)
+        with atomic_write(path) as temporary:
+            archive.write_archive(temporary, encode(document), arrays)
+    except Unusable as error:
+        raise DataError(
+            f"{path}: the fit cannot be saved, as {error}. Write its tables with to_csv; or, if it "
+            "is too large, fit without the data columns that the model does not use."
+        ) from None
+    except OSError as error:
+        raise DataError(
+            f"{path} cannot be written: {error.strerror}. Give a file in a folder that exists and "
+            "that you may write to."
+        ) from error
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. Nothing in the file is unpickled or run."""
+    try:
+        file = archive.BoundedFile(Path(path))
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    with file:
+        try:
+            with zipfile.ZipFile(file) as members:
+                require(archive.DOCUMENT in members.namelist(), "it is a zip of something else")
+                document = archive.read_document(members)
+                require(document["format"] == FORMAT, "it is a zip of something else")
+                version = entry(document, "version", int)
+                if version <= VERSION:
+                    require(version == VERSION, f"there is no format version {version}")
+                    fit = _unpack(decode(document), archive.read_arrays(members))
+                    check_consistent(fit)
+                    return fit
+        # zipfile, zlib, json, numpy and sympy each fail on damaged input in many ways of their own.
+        except Exception as error:
+            raise DataError(
+                f"{path} cannot be loaded as a popdyn fit: {_cause(error)}. Give a file that "
+                "Fit.save or `popdyn fit` wrote; if this is one, copy it again or repeat the fit."
+            ) from error
+    raise DataError(
+        f"{path} has format version {version}, from a newer popdyn; this one ({__version__}) "
+        f"reads version {VERSION}. Upgrade popdyn to open it."
+    )
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Unusable):
+        return str(error)
+    if isinstance(error, zipfile.BadZipFile):
+        return "it is damaged, cut short, or another kind of file"
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    if isinstance(error, KeyError):
+        return f"it is damaged, and lacks {str(error)[:100]}"
+    detail = str(error).split(". ")[0] if isinstance(error, DataError | ModelError) else str(error)
+    return f"it is damaged ({detail[:200]})"
+
+
+def _pack(fit: Fit) -> tuple[dict[str, Any], Arrays]:
+    data, columns = fit.data.to_state()
+    arrays = {f"data/{name}": array for name, array in columns.items()}
+    document = {"format": FORMAT, "version": VERSION, "popdyn": __version__}
+    document |= {name: getattr(fit, name) for name in _PLAIN}
+    document |= {"model": pack_model(fit.model), "data": data}
+    tables = {"estimates": fit.estimates, "individuals": fit.individuals}
+    for name, table in (tables | {"shrinkage": fit.shrinkage.to_frame("shrinkage")}).items():
+        document[name] = {"index": _labels(table.index), "columns": _labels(table.columns)}
+        arrays |= {f"{name}/{i}": table[column].to_numpy() for i, column in enumerate(table)}
+    document["shrinkage_name"] = fit.shrinkage.name
+    # Members are numbered, as a user's names need not be valid names of files.
+    for name, group in {"arrays": fit.arrays, "draws": fit.draws}.items():
+        document[name] = None if group is None else list(group)
+        arrays |= {f"{name}/{i}": np.asarray(x) for i, x in enumerate((group or {}).values())}
+    return document, arrays
+
+
+def _labels(index: pd.Index) -> dict[str, Any]:
+    dtype = "range" if isinstance(index, pd.RangeIndex) else str(index.dtype)
+    return {"name": index.name, "labels": index.tolist(), "dtype": dtype}
+
+
+def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
+    def table(name: str) -> pd.DataFrame:
+        index, headers = (_index(document[name][axis]) for axis in ("index", "columns"))
+        columns = {i: arrays[f"{name}/{i}"] for i in range(len(headers))}
+        require(all(x.shape == index.shape for x in columns.values()), f"{name!r} is ragged")
+        return pd.DataFrame(columns, index=index).set_axis(headers, axis="columns")
+
+    def group(name: str) -> Arrays:
+        keys = entry(document, name, list)
+        require(all(isinstance(key, str) for key in keys), f"{name!r} is malformed")
+        return {key: arrays[f"{name}/{i}"] for i, key in enumerate(keys)}
+
+    data = {k.removeprefix("data/"): v for k, v in arrays.items() if k.startswith("data/")}
+    return Fit(
+        **{name: entry(document, name, *kinds) for name, kinds in _PLAIN.items()},
+        model=unpack_model(entry(document, "model", dict)),
+        data=Dataset.from_state(document["data"], data),
+        estimates=table("estimates"),
+        individuals=table("individuals"),
+        shrinkage=table("shrinkage")["shrinkage"].rename(document["shrinkage_name"]),
+        arrays=group("arrays"),
+        draws=None if document["draws"] is None else group("draws"),
+    )
+
+
+def _index(saved: dict[str, Any]) -> pd.Index:
+    labels, name = entry(saved, "labels", list), entry(saved, "name", str, type(None))
+    require(all(isinstance(label, str) for label in labels), "a table's labels are not text")
+    if saved["dtype"] == "range":
+        return pd.RangeIndex(0, name=name)
+    return pd.Index(labels, name=name, dtype=object if saved["dtype"] == "object" else str)

@@ -1,0 +1,156 @@
+"""A fit in a few lines: whether to trust it, the estimates, and then the warnings."""
+
+import math
+import re
+from html import escape
+from keyword import iskeyword
+from typing import TYPE_CHECKING
+
+from popdyn.data.description import counted
+from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
+from popdyn.symbolic.notation import one_line
+
+if TYPE_CHECKING:
+    from popdyn.results.fit import Fit
+
+INTERVAL = "95% interval"
+# Starts whose -2LL differ by less than this have reached one optimum.
+_SAME_OPTIMUM = 0.01
+
+
+def as_text(fit: "Fit") -> str:
+    header, *rows = table = [list(map(one_line, row)) for row in estimate_table(fit)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        "   ".join(
+            text.ljust(width) if title in ("", INTERVAL) else text.rjust(width)
+            for text, width, title in zip(row, widths, header, strict=True)
+        ).rstrip()
+        for row in (header, *rows)
+    ]
+    warnings = [f"Warning: {warning}" for warning in fit.warnings]
+    sections = [headlines(fit), lines, remarks(fit), warnings]
+    return "\n\n".join("\n".join(map(one_line, section)) for section in sections if section)
+
+
+def as_html(fit: "Fit") -> str:
+    header, *rows = estimate_table(fit)
+
+    def line(row: list[str], tag: str) -> str:
+        sides = ["left" if title in ("", INTERVAL) else "right" for title in header]
+        cells = (
+            f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>'
+            for text, side in zip(row, sides, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    verdict, *criteria = map(escape, headlines(fit))
+    # The classes keep a notebook from typesetting a name such as $x_$.
+    return "".join(
+        [
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{verdict}</b></p>',
+            *(f'<p style="white-space:pre-wrap">{text}</p>' for text in criteria),
+            f"<table><thead>{line(header, 'th')}</thead><tbody>",
+            *(line(row, "td") for row in rows),
+            "</tbody></table>",
+            *(f"<p>{escape(remark)}</p>" for remark in remarks(fit)),
+            *(f"<p><b>Warning:</b> {escape(warning)}</p>" for warning in fit.warnings),
+            "</div>",
+        ]
+    )
+
+
+def headlines(fit: "Fit") -> list[str]:
+    """What was fitted and whether to trust it; then the criteria, and how several starts fared."""
+    sizes = f"{counted(len(fit.data.ids), 'cell')}, {counted(fit.n_observations, 'observation')}"
+    if missing := fit.record.get("missing"):
+        sizes += f" ({missing:,} more missing)"
+    sentences = [f"{fit.method} fit of {fit.model.name}: {sizes}."]
+    if not fit.converged:
+        sentences.append("NOT CONVERGED: do not rely on these estimates.")
+    sentences.append(fit.record.get("message", "Converged." if fit.converged else ""))
+    if fit.warnings:
+        sentences.append(f"See {counted(len(fit.warnings), 'warning')} below.")
+    lines = [" ".join(filter(None, sentences))]
+    if fit.loglik is not None:
+        lines.append(f"log-likelihood {fit.loglik:.1f}   AIC {fit.aic:.1f}   BIC {fit.bic:.1f}")
+    if len(starts := fit.record.get("starts") or []) > 1:
+        lines.append(_starts(starts))
+    return lines
+
+
+def estimate_table(fit: "Fit") -> list[list[str]]:
+    """The estimates as text: a header, then a row for each. Nothing in it is escaped."""
+    table, fixed = fit.estimates, _fixed_names(fit)
+    diagnostics = [(c, form) for c, form in (("ess", ".0f"), ("rhat", ".3f")) if c in table]
+    shrinkage = fit.shrinkage.dropna().to_dict()
+    rows = [["", "estimate", "se", INTERVAL, *["shrinkage"] * bool(shrinkage), *dict(diagnostics)]]
+    for name, row in table.to_dict("index").items():
+        value, se = row["estimate"], row["se"]
+        owner = _parameter_of(fit, name)
+        if owner in fixed:
+            cells = [f"{value:.6g}", MISSING, "fixed"]
+        else:
+            interval = format_interval(row["lower"], row["upper"], se)
+            if math.isnan(se):
+                interval = _why_no_error(fit, name, value) or interval
+            cells = [format_number(value, se), format_number(se, se), interval]
+        if shrinkage:
+            cells.append(format_percent(shrinkage[owner]) if owner in shrinkage else "")
+        cells += [MISSING if math.isnan(row[c]) else f"{row[c]:{form}}" for c, form in diagnostics]
+        rows.append([name, *cells])
+    return rows
+
+
+def remarks(fit: "Fit") -> list[str]:
+    """A sentence for each variance of zero that no warning speaks of."""
+    estimates = fit.estimates["estimate"]
+    return [
+        f"var({name}) is zero: these data show no spread in {name} between cells. "
+        f"To share it, use with_spread({_keyword(name)})."
+        for name in fit.model.varying
+        if estimates.get(f"var({name})") == 0
+        and not any(warning.startswith(f"var({name}) is zero") for warning in fit.warnings)
+    ]
+
+
+def _keyword(name: str) -> str:
+    plain = name.isidentifier() and not iskeyword(name)
+    return f"{name}=None" if plain else f"**{{{name!r}: None}}"
+
+
+def _starts(starts: list[float | None]) -> str:
+    reached = sorted(value for value in starts if value is not None and math.isfinite(value))
+    if not reached:
+        return f"All {len(starts)} starts failed."
+    others = [value - reached[0] for value in reached if value - reached[0] > _SAME_OPTIMUM]
+    text = f"{len(reached) - len(others)} of {len(starts)} starts reached the best optimum"
+    if others:
+        span = dict.fromkeys(format_number(gap, digits=2) for gap in (others[0], others[-1]))
+        text += f"; {len(others)} ended {' to '.join(span)} higher in -2LL"
+    if failed := len(starts) - len(reached):
+        text += f"; {failed} failed"
+    return f"{text}."
+
+
+def _parameter_of(fit: "Fit", name: str) -> str:
+    """`k4` for its level `k4[exp2]`; any other name as it is."""
+    if name.endswith("]") and name not in fit.model:
+        for parameter in fit.model.parameters:
+            if parameter.by and name.startswith(f"{parameter.name}["):
+                return parameter.name
+    return name
+
+
+def _fixed_names(fit: "Fit") -> set[str]:
+    """The fixed parameters, and the quantities that are derived from them alone."""
+    fixed = {p.symbol: p.name for p in fit.model.parameters if p.fixed}
+    derived = [x.name for x in fit.model.derived_quantities if x.expr.free_symbols <= fixed.keys()]
+    return {*fixed.values(), *derived}
+
+
+def _why_no_error(fit: "Fit", name: str, value: float) -> str | None:
+    if (name.startswith("var(") and value == 0) or (name.startswith("corr(") and abs(value) == 1):
+        return "at the boundary"
+    mention = re.compile(rf"(?<![\w(]){re.escape(name)}(?!\w)")
+    return "not determined" if any(map(mention.search, fit.warnings)) else None
