@@ -1,0 +1,97 @@
+"""The exact likelihood of counted molecules: X' = Binomial(X, a) + Poisson(b) over each step."""
+
+import math
+from typing import Any
+
+from popdyn.kernels.compiling import helper, inlined
+from popdyn.kernels.duals import chain, constant, value
+from popdyn.kernels.traces import CARRIED, DEATH, DECAY, MEAN, N_NOTES, RATE, SPREAD, VARIANCE
+
+
+@inlined
+def _log_factorial(table: Any, k: int) -> float:
+    return table[k] if k < len(table) else math.lgamma(k + 1.0)
+
+
+@helper
+def _ways(table: Any, x: int, y: int, k: int) -> float:
+    return -_log_factorial(table, k) - _log_factorial(table, x - k) - _log_factorial(table, y - k)
+
+
+@helper
+def _survivors(table: Any, x: int, y: int, log_odds: float) -> tuple[float, float]:
+    """Over k survivors with the weights odds^k / (k! (x-k)! (y-k)!): the log sum, and mean k."""
+    # The largest weight is where (x - k) (y - k) odds = k.
+    half = 0.5 * (x + y + math.exp(-log_odds))
+    mode = float(x) * y / (half + math.sqrt(abs(half * half - float(x) * y)))
+    most = x if x < y else y
+    centre = int(mode) if mode < most else most
+    width = (1 / (centre + 1) + 1 / (x - centre + 1) + 1 / (y - centre + 1)) ** -0.5
+    # A wide, smooth bell is summed as exactly from every few terms as from all of them.
+    stride = int(width / 1.5) if width > 4 else 1
+    peak, total, shift = _ways(table, x, y, centre), 1.0, 0.0
+    for side in range(2):
+        step = stride if side else -stride
+        k, weight = centre + step, 1.0
+        while 0 <= k <= most and weight > 1e-14:
+            weight = math.exp((k - centre) * log_odds + _ways(table, x, y, k) - peak)
+            total += weight
+            shift += (k - centre) * weight
+            k += step
+    return centre * log_odds + peak + math.log(total * stride), centre + shift / total
+
+
+@inlined
+def _note(row: Any, x: float, a: Any, b: Any) -> None:
+    """The step's mean and variance, and what the variance tells beyond the mean (none, if Poisson).
+
+    That is the information of the best quadratic estimating function, from the cumulants.
+    """
+    thinned = x * a * (1 - a)
+    mean, variance = x * a + b, thinned + b + 1e-100
+    third = value(thinned) * (1 - 2 * value(a)) + value(b)
+    fourth = value(thinned) * (1 - 6 * value(a) * (1 - value(a))) + value(b)
+    v = value(variance)
+    rest = fourth + 2 * v * v - third * third / v
+    row[MEAN], row[VARIANCE] = mean, variance
+    row[SPREAD] = chain(1 / rest if rest > 1e-9 else 0.0, 1.0, variance - third / v * mean)
+
+
+@helper
+def count_deviance(
+    cell: Any,
+    times: Any,
+    values: Any,
+    mean: Any,
+    copies: int,
+    table: Any,
+    conditional: bool,
+    notes: Any,
+) -> Any:
+    """`values` is the sum of `copies` traces, which is one trace with that many times the births."""
+    loglik = before = constant(0.0)
+    reached, x = 0.0, 0
+    for j in range(len(times)):
+        hazard = cell[DEATH] * (times[j] - reached)
+        kept = math.exp(-value(hazard))
+        a, mu, y = chain(kept, -kept, hazard), copies * cell[RATE] * mean[j], int(values[j])
+        b = mu - a * before
+        row = notes + j * N_NOTES
+        _note(row, float(x) if conditional else 0.0, a, b if conditional else mu)
+        row[DECAY], row[CARRIED] = a, mu
+        lost = -math.expm1(-value(hazard))
+        born = float(y - x)
+        if x > 0 and lost > 0 and value(b) > 0:
+            log_lost, log_b = math.log(lost), math.log(value(b))
+            log_sum, k = _survivors(table, x, y, -value(hazard) - log_lost - log_b)
+            loglik += _log_factorial(table, x) + x * log_lost + y * log_b + log_sum - b
+            loglik = chain(chain(loglik, (x - k) * kept / lost - k, hazard), (y - k) / value(b), b)
+        elif born > 0 and value(b) > 0:
+            loglik += born * math.log(value(b)) - _log_factorial(table, y - x) - b
+            loglik = chain(loglik, born / value(b), b)
+        elif born == 0 and (x == 0 or lost == 0):
+            loglik -= b
+        elif conditional:
+            return constant(math.inf)
+        reached, before, x = times[j], mu, y
+    return -2 * loglik

@@ -1,0 +1,106 @@
+"""Start values read off the data, so that a fit starts well in any units."""
+
+from itertools import product
+
+import numpy as np
+
+from popdyn.kernels import traces
+from popdyn.kernels.traces import COUNT, Design
+from popdyn.residuals.birth_death.process import Process
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import Population, to_free
+from popdyn.residuals.seam import Order, Residuals
+
+_BINS = 60
+_SHAPE = 3.0
+_KEPT = 3
+_JUDGED_UNITS = 12
+
+
+def roughness(cells: Design) -> float:
+    """A robust SD of the traces' second differences."""
+    cell = np.repeat(np.arange(len(cells.units)), cells.units[:, COUNT])
+    second = np.diff(cells.values, 2)[cell[2:] == cell[:-2]]
+    return float(1.48 * np.median(np.abs(second))) if len(second) else 0.0
+
+
+def _mean_curve(cells: Design) -> tuple[Floats, Floats]:
+    bins = np.round(cells.times / cells.times.max() * _BINS).astype(int)
+    _, bins, sizes = np.unique(bins, return_inverse=True, return_counts=True)
+    return np.bincount(bins, cells.times) / sizes, np.bincount(bins, cells.values) / sizes
+
+
+def _best_rise(times: Floats, curve: Floats, offset: bool) -> tuple[float, float, float, float]:
+    """The rate, death rate, delay and offset of the nearest curve with one fixed delay."""
+    deaths = np.geomspace(0.1, 50, 20)[:, None, None] / times[-1]
+    delays = np.geomspace(0.01, 0.9, 30)[:, None] * times[-1]
+    shapes = -np.expm1(-deaths * np.maximum(times - delays, 0)) / deaths
+    centre, level = offset * shapes.mean(axis=-1), offset * curve.mean()
+    shapes -= centre[..., None]
+    overlap, size = shapes @ (curve - level), (shapes**2).sum(axis=-1) + 1e-300
+    i, j = np.unravel_index(np.argmax(overlap / np.sqrt(size)), size.shape)
+    rate = overlap[i, j] / size[i, j]
+    return rate, deaths[i, 0, 0], delays[j, 0], level - rate * centre[i, j]
+
+
+def candidates(population: Population, process: Process, cells: Design) -> list[Floats]:
+    """Rows of phi in which each parameter that is itself one of the quantities is guessed."""
+    duration = cells.times.max()
+    if duration <= 0:
+        return []
+    times, curve = _mean_curve(cells)
+    has_offset = process.quantities[traces.OFFSET] != 0
+    # With feedback, only the first rise is that of a plain process.
+    end = max(int(np.argmax(curve)) + 1, 3) if process.feedback else len(curve)
+    rate, death, delay, offset = _best_rise(times[:end], curve[:end], has_offset)
+    rate, peak = max(rate, cells.floor / duration), max(curve.max() - offset, cells.floor)
+    # A second difference has the variance 6 sd^2 + 4 scale rate gap. Each part gets half.
+    rough, gaps = max(roughness(cells), cells.floor), np.diff(cells.times, prepend=0)
+    common = {
+        traces.SHAPE: _SHAPE,
+        traces.PER_MOLECULE: rough**2 / (8 * rate * np.median(gaps[gaps > 0])),
+        traces.SD: rough / np.sqrt(12),
+        traces.OFFSET: offset,
+    }
+    # The death rate, the mean delay, the lag and the threshold.
+    choices = product([death], [delay, delay / 2, delay * 1.5], [0.0], [0.0])
+    if process.feedback:
+        deaths = np.array([1.5, 5, 15]) / duration
+        lags, levels = delay * np.array([0.15, 0.5, 1.2]), peak * np.array([0.12, 0.25, 0.5, 1, 2])
+        choices = product(deaths, [delay, delay * 1.4], lags, levels)
+
+    rows = []
+    for death, delay, lag, level in choices:
+        guessed = common | {traces.RATE: rate, traces.DEATH: death, traces.LAG: lag}
+        guessed[traces.THRESHOLD] = level
+        rows.append(_row(population, process, guessed, delay))
+    return rows
+
+
+def _row(
+    population: Population, process: Process, guessed: dict[int, float], delay: float
+) -> Floats:
+    row = population.medians[population.index[0]]
+    shape = process.quantities[traces.SHAPE]
+    held = {p.symbol: p.value for p in population.model.parameters if p.fixed}
+    n = float(shape) if shape.is_Number else held.get(shape, _SHAPE)
+    guessed[traces.STEP_TIME] = delay / (n or 1)
+    by_symbol = {process.quantities[quantity]: number for quantity, number in guessed.items()}
+    for column, parameter in enumerate(population.parameters):
+        if parameter.symbol in by_symbol and not parameter.fixed:
+            with np.errstate(all="ignore"):
+                free = to_free(by_symbol[parameter.symbol], parameter.scale)
+            row[column] = free if np.isfinite(free) else row[column]
+    return row
+
+
+def most_likely(residuals: Residuals, rows: list[Floats]) -> list[Floats]:
+    """The best few, as judged by some units from all over the data."""
+    if not rows:
+        return []
+    distinct = np.unique(rows, axis=0)
+    units = np.unique(np.linspace(0, residuals.n_units - 1, _JUDGED_UNITS).astype(np.int64))
+    phi = np.repeat(distinct, len(units), axis=0)
+    found = residuals.evaluate(phi, np.tile(units, len(distinct)), Order.VALUE)
+    deviance = found.deviance.reshape(len(distinct), -1).sum(axis=1)
+    return list(distinct[np.argsort(deviance, kind="stable")[:_KEPT]])

@@ -1,0 +1,169 @@
+"""A model's declarations as the one kind of process whose moments are known."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+import sympy
+from sympy.core.relational import Relational
+
+from popdyn.errors import ModelError, some
+from popdyn.kernels import traces
+from popdyn.symbolic.expressions import Expr
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.parts import Delay, Gamma, Observation, Species
+
+_ZERO, _ONE = sympy.Integer(0), sympy.Integer(1)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A function of one variable, and the values of it where the function may jump or bend."""
+
+    expr: Expr
+    variable: Expr
+    breakpoints: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Process:
+    """`quantities` are in the order of `kernels.traces`, and depend on parameters and covariates.
+
+    RATE is the birth rate while there are no molecules. Feedback without a `regulation` is the
+    linear one, max(0, 1 - X / THRESHOLD). A SHAPE of zero without a `density` is no delay.
+    """
+
+    species: Species
+    observation: Observation
+    quantities: tuple[Expr, ...]
+    density: Curve | None
+    feedback: bool
+    regulation: Curve | None
+
+    @classmethod
+    def of(cls, model: Model) -> "Process":
+        species, observation = _only_species(model), _only_observation(model)
+        quantities = {
+            traces.RATE: species.birth,
+            traces.DEATH: species.death,
+            traces.PER_MOLECULE: observation.per_molecule,
+            traces.SD: observation.sd,
+            traces.OFFSET: _offset(model, species, observation),
+        }
+        density = regulation = None
+        if isinstance(species.delay, Gamma):
+            quantities |= {traces.SHAPE: species.delay.n, traces.STEP_TIME: species.delay.t_r}
+        elif isinstance(species.delay, Delay):
+            density = _curve(model, species.delay.density, model.t, "a delay density")
+
+        assert species.birth is not None
+        pasts = [past for past in model.pasts if species.birth.has(past.symbol)]
+        if len(pasts) > 1:
+            _refuse(model, "feedback through more than one m.past", "Use one lag.")
+        for past in pasts:
+            threshold = _threshold(species.birth, past.symbol)
+            if threshold is None:
+                regulation = _curve(model, species.birth, past.symbol, "a birth rate")
+            quantities |= {traces.LAG: past.lag, traces.THRESHOLD: threshold}
+            # Left unevaluated, as sympy has no value for (K / 0)^h and the kernels do.
+            with sympy.evaluate(False):
+                quantities[traces.RATE] = species.birth.xreplace({past.symbol: _ZERO})
+            if threshold is not None:
+                quantities[traces.RATE] = species.birth.xreplace({past.symbol: _ZERO})
+
+        ones = (traces.STEP_TIME, traces.PER_MOLECULE, traces.THRESHOLD)
+        given = {key: expr for key, expr in quantities.items() if expr is not None}
+        filled = [given.get(q, _ONE if q in ones else _ZERO) for q in range(traces.N_QUANTITIES)]
+        return cls(species, observation, tuple(filled), density, bool(pasts), regulation)
+
+
+def _refuse(model: Model, what: str, remedy: str) -> NoReturn:
+    raise ModelError(
+        f"Model {model.name!r} has {what}, which the moments of a birth-death process do not "
+        f"cover. {remedy}"
+    )
+
+
+def _only_species(model: Model) -> Species:
+    if len(model.molecules) > 1:
+        names = some(repr(each.name) for each in model.molecules)
+        remedy = "Keep the observed one, and let its delay stand for the steps before it."
+        _refuse(model, f"several species ({names})", remedy)
+    if model.states:
+        names = some(repr(each.name) for each in model.states)
+        _refuse(model, f"states ({names}) beside a species", "Use m.state or m.species, not both.")
+    (species,) = model.molecules
+    if species.birth is None:
+        raise ModelError(
+            f"Species {species.name!r} of model {model.name!r} is never born. "
+            "Add m.birth(species, rate)."
+        )
+    return species
+
+
+def _only_observation(model: Model) -> Observation:
+    if len(model.observations) > 1:
+        names = some(repr(each.column) for each in model.observations)
+        _refuse(model, f"several observed columns ({names})", "Observe the species in one.")
+    (observation,) = model.observations
+    place = f"on column {observation.column!r}"
+    for option in ("correlation_time", "lower", "upper", "df"):
+        if getattr(observation, option) is not None:
+            _refuse(model, f"{option}= {place}", "Leave it out.")
+    if observation.scale != "linear":
+        _refuse(model, f"scale={observation.scale!r} {place}", "Observe it on the linear scale.")
+    if observation.sd is not None and observation.sd.has(model.t, model.molecules[0].symbol):
+        remedy = "Give a constant sd; per_molecule= gives the noise that grows with the signal."
+        _refuse(model, f"an sd that changes with time or with the species {place}", remedy)
+    if observation.counts and not (observation.sd is None and observation.per_molecule is None):
+        raise ModelError(
+            f"Column {observation.column!r} has counts=True, which means exact numbers of "
+            "molecules, and also sd= or per_molecule=. Keep one or the other."
+        )
+    return observation
+
+
+def _offset(model: Model, species: Species, observation: Observation) -> Expr:
+    offset = observation.expr - species.symbol
+    what = f"an expression for column {observation.column!r} that is not {species.name!r}"
+    if offset.has(species.symbol, model.t):
+        remedy = (
+            "Observe the species, or the species + offset. Its rates are in the data's units, "
+            "and per_molecule= is the signal of one molecule."
+        )
+        _refuse(model, f"{what} plus a constant offset", remedy)
+    if observation.counts and offset != 0:
+        _refuse(model, f"counts=True and {what} alone", "Drop the offset, or give sd= instead.")
+    return offset
+
+
+def _root(expr: Expr, variable: Expr) -> Expr | None:
+    """Where an expression is zero, if it is linear in the variable."""
+    slope = sympy.diff(expr, variable)
+    if slope == 0 or slope.has(variable):
+        return None
+    return -expr.xreplace({variable: _ZERO}) / slope
+
+
+def _threshold(birth: Expr, past: Expr) -> Expr | None:
+    """R, if the birth rate is a multiple of max(0, 1 - past / R)."""
+    _, factor = birth.as_independent(past, as_Add=False)
+    if isinstance(factor, sympy.Max) and len(factor.args) == 2 and _ZERO in factor.args:
+        (line,) = set(factor.args) - {_ZERO}
+        positive = {x: sympy.Dummy(positive=True) for x in line.free_symbols}
+        falls = sympy.diff(line, past).xreplace(positive).is_negative
+        return _root(line, past) if falls else None
+    return None
+
+
+def _curve(model: Model, expr: Expr, variable: Expr, what: str) -> Curve:
+    jumps = [each.lhs - each.rhs for each in expr.atoms(Relational)]
+    jumps += [each.args[0] for each in expr.atoms(sympy.Heaviside, sympy.sign)]
+    stairs = list(expr.atoms(sympy.floor, sympy.ceiling, sympy.Mod))
+    for switch in (*jumps, *stairs):
+        if switch.has(variable) and (switch in stairs or _root(switch, variable) is None):
+            remedy = "Write each condition as the variable compared with an expression."
+            _refuse(model, f"{what} that jumps at points that cannot be solved for", remedy)
+    bends = [each.args[0] for each in expr.atoms(sympy.Abs)]
+    bends += [each.args[0] - each.args[-1] for each in expr.atoms(sympy.Max, sympy.Min)]
+    roots = {_root(switch, variable) for switch in (*jumps, *bends) if switch.has(variable)}
+    return Curve(expr, variable, tuple(sympy.ordered(roots - {None})))
