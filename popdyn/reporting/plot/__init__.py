@@ -1,0 +1,5 @@
+"""Figures of data and fits."""
+
+from popdyn.reporting.plot.observations import traces
+
+__all__ = ["traces"]

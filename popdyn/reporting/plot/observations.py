@@ -1,0 +1,125 @@
+"""The data as they were measured."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from popdyn.data import Dataset, read_data
+from popdyn.data.description import counted
+from popdyn.data.headers import bare
+from popdyn.errors import DataError
+from popdyn.reporting.plot import style
+from popdyn.reporting.plot.groups import cell_of_rows, groups, is_constant_in_cells
+from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.sampling import of_cells, running, some_of
+from popdyn.results.fit import Fit
+
+_MOST_TRACES, _MOST_POINTS, _MOST_COLUMNS = 200, 50_000, 6
+_SPARSE = 12  # with no more samples than this in a cell, each gets a mark
+_FEWEST_FOR_MEDIAN = 5
+
+
+def traces(
+    source: Dataset | pd.DataFrame | Fit,
+    ax: Where = None,
+    *,
+    column: str | None = None,
+    by: str | None = None,
+) -> Drawn:
+    """Each cell's time course, and the median of all cells. Of many cells, 200 are drawn.
+
+    Args:
+        source: Data, or a fit of them.
+        ax: Where to draw.
+        column: The column to show; by default, a panel for each measured one.
+        by: A column whose levels get a colour and a median each.
+    """
+    return draw(trace_panels(source, column, by), ax)
+
+
+def trace_panels(
+    source: Dataset | pd.DataFrame | Fit, column: str | None = None, by: str | None = None
+) -> list[Panel]:
+    if isinstance(source, Fit):
+        data = source.data
+        logs = {data.column(each.column): each.scale == "log" for each in source.model.observations}
+    else:
+        data, logs = read_data(source), {}
+    headers = [data.column(column)] if column else list(logs) or _measured(data)
+    count = len(data.ids)
+    affordable = max(_MOST_POINTS * count // len(data.times), 10)
+    shown = some_of(count, min(_MOST_TRACES, affordable))
+    coloured, key = groups(data, by), data.label(by) if by else ""
+    return [
+        Panel(
+            partial(_draw, data, data.numbers(header), shown, coloured, key, logs.get(header)),
+            data.label("time"),
+            data.label(header),
+            of_cells(len(shown), count) or counted(count, "cell"),
+        )
+        for header in headers
+    ]
+
+
+def _measured(data: Dataset) -> list[str]:
+    """Without a model: `value`, an event table's outputs, or the numbers that change in a cell."""
+    if "value" in data.columns:
+        return ["value"]
+    numeric = [
+        header
+        for header, entries in data.columns.items()
+        if entries.dtype != object
+        and header != data.dose_column
+        and bare(header) not in ("evid", "mdv")
+    ]
+    if not numeric:
+        raise DataError(
+            f"{data.source} has no column of numbers to draw. Name the measured one with value= "
+            "(--value on the command line)."
+        )
+    changing = [header for header in numeric if not is_constant_in_cells(data, header)]
+    outputs = [header for header in numeric if header in data.due]
+    return (outputs or changing or numeric)[:_MOST_COLUMNS]
+
+
+def _draw(
+    data: Dataset,
+    values: np.ndarray,
+    shown: np.ndarray,
+    coloured: dict[str, np.ndarray],
+    key: str,
+    log: bool | None,
+    ax: Axes,
+) -> None:
+    cell, present = cell_of_rows(data), np.isfinite(values)
+    if not present.any():
+        return style.note(ax, "No values")
+    drawn = present & np.isin(cell, shown)
+    alpha = float(np.interp(np.log10(len(shown)), [0, 1, 2.3], [1, 0.6, 0.16]))
+    entries = []
+    for colour, (level, members) in zip(style.COLOURS, coloured.items(), strict=False):
+        rows = np.flatnonzero(drawn & members[cell])
+        points = np.column_stack([data.times[rows], values[rows]])
+        lines = np.split(points, np.flatnonzero(np.diff(cell[rows])) + 1)
+        look = {"color": colour, "alpha": alpha, "rasterized": style.is_dense(len(rows) // 10)}
+        ax.add_collection(LineCollection(lines, linewidth=0.7, **look))  # type: ignore[arg-type]
+        marked = np.bincount(cell[rows])[cell[rows]] <= (_SPARSE if len(shown) < 100 else 1)
+        style.dots(ax, *points[marked].T, colour=colour, markersize=2.5)
+
+        strong = colour if key else style.INK
+        if members.sum() >= _FEWEST_FOR_MEDIAN:
+            rows = np.flatnonzero(present & members[cell])
+            bins = np.clip(len(rows) // min(members.sum(), 15), 1, 100)
+            median = running(data.times[rows], values[rows], bins)
+            ax.plot(median["x"], median["y"], color="white", linewidth=3, alpha=0.7, zorder=3)
+            ax.plot(median["x"], median["y"], color=strong, linewidth=1.6, zorder=4)
+        if key or members.sum() >= _FEWEST_FOR_MEDIAN:
+            entries.append((style.key(strong), level if key else "median"))
+    if log:
+        style.log_scale(ax, "y")
+    ax.autoscale_view()
+    if entries:
+        style.legend(ax, entries, key)

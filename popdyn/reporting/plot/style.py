@@ -1,0 +1,94 @@
+"""Colours and marks that every figure shares. Nothing here touches matplotlib's settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+
+from popdyn.symbolic.notation import one_line
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+BLUE, ORANGE, GREEN = COLOURS[:3]
+INK, GREY = "#222222", "#777777"
+MARKERS = "os^Dv<>P"
+
+# Users' text is neither mathtext nor TeX.
+TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+# Past this many marks, a layer is stored as an image, so that a vector file stays small.
+_MOST_VECTOR_MARKS = 400
+
+
+def literal(text: object, most: int = 28) -> str:
+    """Users' text on one line, with its middle left out if it is long."""
+    line = one_line(str(text))
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
+
+
+def dots(ax: Axes, x: Any, y: Any, colour: str = BLUE, among: int = 0, **more: Any) -> Line2D:
+    """Points that get smaller and fainter as there are more of them, or of all that are drawn."""
+    crowd = np.log10(max(len(x), among, 1))
+    look = {
+        "marker": "o",
+        "markersize": np.interp(crowd, [1, 2, 4], [4.5, 3.4, 1.6]),
+        "alpha": np.interp(crowd, [1, 2, 3, 4.5], [0.9, 0.7, 0.4, 0.12]),
+        "markeredgewidth": 0,
+        "rasterized": is_dense(len(x)),
+    }
+    return ax.plot(x, y, linestyle="", color=colour, **(look | more))[0]
+
+
+def is_dense(marks: int) -> bool:
+    return marks > _MOST_VECTOR_MARKS
+
+
+def guide(ax: Axes, y: float, linestyle: str = "-") -> None:
+    ax.axhline(y, color=GREY, linewidth=0.7, linestyle=linestyle)
+
+
+def key(colour: str, **look: Any) -> Line2D:
+    """A legend's sample of a line, at full strength."""
+    return Line2D([], [], color=colour, **({"markersize": 4} | look))
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "", **more: Any) -> None:
+    look = {"fontsize": 7.5, "title_fontsize": 7.5, "edgecolor": "none", "framealpha": 0.8}
+    look |= {"handlelength": 1.5, "labelspacing": 0.25, "borderpad": 0.3, "loc": "best"}
+    # The labels go in afterwards, as matplotlib drops those that begin with an underscore.
+    box = ax.legend([handle for handle, _ in entries], ["-"] * len(entries), **(look | more))
+    box.set_title(literal(title))
+    box.get_title().set(fontsize=7.5, **TEXT)
+    for text, (_, label) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=literal(label), **TEXT)
+
+
+def note(ax: Axes, text: str) -> None:
+    """Words in place of a drawing."""
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", fontsize=8, **TEXT)
+    ax.set(xticks=[], yticks=[])
+
+
+def log_scale(ax: Axes, which: str) -> None:
+    """A log axis labelled with plain numbers, however narrow or wide its range."""
+    ax.set(**{f"{which}scale": "log"})
+    axis: Axis = getattr(ax, f"{which}axis")
+    axis.set_major_locator(_RoundNumbers())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+    axis.set_minor_formatter(NullFormatter())
+
+
+class _RoundNumbers(LogLocator):
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        decades = np.log10(vmax) - np.log10(vmin)
+        if decades < 0.7:
+            ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
+            return ticks[ticks > 0]
+        steps = (1, 2, 5) if decades < 1.7 else (1, 3) if decades < 2.6 else (1,)
+        return LogLocator(subs=steps, numticks=6).tick_values(vmin, vmax)
