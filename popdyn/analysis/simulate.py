@@ -1,0 +1,135 @@
+"""New cells from a model or a fit, as a table that can be fitted."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis import sampling_design
+from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
+from popdyn.analysis.templates import Covariates, assign_templates, template_cells
+from popdyn.data import limits
+from popdyn.errors import ModelError
+from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.residuals import Simulator, compile_simulator
+from popdyn.residuals.families import draw_cells
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.results.fit import Fit
+from popdyn.runtime.progress import progress
+from popdyn.runtime.threads import groups, map_threads
+from popdyn.symbolic.model import Model
+
+_VALUES_IN_A_CHUNK = 30_000
+
+
+def simulate(
+    source: Model | Fit,
+    times: Any = None,
+    cells: int | None = None,
+    covariates: Covariates = None,
+    seed: Seed = None,
+    *,
+    bursts: float | None = None,
+    division: bool | float | None = None,
+    feedback_delay_cv: float | None = None,
+) -> pd.DataFrame:
+    """Draw cells from the population, and measure them with the model's noise.
+
+    Args:
+        source: A model, or a fit, whose estimates are then used.
+        times: When each cell is sampled. None: whenever its template cell was.
+        cells: How many. None: one for each template cell.
+        covariates: A dict of constants, or a table in the data's own form, with one template
+            cell or many. Whatever a dict leaves out comes from a fit's own cells.
+        seed: The same seed gives the same table.
+        bursts: For a birth-death model, the mean number of molecules to a birth.
+        division: For a birth-death model, True or the time between divisions, which halve the
+            molecules at random in place of deaths.
+        feedback_delay_cv: For a model with feedback, the CV of each molecule's own lag.
+
+    Returns:
+        A long table: `id`, `time`, the observed columns, the inputs, and as `true_<name>` each
+        cell's varying parameters and derived quantities. A dose has a row of its own.
+    """
+    model, rng = model_of(source), generator(seed)
+    templates = template_cells(source, covariates)
+    if cells is None and templates.source == "covariates":
+        raise ModelError("simulate needs the number of cells. Give it, as in cells=50.")
+    count = len(templates.ids) if cells is None else whole_number(cells, "cells", 1, limits.ROWS)
+    chosen = assign_templates(len(templates.ids), count, rng)
+    if count < len(templates.ids):
+        templates, chosen = templates.select(templates.ids[chosen]), np.arange(count)
+    if times is not None:
+        times = _checked_times(model, times)
+        _check_size(count * len(times), count)
+        design, wanted = sampling_design.at_times(model, templates, times)
+    elif (
+        all(templates.has(each.column) for each in model.observations) and len(templates.times) > 1
+    ):
+        design, wanted = sampling_design.as_observed(model, templates)
+    else:
+        raise ModelError("simulate needs sampling times. Give them, as in times=range(0, 600, 60).")
+    _check_size(int(np.diff(design.starts)[chosen].sum()), count)
+
+    simulator = compile_simulator(model, design, wanted)
+    population = simulator.population
+    phi = draw_cells(population, population.medians, factor_of(model.omega_matrix()), rng, chosen)
+    given = {"bursts": bursts, "division": division, "feedback_delay_cv": feedback_delay_cv}
+    options = {name: x for name, x in given.items() if x is not None and x is not False}
+    size = max(1, _VALUES_IN_A_CHUNK // max(1, int(simulator.observations.counts.max())))
+    parts = groups(count, size)
+    with progress(f"Simulating {model.name}", count) as bar:
+
+        def measure(job: tuple[slice, np.random.Generator]) -> Floats:
+            values = simulator.sample(phi[job[0]], chosen[job[0]], job[1], **options)
+            bar.advance(len(chosen[job[0]]))
+            return values
+
+        values = map_threads(measure, list(zip(parts, rng.spawn(len(parts)), strict=True)))
+    return _table(simulator, chosen, phi, np.concatenate(values))
+
+
+def _checked_times(model: Model, given: Any) -> Floats:
+    remedy = "Give a list of finite numbers, such as range(0, 600, 60)."
+    if hasattr(given, "__len__") and getattr(given, "ndim", 1):
+        _check_size(len(given), 1)
+    try:
+        times = np.atleast_1d(np.asarray(given, dtype=float))
+    except (TypeError, ValueError):
+        raise ModelError(f"times is {given!r:.60}. {remedy}") from None
+    if times.ndim > 1 or not times.size or not np.isfinite(times).all():
+        raise ModelError(f"times is {given!r:.60}. {remedy}")
+    if times.min() < model.start:
+        raise ModelError(
+            f"Time {times.min():g} is before the start of model {model.name!r}, {model.start:g}. "
+            "Ask for later times, or give Model(..., start=) an earlier one."
+        )
+    return np.sort(times)
+
+
+def _check_size(rows: int, cells: int) -> None:
+    if rows > limits.ROWS:
+        raise ModelError(
+            f"{cells:,} cells at these times make {rows:,} rows, and simulate makes at most "
+            f"{limits.ROWS:,}. Ask for fewer cells or times, in several calls if need be."
+        )
+
+
+def _table(simulator: Simulator, chosen: Integers, phi: Floats, values: Floats) -> pd.DataFrame:
+    model, design, seen = simulator.model, simulator.data, simulator.observations
+    lengths = np.diff(design.starts)[chosen]
+    shift = np.cumsum(lengths) - lengths - design.starts[chosen]  # from the design's rows to ours
+    cell = np.repeat(np.arange(len(chosen)), lengths)
+    rows = np.arange(len(cell)) - shift[cell]
+    positions, offsets = seen.of_cells(chosen)
+    measured = np.full((len(model.observations), len(rows)), np.nan)
+    at = seen.row[positions] + np.repeat(shift, np.diff(offsets))
+    measured[seen.output[positions], at] = values
+
+    ids = pd.Index(np.arange(1, len(chosen) + 1)).astype(str)
+    table = {"id": ids.take(cell), "time": design.times[rows]}
+    table |= {each.column: measured[k] for k, each in enumerate(model.observations)}
+    table |= {name: column[rows] for name, column in design.columns.items() if name not in table}
+    natural = simulator.population.natural(phi)
+    names = [*model.varying, *(each.name for each in model.derived_quantities)]
+    return pd.DataFrame(table | {f"true_{name}": natural[name][cell] for name in names}, copy=False)
