@@ -44,20 +44,29 @@ def cell_of_rows(data: Dataset) -> Integers:
     return np.repeat(np.arange(len(data.ids)), np.diff(data.starts))
 
 
-def observations_at(data: Dataset, wanted: NDArray[np.bool_], values: Floats) -> Observations:
+def order_matters(model: Model, data: Dataset) -> bool:
+    """Whether a cell's rows at one time happen one after the other, as around a dose."""
+    return bool(model.doses) or data.dose_column is not None
+
+
+def observations_at(
+    data: Dataset, wanted: NDArray[np.bool_], values: Floats, any_order: bool = False
+) -> Observations:
     """The entries of `values` (rows by outputs) that `wanted` marks."""
     row, output = np.nonzero(wanted)
     row, output = np.ascontiguousarray(row), np.ascontiguousarray(output)
     starts = np.searchsorted(row, data.starts)
-    return Observations(
-        starts, cell_of_rows(data)[row], row, output, data.times[row], values[row, output]
-    )
+    cell, time, value = cell_of_rows(data)[row], data.times[row], values[row, output]
+    if any_order and np.any((time[1:] == time[:-1]) & (cell[1:] == cell[:-1])):
+        order = np.lexsort((value, output, time, cell))  # so that sums round alike in any file
+        row, output, value = row[order], output[order], value[order]
+    return Observations(starts, cell, row, output, time, value)
 
 
 def read_observations(model: Model, data: Dataset) -> Observations:
     """Every value that is not missing in the columns that the model observes."""
     values = np.column_stack([data.numbers(each.column) for each in model.observations])
-    found = observations_at(data, ~np.isnan(values), values)
+    found = observations_at(data, ~np.isnan(values), values, not order_matters(model, data))
     for output, each in enumerate(model.observations):
         if not (found.output == output).any():
             raise DataError(

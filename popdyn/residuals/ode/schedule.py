@@ -7,7 +7,13 @@ from popdyn.errors import DataError
 from popdyn.kernels.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.kernels.schedule import Schedule
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import Floats, Integers, Observations, cell_of_rows
+from popdyn.residuals.observations import (
+    Floats,
+    Integers,
+    Observations,
+    cell_of_rows,
+    order_matters,
+)
 from popdyn.residuals.population import cell_parameters
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate
@@ -25,13 +31,14 @@ def build_schedule(model: Model, data: Dataset, observations: Observations | Non
     constants = [np.full(len(data.ids), p.value) for p in model.parameters if p.name not in in_phi]
     entries: list[_Entries] = []
     for covariate in model.covariates:
-        for first, rows, values in _changes(covariate, data, cell):
+        for first, rows, values in _changes(covariate, data, cell, order_matters(model, data)):
             entries.append((rows, COVARIATE_ROW, len(constants), values))
             constants.append(first)
     entries += _doses(model, data)
     gaps = np.zeros(0)
     if observations is not None:
-        entries.append((observations.row, OBSERVE_ROW, observations.output, observations.value))
+        places = np.sort(observations.row)  # replicates may have changed places
+        entries.append((places, OBSERVE_ROW, observations.output, observations.value))
         gaps = np.diff(observations.time)[np.diff(observations.cell) == 0]
 
     row = np.concatenate([np.zeros(0, dtype=np.int64), *(each[0] for each in entries)])
@@ -53,7 +60,7 @@ def build_schedule(model: Model, data: Dataset, observations: Observations | Non
 
 
 def _changes(
-    covariate: Covariate, data: Dataset, cell: Integers
+    covariate: Covariate, data: Dataset, cell: Integers, ordered: bool
 ) -> list[tuple[Floats, Integers, Floats]]:
     """For each constant that the covariate takes: its first values, and its later rows and values.
 
@@ -63,13 +70,17 @@ def _changes(
     times, first = data.times[rows], np.diff(cell[rows], prepend=-1) > 0
     change = np.where(first, 0, np.diff(values, prepend=0))
     gap = np.diff(times, prepend=0)
-    if data.dose_column is None:  # only in an event table does the order of rows mean anything
+    if not ordered:
         for at in np.flatnonzero((change != 0) & (gap == 0))[:1]:
             raise DataError(
                 f"{data.where(rows[at])}: cell {data.ids[cell[rows[at]]]!r} has two values of "
                 f"{covariate.column!r} at time {times[at]:g}. Give it one; if ids repeat between "
                 "experiments, make them distinct."
             )
+        # A value holds for every row at its time, whichever of them gives it.
+        moments = np.flatnonzero(np.diff(data.times, prepend=np.nan) != 0)
+        moments = np.union1d(moments, data.starts[:-1]) if change.any() else rows
+        rows = moments[np.searchsorted(moments, rows, side="right") - 1]
     if not covariate.linear:
         return [(values[first], rows[change != 0], values[change != 0])]
     slope = np.append(np.divide(change, gap, out=np.zeros(len(gap)), where=gap > 0)[1:], 0)
