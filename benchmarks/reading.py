@@ -1,14 +1,14 @@
 """A million simulated rows: the CPU time of `read_data` as a multiple of `pandas.read_csv`'s."""
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.rows import Row, as_table, cpu_seconds
 from popdyn.data import read_data
 
 CELLS, FRAMES = 25_000, 40
@@ -31,13 +31,7 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, dict]]:
     yield "decimal commas, missing values", gappy, {"sep": ";", "decimal": ","}
 
 
-def cpu_seconds(job: Callable[[], object]) -> float:
-    start = time.process_time()
-    job()
-    return time.process_time() - start
-
-
-def measure() -> list[dict]:
+def measure() -> list[Row]:
     results = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "cells.csv"
@@ -46,15 +40,18 @@ def measure() -> list[dict]:
             jobs = partial(read_data, path), partial(pd.read_csv, path, **form)
             ours, theirs = np.min([[cpu_seconds(job) for job in jobs] for _ in range(3)], axis=0)
             results.append(
-                {
-                    "case": f"read a million rows, {case}",
-                    "against": "pandas.read_csv",
-                    "ratio": float(ours / theirs),
-                    "target": TARGET,
-                }
+                Row(
+                    case=f"read a million rows, {case}",
+                    ours=f"{ours:.2f} s",
+                    against="pandas.read_csv",
+                    theirs=f"{theirs:.2f} s",
+                    ratio=float(ours / theirs),
+                    floor=TARGET,
+                    cost=True,
+                )
             )
     return results
 
 
 if __name__ == "__main__":
-    print(pd.DataFrame(measure()).round(2).to_string(index=False))
+    print(as_table(measure()))

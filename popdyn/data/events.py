@@ -37,6 +37,7 @@ _REFUSED = {
     "cmt": _COMPARTMENTS,
     "pcmt": _COMPARTMENTS,
     "adm": _COMPARTMENTS,
+    "c": "Delete the rows that it marks as comments, or rename it if it is a covariate",
     "date": "Give TIME as the time since the start",
 }
 
@@ -69,11 +70,9 @@ def read_events(records: Records) -> Records:
         if level_column := first_meaning(("dvid", "ytype"), records.columns):
             outputs = _split_outputs(records, observed, level_column)
     if not observations.all():
-        records.notes.append(
-            f"Read as an event table: {counted(int(observations.sum()), 'observation')}, "
-            f"{counted(int(doses.sum()), 'dose')} and "
-            f"{counted(int((~doses & ~observations).sum()), 'other row')}."
-        )
+        kinds = {"observation": observations, "dose": doses, "other row": ~doses & ~observations}
+        counts = [counted(int(rows.sum()), kind) for kind, rows in kinds.items() if rows.any()]
+        records.notes.append(f"Read as an event table: {', '.join(counts)}.")
     return _add_doses(records, named, doses, outputs) if "addl" in named else records
 
 
@@ -107,6 +106,8 @@ def _refuse_columns(records: Records, named: dict[str, str]) -> None:
     for key, remedy in _REFUSED.items():
         if header := named.get(key):
             column = records.columns[header]
+            if key == "c" and column.dtype != object:
+                continue
             _refuse(
                 records,
                 ~pd.isna(column) & (column != 0),

@@ -39,7 +39,10 @@ def find_header(rows: list[list[str]], source: str, options: Options) -> Header:
         raise DataError(f"{source} is empty. Check that it is the right file.")
     if options.header_row == 0:
         return Header([str(i + 1) for i in range(max(map(extent, rows)))], 0)
-    at = options.header_row - 1 if options.header_row else _header_index(rows, source, options)
+    if options.header_row:
+        at = options.header_row - 1
+    else:
+        at = _past_settings(_header_index(rows, source, options), rows, options)
     if at >= len(rows) or not any(rows[at]):
         raise DataError(f"{source}, row {at + 1} holds no headers. Check header_row=.")
     header = Header([unprotect(name) for name in rows[at]], at + 1)
@@ -58,7 +61,8 @@ def _names_a_key(name: str, options: Options) -> bool:
 def _header_index(rows: list[list[str]], source: str, options: Options) -> int:
     filled = [i for i, row in enumerate(rows) if any(row)]
     for i in filled:
-        if any(map(options.names_id, rows[i])) and any(map(options.names_time, rows[i])):
+        words = [entry for entry in rows[i] if options.id or not entry[:1].isdigit()]
+        if any(map(options.names_id, words)) and any(map(options.names_time, words)):
             return i
     # Title rows are narrower than the data, which fill the later half of the rows.
     width = median_low(extent(rows[i]) for i in filled[len(filled) // 2 :])
@@ -76,6 +80,15 @@ def _header_index(rows: list[list[str]], source: str, options: Options) -> int:
     return at
 
 
+def _past_settings(at: int, rows: list[list[str]], options: Options) -> int:
+    """A setting such as 'Time,12:03' looks like headers, until the real ones follow."""
+    if any(map(is_measure, rows[at])):
+        for i in range(at + 1, min(at + 30, len(rows))):
+            if rows[i] != rows[at] and any(map(options.names_time, rows[i][:3])):
+                return at if any(map(is_measure, rows[i])) else i
+    return at
+
+
 def _skip_extra_rows(header: Header, rows: list[list[str]]) -> None:
     """Pass over rows under the header that hold words only, where the data hold numbers."""
     below = [i for i in range(header.body, len(rows)) if any(rows[i])][: _MOST_EXTRA_ROWS + 1]
@@ -86,8 +99,9 @@ def _skip_extra_rows(header: Header, rows: list[list[str]]) -> None:
     numeric = [is_measure(entry) for entry in rows[first]]
     for i in extra:
         words = [entry for entry, is_it in zip(rows[i], numeric, strict=False) if is_it]
-        if rows[i][0] not in ("", "-") and all(word.lower() in MISSING_NUMBER for word in words):
-            break  # a cell whose values are all missing
+        all_missing = all(word.lower() in MISSING_NUMBER for word in words)
+        if rows[i][0] not in ("", "-") and (all_missing or rows[i][0] == rows[first][0]):
+            break  # a cell's row after all
         header.body = i + 1
     if skipped := [i + 1 for i in extra if i < header.body]:
         header.notes.append(f"Skipped as further rows of headers or units: {some(skipped)}.")

@@ -39,13 +39,12 @@ def split_unit(header: str) -> tuple[str, str]:
     return header[: found.start()].strip(), found[1].strip()
 
 
-@lru_cache(maxsize=4096)
 def plain(header: str) -> str:
     """A header without its case or padding."""
     return _GAPS.sub(" ", tidy(header).casefold()).strip()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 16)
 def bare(header: str) -> str:
     """A header without its case, padding or unit."""
     return plain(split_unit(header)[0])

@@ -23,7 +23,8 @@ def find_time(table: Table) -> str | None:
         return table.find(options.time, "time")
     frames = [header for header in table.columns if is_frame(header)]
     ranks = {h: rank for h in table.columns if (rank := time_rank(h)) is not None}
-    best = [header for header, rank in ranks.items() if rank == min(ranks.values())]
+    surest = min(ranks.values(), default=None)
+    best = [header for header, rank in ranks.items() if rank == surest]
     # 'Day' or 'Min' beside 'Frame' may as well be a batch or an intensity.
     if frames and (options.frame_interval is not None or not best or ranks[best[0]] == 2):
         best = frames + (best if options.frame_interval is None else [])

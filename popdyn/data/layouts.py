@@ -217,9 +217,8 @@ def _cell_columns(table: Table, time: str) -> dict[str, str]:
 def _numbers(table: Table, header: str) -> np.ndarray:
     """A column that has to hold measurements, because of where it stands."""
     values = table.values(header)
-    guessed = table.options.layout is None and not is_time(header)
     words = values.dtype == object and not any(is_time(v) for v in set(values) if v is not None)
-    if guessed and words:
+    if words and table.options.layout is None and not is_time(header):
         raise _no_ids(table, f"{header!r} holds text, so it is not a cell")
     return finite_numbers(values, header, table.where)
 

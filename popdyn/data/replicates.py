@@ -11,6 +11,7 @@ from popdyn.errors import DataError
 # Trackers number cells from 1 again in each of these.
 _PLACES = {"well", "position", "pos", "site", "field", "fov", "series", "dish", "plate", "movie"}
 _PLACES |= {"file", "experiment", "condition", "treatment", "strain", "group", "genotype"}
+_PLACES |= {"replicate", "rep", "batch", "run", "day", "sample"}
 
 
 def check_replicates(data: Dataset, ids_were_named: bool) -> list[str]:

@@ -12,7 +12,7 @@ from popdyn.data import limits
 from popdyn.data.description import counted
 from popdyn.data.headers import matching, split_unit
 from popdyn.data.labels import are_plain, as_text, objects, tidy
-from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, proven_marks
+from popdyn.data.numbers import MISSING, MISSING_NUMBER, is_number, parse, proven_marks
 from popdyn.data.options import Options
 from popdyn.data.writing import unprotect
 from popdyn.errors import DataError, some, suggest
@@ -45,7 +45,7 @@ def as_column(series: Any, from_file: bool = True) -> Column:
     """A Series or an array as numbers if its type is numeric, else as distinct entries."""
     kind = series.dtype.kind
     if kind in "iuf" and isinstance(series.dtype, np.dtype):
-        return np.asarray(series, dtype=np.int64 if kind == "i" else None)
+        return series if isinstance(series, np.ndarray) else series.to_numpy()
     try:
         codes, distinct = pd.factorize(series)
     except TypeError:  # entries such as lists have no hash
@@ -111,12 +111,13 @@ class Table:
                 "header, or leave them out with drop=. If this row is not the header, say which "
                 "is with header_row=."
             )
+        taken = set(headers)
         for position, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
             if not header:
                 if is_empty(column).all():
                     continue
                 header = f"column {position}"
-                while header in headers:
+                while header in taken:
                     header += "'"
                 table.unnamed.append(header)
             table.columns[header] = column
@@ -183,7 +184,7 @@ class Table:
         if isinstance(column, Entries):
             numbers = self._as_numbers(header, column.levels)
             if numbers is None:
-                texts = map(as_text, column.levels)
+                texts = (e if isinstance(e, str) else as_text(e) for e in column.levels)
                 kept = [None if t.lower() in MISSING or t in missing else t for t in texts]
                 return objects(kept)[column.codes]
             column = numbers[column.codes]
@@ -219,7 +220,7 @@ class Table:
             if not isinstance(level, str):
                 numbers[i] = level
             elif level.lower() not in MISSING_NUMBER and level not in self.options.missing:
-                if parse(level, ".") is None and parse(level, ",") is None:
+                if not is_number(level):
                     return None
                 written[i] = level
         if not written and np.isnan(numbers).all() and "none" in {str(e).lower() for e in levels}:

@@ -15,16 +15,18 @@ from popdyn.data import limits
 from popdyn.data.header_rows import SEARCHED_ROWS, Header, find_header, is_measure
 from popdyn.data.headers import bare
 from popdyn.data.labels import tidy
-from popdyn.data.numbers import proven_marks
+from popdyn.data.numbers import MISSING_NUMBER, is_number, proven_marks
 from popdyn.data.options import Options
 from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_levels
+from popdyn.data.times import is_time
 from popdyn.errors import DataError
 
 # In a tie the earlier wins, as a comma is also a decimal mark.
 _SEPARATORS = "\t;|,"
-# The spellings of `numbers.MISSING` that are common enough to deserve the fast parser.
-_OFTEN_MISSING = ["", ".", "NA", "NaN", "nan", "N/A", "#N/A"]
-_SAMPLED_ENTRIES = 20_000
+# Spellings of a missing value that are common enough to deserve the fast parser.
+_IN_ANY_COLUMN = ["", ".", "NA", "NaN", "nan", "N/A", "n/a", "#N/A"]
+_AMONG_NUMBERS = [*_IN_ANY_COLUMN, "-", "null", "NULL", "None", "#DIV/0!"]
+_SAMPLED_ENTRIES = 5_000
 
 
 def read_text_file(path: Path, name: str, options: Options) -> Table:
@@ -48,29 +50,34 @@ def _read(file: TextIO, name: str, options: Options) -> Table:
     line_count = _count_lines(file, name)
     lines = _first_lines(file, max(options.header_row or 0, 0) + SEARCHED_ROWS)
     separator = options.separator or _find_separator(lines)
+    if separator != " ":
+        widest = max((line.count(separator) for line in lines), default=0) + 1
+        limits.check(name, widest, limits.COLUMNS, "columns")
     rows, line_ends = _split(lines, separator)
     if rows and lines[0].lower().startswith("sep="):  # Excel's hint, which is not a title
         rows[0] = []
-    width = max(map(len, rows), default=0)
-    limits.check(name, width, limits.COLUMNS, "columns")
     header = find_header(rows, name, options)
     width = max(map(len, [header.names, *rows[header.body :]]))
     limits.check_shape(name, line_count - header.body, width)
 
     body, ids = rows[header.body :], _id_positions(header.names, options)
-    sample = (entry for row in body for i, entry in enumerate(row) if i not in ids)
-    marks = proven_marks(islice(sample, _SAMPLED_ENTRIES))
+    _check_values(name, line_count - header.body, header.names, options)
+    entries = (entry for row in body for i, entry in enumerate(row) if i not in ids)
+    sample = list(filter(is_number, islice(entries, _SAMPLED_ENTRIES)))
+    marks = proven_marks(sample)
     decimal = options.decimal or (marks.pop() if len(marks) == 1 else None)
     types: dict[int, Any] = {}
-    if decimal is None and separator == ";":  # 1.234 may be a thousand: the whole file has to tell
-        types = dict.fromkeys(range(width), object)
+    mark = decimal or ("," if separator == ";" else ".")
+    if decimal is None and separator == ";" and any("." in number for number in sample):
+        types = dict.fromkeys(range(width), object)  # 1.234 may be a thousand: later rows tell
     types |= {i: _type_of_ids([row[i] for row in body if len(row) > i]) for i in ids}
+    missing = _missing_spellings(body[: max(2, _SAMPLED_ENTRIES // width)], width, set(types))
 
     def parse(types: dict[int, Any]) -> list[Column]:
         file.seek(0)
         for _ in range(line_ends[header.body - 1] if header.body else 0):
             file.readline()
-        frame = _parse(file, name, header, width, separator, decimal, types)
+        frame = _parse(file, name, header, width, separator, mark, types, missing)
         return [_column(series, types.get(i)) for i, series in frame.items()]
 
     try:
@@ -82,7 +89,7 @@ def _read(file: TextIO, name: str, options: Options) -> Table:
     table = Table.of(name, header.names, columns[: len(header.names)], numbers, options)
     table.units, table.decimal = header.units, decimal
     table.customary_decimal = "," if separator == ";" else "."
-    table.notes[:0] = header.notes + ["Numbers have a decimal comma."] * (decimal == ",")
+    table.notes[:0] = header.notes + ["A comma in a number is its decimal mark."] * (mark == ",")
     return table
 
 
@@ -108,7 +115,7 @@ def _first_lines(file: TextIO, most: int) -> list[str]:
     file.seek(0)
     lines: list[str] = []
     size = 0
-    while len(lines) < most and (size < 2_000_000 or len(lines) < 10):
+    while len(lines) < most and (size < 300_000 or len(lines) < 5):
         if not (line := file.readline()):
             break
         size += len(line)
@@ -158,25 +165,52 @@ def _id_positions(names: list[str], options: Options) -> set[int]:
     return found or ({0} if not any(map(options.names_time, names)) else set())
 
 
+def _check_values(name: str, rows: int, headers: list[str], options: Options) -> None:
+    """A wide table becomes a row for each value, so it meets the limit on rows that much sooner."""
+    if rows * len(headers) <= limits.ROWS:
+        return
+    if not any(map(options.names_time, headers)):
+        limits.check(name, rows * sum(map(is_time, headers)), limits.ROWS, "values")
+    elif not any(map(options.names_id, headers)):
+        what = "values (with no id= and no column of ids, each column is a cell)"
+        limits.check(name, rows * (len(headers) - 1), limits.ROWS, what)
+
+
+def _missing_spellings(rows: list[list[str]], width: int, as_written: set[int]) -> Any:
+    """pandas's na_values, going by which columns start with numbers and no words."""
+    numbers, words = set(), set()
+    for row in rows:
+        for i, entry in enumerate(row):
+            if is_number(entry):
+                numbers.add(i)
+            elif entry.lower() not in MISSING_NUMBER:
+                words.add(i)
+    if not as_written:  # a column a cell, where a list for each would take most of the time
+        return _IN_ANY_COLUMN if words else _AMONG_NUMBERS
+    numeric, others = numbers - words, sorted(set(range(width)) - as_written)
+    return {i: _AMONG_NUMBERS if i in numeric else _IN_ANY_COLUMN for i in others}
+
+
 def _parse(
     file: TextIO,
     name: str,
     header: Header,
     width: int,
     separator: str,
-    decimal: str | None,
+    decimal: str,
     types: dict[int, Any],
+    missing: Any,
 ) -> pd.DataFrame:
     try:
         frame = pd.read_csv(
             file,
             sep=r"\s+" if separator == " " else separator,
-            decimal=decimal if decimal and decimal != separator else ".",
+            decimal=decimal if decimal != separator else ".",
             header=None,
             names=range(width),
             dtype=types,
             keep_default_na=False,
-            na_values={i: _OFTEN_MISSING for i in range(width) if i not in types},
+            na_values=missing,
             skip_blank_lines=False,  # so that rows keep their numbers
             skipinitialspace=True,
             low_memory=False,  # or a column's type is decided anew in each chunk

@@ -108,7 +108,7 @@ class TimeReader:
         self.table.notes.append(f"Time is {self.title!r} times {options.frame_interval:g}.")
         self.title = f"Time ({options.time_unit})" if options.time_unit else "Time"
         # Rounded so that frame 3 at 0.1 falls on a switch at 0.3, as the time typed out would.
-        distinct, codes = np.unique(numbers * options.frame_interval, return_inverse=True)
+        codes, distinct = pd.factorize(numbers * options.frame_interval)
         times = np.array([float(f"{time:.15g}") for time in distinct])[codes]
         return finite_numbers(times, self.title, self.where)
 
@@ -168,9 +168,10 @@ class TimeReader:
     def _from_clock(self, seconds: np.ndarray, cells: np.ndarray) -> np.ndarray:
         zero = self.table.options.time_zero
         within_a_day = seconds.min() >= 0 and seconds.max() < _DAY
-        days = _midnights_passed(seconds, cells) if within_a_day else np.zeros(len(seconds))
+        distinct, days = np.sort(pd.unique(seconds)), np.zeros(len(seconds))
+        if within_a_day and distinct[-1] - distinct[0] >= _DAY / 2:
+            days = _midnights_passed(seconds, cells)
         if zero is None:
-            distinct = np.unique(seconds)
             step = np.median(np.diff(distinct)) if len(distinct) > 1 else 0
             if days.any() or (within_a_day and distinct[0] >= _HOUR and distinct[0] > 2 * step):
                 raise DataError(
@@ -181,7 +182,6 @@ class TimeReader:
             return seconds
         if days.any():
             # A cell that appears after midnight belongs to the next day, if that much is certain.
-            distinct = np.unique(seconds)
             dawn = distinct[np.diff(distinct).argmax() + 1]
             next_day = seconds < dawn
             if (days > next_day).any() and len(np.unique(seconds[_firsts(cells)])) > 1:

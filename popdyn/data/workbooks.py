@@ -19,6 +19,7 @@ from popdyn.data.table import Table, as_column
 from popdyn.errors import DataError, some, suggest
 
 Grid = list[list[Any]]
+_PLAIN = {float, int, str, type(None)}
 
 
 def read_workbook(path: Path, name: str, options: Options) -> dict[str, Table]:
@@ -79,9 +80,9 @@ def _chosen(sheets: list[str], name: str, options: Options) -> list[str]:
     return [known.get(wanted) or known[plain(wanted)] for wanted in options.sheet]
 
 
-def _rows(sheet: Any) -> Iterator[Any]:
+def _rows(sheet: Any, values_only: bool) -> Iterator[Any]:
     sheet.reset_dimensions()  # some programs state a size that leaves data out
-    return sheet.iter_rows()
+    return sheet.iter_rows(values_only=values_only)
 
 
 def _entries(book: Any, sheets: list[str], name: str) -> tuple[dict[str, Grid], set[str]]:
@@ -89,27 +90,27 @@ def _entries(book: Any, sheets: list[str], name: str) -> tuple[dict[str, Grid], 
     grids, formulas, seen = {}, set(), 0
     for sheet in sheets:
         grid: Grid = []
-        width = 0
-        for cells in _rows(book[sheet]):
-            row = [_entry(cell.value) for cell in cells]
+        width = height = 0
+        for values in _rows(book[sheet], values_only=True):
+            row = list(values)
             while row and row[-1] is None:
                 row.pop()
-            grid.append(row)
-            width, seen = max(width, len(row)), seen + len(cells)
-            limits.check_shape(name, len(grid), width if row else 0)
-            limits.check(name, seen, limits.ENTRIES, "entries (rows times columns)")
-            if any(cell.data_type == "f" for cell in cells):
+            grid.append([value if type(value) in _PLAIN else _entry(value) for value in row])
+            if row:
+                width, height = max(width, len(row)), len(grid)
+            seen += len(values)
+            limits.check(name, len(grid), limits.SHEET_ROWS, "rows in a sheet")
+            limits.check(name, max(seen, width * height), limits.WORKBOOK_ENTRIES, "entries")
+            if any(isinstance(value, str) and value.startswith("=") for value in grid[-1]):
                 formulas.add(sheet)
-        while grid and not grid[-1]:
-            grid.pop()
-        grids[sheet] = grid
+        grids[sheet] = grid[:height]
     return grids, formulas
 
 
 def _put_results(book: Any, grids: dict[str, Grid], sheets: set[str], name: str) -> None:
     """Put in place of each formula the result that the spreadsheet saved with it."""
     for sheet in sorted(sheets):
-        for row, cells in zip(grids[sheet], _rows(book[sheet]), strict=False):
+        for row, cells in zip(grids[sheet], _rows(book[sheet], values_only=False), strict=False):
             for i, cell in enumerate(cells[: len(row)]):
                 if row[i] is not None and cell.value is None and cell.data_type == "n":
                     raise DataError(
@@ -124,12 +125,17 @@ def _entry(value: Any) -> Any:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(abs(value.total_seconds()), 60)
         return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
-    return str(value) if isinstance(value, datetime.date | datetime.time | bool) else value
+    if isinstance(value, datetime.date | datetime.time | bool):
+        return str(value)
+    return value if type(value) in _PLAIN else "="  # a formula over a range
 
 
 def _looks_like_data(grid: Grid) -> bool:
     """False for a sheet of notes or settings, where no two rows hold two numbers each."""
-    digits = [sum(as_text(entry)[:1].isdigit() for entry in row) for row in grid[:SEARCHED_ROWS]]
+    digits = [
+        sum(as_text(entry).lstrip("-")[:1].isdigit() for entry in row)
+        for row in grid[:SEARCHED_ROWS]
+    ]
     return sum(count >= 2 for count in digits) >= 2
 
 

@@ -1,6 +1,35 @@
-"""Ready models, written with the public interface only."""
+"""Ready models. `READY` has each one's function by name."""
 
-from popdyn.models.adaptation import mig1
+from collections.abc import Callable
+
+from popdyn.models.adaptation import adaptation_after_lag, mig1
 from popdyn.models.birth_death import delayed_birth_death, delayed_feedback
+from popdyn.models.growth import logistic_growth
+from popdyn.models.ready import scaled_to
+from popdyn.models.relaxation import exponential_decay, saturating_rise
+from popdyn.models.transfection import transfection_onset
+from popdyn.symbolic.model import Model
 
-__all__ = ["delayed_birth_death", "delayed_feedback", "mig1"]
+READY: dict[str, Callable[..., Model]] = {
+    "exponential_decay": exponential_decay,
+    "saturating_rise": saturating_rise,
+    "logistic_growth": logistic_growth,
+    "transfection_onset": transfection_onset,
+    "adaptation_after_lag": adaptation_after_lag,
+    "mig1": mig1,
+    "delayed_birth_death": delayed_birth_death,
+    "delayed_feedback": delayed_feedback,
+}
+
+__all__ = [
+    "READY",
+    "adaptation_after_lag",
+    "delayed_birth_death",
+    "delayed_feedback",
+    "exponential_decay",
+    "logistic_growth",
+    "mig1",
+    "saturating_rise",
+    "scaled_to",
+    "transfection_onset",
+]

@@ -2,23 +2,88 @@
 
 from sympy import Piecewise
 
+from popdyn.errors import DataError
+from popdyn.models.noise import observe_value
+from popdyn.models.ready import ReadyModel
+from popdyn.models.typical import TypicalTrace, fit_pulse
+from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 
 
-def mig1(background: bool = False) -> Model:
-    """Nuclear Mig1 after glucose drops from 4% at time 0, in seconds.
+def mig1(background: bool = False, *, noise: str = "constant", correlated: bool = False) -> Model:
+    """Nuclear Mig1 after glucose drops from 4% at time 0.
 
-    The model of Almquist et al. 2015, doi:10.1371/journal.pone.0124050. The data need a column
-    `glucose`, the percentage after the shift. `background` adds a constant `b` to the signal.
+    The model of Almquist et al. 2015, doi:10.1371/journal.pone.0124050, with values for times in
+    seconds. The data need a column `glucose`, the percentage after the shift.
+
+    Args:
+        background: Add a constant, `b`, to the signal.
+        noise: "constant", "proportional", "combined" or "log".
+        correlated: The noise has a correlation time, `tau`.
     """
-    m = Model("mig1", start=-30)
+    m = ReadyModel("mig1", _guess_mig1, start=-30)
     Ms = m.parameter("Ms", 3300, spread=0.1)
     k2 = m.parameter("k2", 0.02, spread=0.1)
     k4 = m.parameter("k4", 0.005, spread=0.1)
-    sd = m.parameter("sd", 200)
     u = Piecewise((1, m.t < 0), (m.covariate("glucose") / 4, True))
+    M = _adapting(m, u, Ms, k2, k4)
+    b = m.parameter("b", 500, scale="linear") if background else 0
+    observe_value(m, M, b, noise=noise, correlated=correlated, sd=200)
+    return m.finished()
+
+
+def adaptation_after_lag(*, noise: str = "proportional", correlated: bool = False) -> Model:
+    """At `lag`, an input steps from 1 to `u_after`; the signal dips or peaks, and then recovers.
+
+    The equations of `mig1`, with an unknown input and on a `background`. The signal leaves its
+    resting level `Ms` at the rate `k2`, and adapts at the rate `k4`.
+
+    Args:
+        noise: "proportional" (to the signal above the background), "constant", "combined" or
+            "log".
+        correlated: The noise has a correlation time, `tau`.
+    """
+    m = ReadyModel("adaptation_after_lag", _guess_after_lag, start=-30)
+    starts = {"Ms": 0.6, "k2": 0.3, "k4": 0.1}
+    Ms, k2, k4 = (m.parameter(name, value, spread=0.3) for name, value in starts.items())
+    lag, u_after = m.parameter("lag", 8), m.parameter("u_after", 0.2)
+    background = m.parameter("background", 1.2, scale="linear")
+    M = _adapting(m, Piecewise((1, m.t < lag), (u_after, True)), Ms, k2, k4)
+    observe_value(m, M, background, noise=noise, correlated=correlated, sd=0.1)
+    return m.finished()
+
+
+def _adapting(m: Model, u: Expr, Ms: Expr, k2: Expr, k4: Expr) -> Expr:
+    """A state that follows changes of the input `u`, and always comes back to `Ms`."""
     M, X = m.state("M", Ms), m.state("X", 1)
     m.ode(M, k2 * (Ms * u - X * M))
     m.ode(X, k4 * (u - X))
-    m.observe("value", M + m.parameter("b", 500, scale="linear") if background else M, sd=sd)
-    return m
+    return M
+
+
+def _guess_mig1(model: Model, trace: TypicalTrace) -> dict[str, float]:
+    pulse = fit_pulse(trace, lagged=False)
+    if pulse.level <= 0 and "b" not in model:
+        raise DataError(
+            f"{trace.source}: the cells rest at {pulse.level:.3g}, but mig1 rests at a positive "
+            "level. Give background=True (--option background on the command line)."
+        )
+    # For a shift to a quarter or a half, the dip is about a quarter of Ms.
+    Ms = 4 * trace.extent if "b" in model else pulse.level
+    rate = 1.4 / pulse.peak_time
+    return {"Ms": Ms, "k2": rate, "k4": rate, "b": pulse.level - Ms}
+
+
+def _guess_after_lag(model: Model, trace: TypicalTrace) -> dict[str, float]:
+    pulse = fit_pulse(trace, lagged=True)
+    size = abs(pulse.peak) or trace.extent
+    # The size of the step trades off against Ms, so begin with a fourfold one.
+    u_after, Ms, k2 = (0.25, 2.5 * size, 1.3) if pulse.peak < 0 else (4.0, size, 0.4)
+    return {
+        "Ms": Ms,
+        "k2": k2 * pulse.fast,
+        "k4": pulse.slow,
+        "lag": pulse.lag,
+        "u_after": u_after,
+        "background": pulse.level - Ms,
+    }

@@ -45,7 +45,7 @@ def _check_tables(fit: Fit) -> None:
     varying = set(model.varying)
     require(
         individuals.index.isin(fit.data.ids).all()
-        and {*varying, *(f"eta_{name}" for name in varying)} <= set(individuals),
+        and {*varying, *(f"eta_{name}" for name in varying)} <= set(individuals.select_dtypes(float)),
         "the table of cells does not match the model and data",
     )
     require(
@@ -80,4 +80,4 @@ def _check_arrays(fit: Fit) -> None:
 
 
 def _is_count(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and 0 <= value < 2**53
+    return isinstance(value, int | np.integer) and 0 <= int(value) < 2**53

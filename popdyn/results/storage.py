@@ -105,7 +105,12 @@ def _pack(fit: Fit) -> tuple[dict[str, Any], Arrays]:
     tables = {"estimates": fit.estimates, "individuals": fit.individuals}
     for name, table in (tables | {"shrinkage": fit.shrinkage.to_frame("shrinkage")}).items():
         document[name] = {"index": _labels(table.index), "columns": _labels(table.columns)}
-        arrays |= {f"{name}/{i}": table[column].to_numpy() for i, column in enumerate(table)}
+        texts = document[name]["texts"] = {}
+        for i, (header, column) in enumerate(table.items()):
+            if pd.api.types.is_numeric_dtype(column):
+                arrays[f"{name}/{i}"] = column.to_numpy()
+            else:
+                texts[header] = _labels(pd.Index(column, dtype=column.dtype))
     document["shrinkage_name"] = fit.shrinkage.name
     # Members are numbered, as a user's names need not be valid names of files.
     for name, group in {"arrays": fit.arrays, "draws": fit.draws}.items():
@@ -115,6 +120,7 @@ def _pack(fit: Fit) -> tuple[dict[str, Any], Arrays]:
 
 
 def _labels(index: pd.Index) -> dict[str, Any]:
+    require(all(isinstance(label, str) for label in index), "a table has labels that are not text")
     dtype = "range" if isinstance(index, pd.RangeIndex) else str(index.dtype)
     return {"name": index.name, "labels": index.tolist(), "dtype": dtype}
 
@@ -122,9 +128,14 @@ def _labels(index: pd.Index) -> dict[str, Any]:
 def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
     def table(name: str) -> pd.DataFrame:
         index, headers = (_index(document[name][axis]) for axis in ("index", "columns"))
-        columns = {i: arrays[f"{name}/{i}"] for i in range(len(headers))}
+        texts = entry(document[name], "texts", dict)
+        columns = {
+            i: _index(texts[header]) if header in texts else arrays[f"{name}/{i}"]
+            for i, header in enumerate(headers)
+        }
         require(all(x.shape == index.shape for x in columns.values()), f"{name!r} is ragged")
-        return pd.DataFrame(columns, index=index).set_axis(headers, axis="columns")
+        series = {i: pd.Series(x, index=index, dtype=x.dtype) for i, x in columns.items()}
+        return pd.DataFrame(series, index=index).set_axis(headers, axis="columns")
 
     def group(name: str) -> Arrays:
         keys = entry(document, name, list)

@@ -6,7 +6,7 @@ Trees, unlike sympy's printers, write a model the same way after it has been sav
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from popdyn.symbolic.expressions import Expr, Tree, to_tree
 from popdyn.symbolic.structure import Structure
@@ -53,14 +53,14 @@ class Notation:
 
     def __init__(self, model: Structure) -> None:
         self.model, self.generated = model, model.symbol_names()
-        named = [part.name for part in (*model.parameters, *model.states, *model.molecules)]
-        named += [part.name for part in (*model.definitions, *model.derived_quantities)]
-        columns = [part.column for part in (*model.covariates, *model.observations, *model.doses)]
-        taken = {*named, *columns}
+        variables: list[Any] = [*model.parameters, *model.states, *model.molecules]
+        formulas: list[Any] = [*model.definitions, *model.derived_quantities]
+        columns: list[Any] = [*model.covariates, *model.observations, *model.doses]
+        taken = {part.name for part in variables + formulas} | {part.column for part in columns}
         self.names = self.spell(taken)
         self.time = self.name(next(t for t in ("t", "time", "t'") if t not in taken or t == "t'"))
         self.symbols = {"t": self.time}
-        for part in (*model.parameters, *model.states, *model.molecules):
+        for part in variables:
             self.symbols[self.generated[part.symbol]] = self.names[part.name]
         for covariate in model.covariates:
             self.symbols[self.generated[covariate.symbol]] = self.names[covariate.column]

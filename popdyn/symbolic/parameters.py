@@ -34,7 +34,7 @@ class Prior:
             return frozen
         from scipy import stats
 
-        family = getattr(frozen, "dist", None)
+        family: Any = getattr(frozen, "dist", None)
         listed = getattr(stats, str(getattr(family, "name", "")), None)
         if not isinstance(family, stats.rv_continuous) or type(listed) is not type(family):
             raise ModelError(

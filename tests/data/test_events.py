@@ -66,6 +66,7 @@ def test_each_dvid_is_a_column(read, rows):
         ("CENS", 1, "CENS is 1.*lower="),
         ("LIMIT", 1, "LIMIT is 1.*lower="),
         ("CMT", "depot", "CMT is depot.*drop="),
+        ("C", "C", "as comments"),
         ("EVID", 3, "a reset"),
         ("EVID", 4, "a reset"),
         ("EVID", 10101, "does not know"),

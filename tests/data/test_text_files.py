@@ -26,6 +26,8 @@ FORMS = {
     "units": "Cell ID,Time (min),Value [a.u.]\n" + BODY,
     "row of units": f"{HEADER}\n,min,a.u.\n{BODY}",
     "titles": 'Run 4, day 2\n"Time:","12:03"\n\n' + CLEAN,
+    "settings like headers": "Subject,mouse 3,Time,12:03\n\n" + CLEAN,
+    "dashes for units": f"{HEADER}\n,-,-\n{BODY}",
     "titles saved by Excel": "Run 4,,\n,,\n" + CLEAN,
     "comments": "# made by a tracker, version 2\n" + CLEAN.replace("b,0,", "# next cell\nb,0,"),
     "commented header": "#" + CLEAN,

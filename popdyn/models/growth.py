@@ -1,0 +1,49 @@
+"""Growth that slows towards a limit."""
+
+import numpy as np
+from sympy import exp, log
+
+from popdyn.errors import DataError
+from popdyn.models.noise import observe_value
+from popdyn.models.ready import ReadyModel
+from popdyn.models.typical import TypicalTrace
+from popdyn.symbolic.model import Model
+
+
+def logistic_growth(*, noise: str = "constant", correlated: bool = False) -> Model:
+    """Growth from `y0` at time 0, at the rate `r` at first, up to the limit `K`.
+
+    Args:
+        noise: "constant", "proportional", "combined" or "log".
+        correlated: The noise has a correlation time, `tau`.
+    """
+    m = ReadyModel("logistic_growth", _guess)
+    y0, r = m.parameter("y0", 5, spread=0.3), m.parameter("r", 0.2, spread=0.2)
+    K = m.parameter("K", 100, spread=0.2)
+    m.derived("doubling_time", log(2) / r)
+    value = K / (1 + (K / y0 - 1) * exp(-r * m.t))
+    observe_value(m, value, 0, noise=noise, correlated=correlated, sd=2)
+    return m.finished()
+
+
+def _guess(model: Model, trace: TypicalTrace) -> dict[str, float]:
+    first, last = trace.times[[0, -1]]
+    # Each candidate is a time of half growth, and a number of e-folds over the whole record.
+    grid = np.meshgrid(np.linspace(-0.2, 1.2, 57), np.geomspace(1, 60, 40))
+    middle, rate = first + grid[0].ravel() * (last - first), grid[1].ravel() / (last - first)
+    shapes = 1 / (1 + np.exp(-rate[:, None] * (trace.times - middle[:, None])))
+    overlap, size = shapes @ (trace.counts * trace.values), shapes**2 @ trace.counts
+    row = int(np.argmax(overlap / np.sqrt(size)))
+    limit = overlap[row] / size[row]
+    if limit <= 0 or trace.match(shapes[[row]]).height <= 0:
+        raise DataError(
+            f"{trace.source}: the typical cell's values do not grow to a positive limit, so "
+            "logistic_growth cannot describe them. For values that fall, use exponential_decay."
+        )
+    if rate[row] * first > 30:
+        raise DataError(
+            f"{trace.source}: the record begins at time {first:g}, so long after time 0 that y0, "
+            "the size then, is all but zero. Count from the first frame with time_zero='first'."
+        )
+    y0 = limit / (1 + np.exp(rate[row] * middle[row]))
+    return {"y0": y0, "r": rate[row], "K": limit}

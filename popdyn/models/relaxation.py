@@ -1,0 +1,101 @@
+"""Models of a signal that relaxes to a new level at a single rate."""
+
+import numpy as np
+from sympy import Max, Piecewise, exp, log
+
+from popdyn.errors import DataError
+from popdyn.models.noise import observe_value, on_logs
+from popdyn.models.ready import ReadyModel
+from popdyn.models.typical import TypicalTrace
+from popdyn.symbolic.model import Model
+
+
+def exponential_decay(*, noise: str = "constant", correlated: bool = False) -> Model:
+    """From time 0, the signal falls by `A` to `baseline` at the rate `k`, as in a chase.
+
+    Args:
+        noise: "constant", "proportional", "combined" or "log".
+        correlated: The noise has a correlation time, `tau`.
+    """
+    m = ReadyModel("exponential_decay", _guess_decay)
+    A, k = m.parameter("A", 100, spread=0.3), m.parameter("k", 0.1, spread=0.3)
+    baseline = m.parameter("baseline", 10, spread=2, scale="linear")
+    m.derived("half_life", log(2) / k)
+    value = baseline + A * exp(-k * Max(m.t, 0))
+    observe_value(m, value, 0, noise=noise, correlated=correlated, sd=2)
+    return m.finished()
+
+
+def saturating_rise(
+    *, prebleach: bool = False, noise: str = "constant", correlated: bool = False
+) -> Model:
+    """From time 0, the signal rises by `A` from `baseline` at the rate `k`, as in FRAP.
+
+    Args:
+        prebleach: Before time 0 the signal is at a level of its own, `before`.
+        noise: "constant", "proportional", "combined" or "log".
+        correlated: The noise has a correlation time, `tau`.
+    """
+    m = ReadyModel("saturating_rise", _guess_rise, start=-10 if prebleach else 0)
+    A, k = m.parameter("A", 0.6, spread=0.2), m.parameter("k", 0.1, spread=0.3)
+    baseline = m.parameter("baseline", 0.2, spread=0.05, scale="linear")
+    m.derived("half_time", log(2) / k)
+    value = baseline + A * (1 - exp(-k * Max(m.t, 0)))
+    if prebleach:
+        before = m.parameter("before", 1, spread=0.1)
+        m.derived("mobile_fraction", A / (before - baseline))
+        value = Piecewise((before, m.t < 0), (value, True))
+    observe_value(m, value, 0, noise=noise, correlated=correlated, sd=0.02)
+    return m.finished()
+
+
+def _guess_decay(model: Model, trace: TypicalTrace) -> dict[str, float]:
+    rates = trace.rates(60)
+    row, level, height = trace.match(np.exp(-rates[:, None] * trace.elapsed))
+    if height <= 0:
+        raise DataError(
+            f"{trace.source}: the typical cell's values do not fall after time 0, so "
+            "exponential_decay cannot describe them. For values that rise, use saturating_rise."
+        )
+    return {"A": height, "k": rates[row], "baseline": _baseline(model, trace, level)}
+
+
+def _guess_rise(model: Model, trace: TypicalTrace) -> dict[str, float]:
+    after, rates = trace.since_zero(), trace.rates(60)
+    _refuse_a_bleach(after if "before" in model else trace)
+    row, level, height = after.match(-np.expm1(-rates[:, None] * after.elapsed))
+    if height <= 0:
+        raise DataError(
+            f"{trace.source}: the typical cell's values do not rise after time 0, so "
+            "saturating_rise cannot describe them. For values that fall, use exponential_decay."
+        )
+    guesses = {"A": height, "k": rates[row], "baseline": _baseline(model, trace, level)}
+    if "before" in model:
+        if trace.times[0] >= 0:
+            raise DataError(
+                f"{trace.source} has no value before time 0, which prebleach=True needs. Leave "
+                "that option out."
+            )
+        guesses["before"] = max(float(np.median(trace.values[trace.times < 0])), height)
+    return guesses
+
+
+def _baseline(model: Model, trace: TypicalTrace, level: float) -> float:
+    """Noise on logs, or in proportion, needs a positive signal from the start."""
+    relative = on_logs(model) or "sd" not in model
+    return max(level, 0.01 * trace.extent) if relative else level
+
+
+def _refuse_a_bleach(trace: TypicalTrace) -> None:
+    """Frames from before the bleach would be fitted as part of the recovery."""
+    drops = -np.diff(trace.values)
+    at = int(np.argmax(drops))
+    well_seen = trace.counts[at : at + 2].min() >= 0.5 * trace.counts.max()
+    if well_seen and drops[at] > max(0.5 * trace.extent, 6 * trace.noise) and at < len(drops) / 2:
+        earlier, later = trace.times[at : at + 2]
+        shift = "" if earlier < 0 <= later else f"Make that time 0 with time_zero={later:g}. "
+        raise DataError(
+            f"{trace.source}: the values drop sharply at time {later:g}, as at a bleach. {shift}"
+            "The frames before a bleach need prebleach=True (--option prebleach on the command "
+            "line)."
+        )

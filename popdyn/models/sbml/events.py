@@ -1,0 +1,128 @@
+"""SBML events that fire once, when time passes a threshold."""
+
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import sympy
+
+from popdyn.models.sbml.document import unsupported
+from popdyn.models.sbml.quantities import Quantities
+from popdyn.symbolic.expressions import Expr
+
+
+class _Firing(NamedTuple):
+    place: str
+    time: Expr
+    values: dict[Expr, Expr]
+
+
+def declare_events(sbml: Any, known: Quantities) -> None:
+    firings = [_firing(event, known) for event in sbml.getListOfEvents()]
+    firings = [firing for firing in firings if firing is not None]
+    numbers = _numbers(known)
+    for a, b in combinations(firings, 2):
+        if _interfere(a, b) and (a.time - b.time).xreplace(numbers).is_zero:
+            raise unsupported(
+                f"{a.place} and {b.place} fire at one time, and their order matters",
+                "Merge them into one event.",
+            )
+    for firing in firings:
+        known.model.event(firing.time, firing.values)
+
+
+def _numbers(known: Quantities) -> dict[Expr, Expr]:
+    return {p.symbol: sympy.Float(p.value) for p in known.model.parameters}
+
+
+def _interfere(a: _Firing, b: _Firing) -> bool:
+    return bool(a.values.keys() & b.values.keys()) or any(
+        value.has(*other.values) for one, other in ((a, b), (b, a)) for value in one.values.values()
+    )
+
+
+def _firing(event: Any, known: Quantities) -> _Firing | None:
+    """None for an event that never fires or changes nothing."""
+    place = f"event {event.getId()!r}" if event.isSetId() else f"the event on line {event.getLine()}"
+    if event.isSetPriority():
+        raise unsupported(f"{place} has a priority", "Merge events that fire together into one.")
+    time, guard = _trigger(event.getTrigger(), known, place)
+    values = _values(event, known, place)
+    if event.isSetDelay():
+        delay = known.formulas.number(event.getDelay(), known.now, f"the delay of {place}")
+        early = event.getUseValuesFromTriggerTime() and any(
+            _varies(value, known) for value in values.values()
+        )
+        cancellable = event.getLevel() > 2 and not event.getTrigger().getPersistent()
+        if _varies(delay, known) or early or (cancellable and guard != sympy.true):
+            raise unsupported(
+                f"{place} has a delay that changes, can be cancelled or carries earlier values",
+                "Trigger it at the time when it takes effect.",
+            )
+        time += delay
+    if guard == sympy.false or not values:
+        return None
+    guarded = {x: sympy.Piecewise((value, guard), (x, True)) for x, value in values.items()}
+    return _Firing(place, time, guarded)
+
+
+def _varies(expr: Expr, known: Quantities) -> bool:
+    return expr.has(known.model.t, *known.states.values())
+
+
+def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr]:
+    """When the trigger turns true, and a condition on the constants for it to do so at all."""
+    t = known.model.t
+    condition = known.formulas.condition(trigger, known.now, f"the trigger of {place}")
+    if condition.has(*known.states.values()):
+        raise unsupported(
+            f"{place} is triggered by a variable that changes, not by time",
+            "Trigger it by time, or write the threshold into a rate as a steep Hill function.",
+        )
+    terms = sympy.And.make_args(condition)
+    bounds = {term: _bound(term, t) for term in terms if term.has(t)}
+    rising = [(term, found[0]) for term, found in bounds.items() if found and found[1]]
+    if len(rising) != 1 or None in bounds.values():
+        raise unsupported(
+            f"{place} has a trigger that is not time passing one threshold",
+            "Give each firing an event of its own, with a trigger such as time >= 10.",
+        )
+    (threshold, time), numbers = rising[0], _numbers(known)
+    at_zero = threshold.xreplace({t: sympy.S.Zero})
+    if (time.xreplace(numbers) <= 0) == sympy.true:
+        # True at the start is a change only if the trigger counts as false before it.
+        if trigger.getLevel() < 3 or trigger.getInitialValue():
+            terms = (*terms, ~at_zero)
+        elif isinstance(threshold, sympy.Eq):
+            terms = (*terms, time >= 0)
+        time = sympy.Max(time, 0)
+    return time, sympy.And(*(term.xreplace({t: time}) for term in terms if term is not threshold))
+
+
+def _bound(term: Expr, t: Expr) -> tuple[Expr, bool] | None:
+    """The time at which a comparison with time changes, and whether it then turns true."""
+    if not term.is_Relational or isinstance(term, sympy.Ne):
+        return None
+    gap = term.lhs - term.rhs if isinstance(term, sympy.Eq) else term.gts - term.lts
+    offset, moving = gap.as_independent(t, as_Add=True)
+    slope = moving / t
+    if not slope.is_Number:
+        return None
+    return -offset / slope, isinstance(term, sympy.Eq) or bool(slope > 0)
+
+
+def _values(event: Any, known: Quantities, place: str) -> dict[Expr, Expr]:
+    assignments = {each.getVariable(): each for each in event.getListOfEventAssignments()}
+    changed = [known.states[name] for name in assignments]
+    values = {}
+    for name, assignment in assignments.items():
+        value = known.formulas.number(assignment, known.now, f"the value of {name!r} in {place}")
+        if known.is_diluted(name):
+            size = known.now(str(known.compartment_of(name)))
+            if size.has(*changed):
+                raise unsupported(
+                    f"{place} sets both the concentration of {name!r} and its compartment's size",
+                    "Set its amount instead, with hasOnlySubstanceUnits.",
+                )
+            value *= size
+        values[known.states[name]] = value
+    return values

@@ -1,0 +1,57 @@
+"""A reporter that is translated from transfected mRNA."""
+
+from sympy import Abs, Max, Piecewise, exp
+
+from popdyn.errors import DataError
+from popdyn.models.noise import observe_value, on_logs
+from popdyn.models.ready import ReadyModel
+from popdyn.models.typical import TypicalTrace, fit_pulse
+from popdyn.symbolic.model import Model
+
+
+def transfection_onset(*, noise: str = "log", correlated: bool = False) -> Model:
+    """From `t0`, mRNA that decays at `d` makes protein, at first at `A`, that decays at `g`.
+
+    The signal starts on a background, `offset`. Swapping `g` and `d` gives the same curve, so
+    the data cannot say which is which; the start values make the mRNA decay faster.
+
+    Args:
+        noise: "log" or "combined", or else "constant". Under the last two, `offset` may be
+            negative, as in data whose background was subtracted.
+        correlated: The noise has a correlation time, `tau`.
+    """
+    m = ReadyModel("transfection_onset", _guess)
+    starts = {"A": 250, "g": 0.03, "d": 0.2, "t0": 1}
+    A, g, d, t0 = (m.parameter(name, value, spread=0.3) for name, value in starts.items())
+    if noise in ("log", "proportional"):
+        offset = m.parameter("offset", 7, spread=0.3)
+    else:
+        offset = m.parameter("offset", 7, spread=2, scale="linear")
+    s = m.define("s", Max(m.t - t0, 0))
+    # The difference of exponentials is 0/0 at g = d. Near there, its series in d - g takes over.
+    close = s * exp(-(g + d) * s / 2) * (1 + ((d - g) * s) ** 2 / 24)
+    apart = (exp(-g * s) - exp(-d * s)) / (d - g)
+    protein = m.define("protein", Piecewise((apart, Abs(d - g) > (d + g) / 1000), (close, True)))
+    observe_value(m, offset + A * protein, 0, noise=noise, correlated=correlated, sd=10)
+    return m.finished()
+
+
+def _guess(model: Model, trace: TypicalTrace) -> dict[str, float]:
+    # The onset is lost in a fit that weighs only the bright frames.
+    weights = (trace.values - trace.values.min() + 0.05 * trace.extent) ** -2.0
+    pulse = fit_pulse(trace, lagged=True, weights=weights / weights.max())
+    if pulse.height <= 0:
+        raise DataError(
+            f"{trace.source}: the typical cell's values do not rise after time 0, so "
+            "transfection_onset cannot describe them. `popdyn models` lists the other shapes."
+        )
+    offset = float(trace.values[0])
+    if on_logs(model) or "sd" not in model:
+        offset = offset if offset > 0 else trace.noise
+    return {
+        "A": pulse.height * (pulse.fast - pulse.slow),
+        "g": pulse.slow,
+        "d": pulse.fast,
+        "t0": pulse.lag,
+        "offset": offset,
+    }

@@ -1,0 +1,135 @@
+"""The trace of a typical cell, and rough fits of it, from which start values are read."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from popdyn.data import Dataset
+from popdyn.errors import DataError
+
+Floats = NDArray[np.float64]
+
+_MOST_POINTS = 200
+_SD_PER_MAD = 1.4826
+
+
+class Match(NamedTuple):
+    """The trace is about `level + height * shapes[row]`."""
+
+    row: int
+    level: float
+    height: float
+
+
+@dataclass(frozen=True)
+class TypicalTrace:
+    """The median over cells of the column `value`, at each time or in bins of time.
+
+    Attributes:
+        counts: How many values each median is of.
+        noise: The SD of one measurement, from how rough the cells' own traces are.
+    """
+
+    source: str
+    times: Floats
+    values: Floats
+    counts: Floats
+    noise: float
+
+    @classmethod
+    def of(cls, data: Dataset) -> "TypicalTrace":
+        values = data.numbers("value")
+        seen = ~np.isnan(values)
+        cells = np.repeat(np.arange(len(data.ids)), np.diff(data.starts))[seen]
+        times, values = data.times[seen], values[seen]
+        distinct, position = np.unique(times, return_inverse=True)
+        if np.sum(distinct >= 0) < 2 or np.ptp(values) == 0:
+            raise DataError(
+                f"{data.source}: {data.label('value')!r} does not change after time 0, where the "
+                "ready models begin. Check the column, and set time 0 with time_zero=."
+            )
+        # Where each cell has times of its own, a bin still has to hold several cells.
+        shared_times = len(times) >= 3 * len(distinct) or len(data.ids) == 1
+        size = min(_MOST_POINTS, len(distinct) if shared_times else max(8, len(times) // 10))
+        bins = 2 * (position * size // len(distinct)) + (times >= 0)
+        groups = pd.DataFrame({"time": times, "value": values}).groupby(bins)
+        medians, counts = groups.median().to_numpy().T, groups.size().to_numpy(float)
+        return cls(data.source, medians[0], medians[1], counts, _noise(values, cells))
+
+    @property
+    def elapsed(self) -> Floats:
+        """The time since 0, which is 0 until then."""
+        return np.maximum(self.times, 0)
+
+    @property
+    def extent(self) -> float:
+        """The size of the response, in the data's units."""
+        return max(float(np.ptp(self.values)), self.noise)
+
+    def rates(self, count: int) -> Floats:
+        """From the slowest rate that the record could show to the fastest."""
+        later = self.times[self.times > 0]
+        return np.geomspace(0.2 / later[-1], 2 / np.diff(later, prepend=0).min(), count)
+
+    def match(self, shapes: Floats, weights: Floats | float = 1.0) -> Match:
+        """The row of `shapes` (candidates by times) that fits best, once shifted and stretched."""
+        weight = self.counts * weights
+        weight = weight / weight.sum()
+        centred = shapes - (shapes @ weight)[:, None]
+        covariance, variance = centred @ (weight * self.values), centred**2 @ weight
+        heights = np.divide(covariance, variance, out=0 * variance, where=variance > 1e-12)
+        row = int(np.argmax(heights * covariance))
+        level = (self.values - heights[row] * shapes[row]) @ weight
+        return Match(row, float(level), float(heights[row]))
+
+    def since_zero(self) -> "TypicalTrace":
+        kept = self.times >= 0
+        return TypicalTrace(
+            self.source, self.times[kept], self.values[kept], self.counts[kept], self.noise
+        )
+
+
+class Pulse(NamedTuple):
+    """`level + height * (exp(-slow s) - exp(-fast s))`, where `s` is the time since `lag`."""
+
+    level: float
+    height: float
+    lag: float
+    slow: float
+    fast: float
+
+    @property
+    def peak_time(self) -> float:
+        return float(np.log(self.fast / self.slow) / (self.fast - self.slow))
+
+    @property
+    def peak(self) -> float:
+        """The largest departure from `level`, with its sign."""
+        time = self.peak_time
+        return self.height * float(np.exp(-self.slow * time) - np.exp(-self.fast * time))
+
+
+def fit_pulse(trace: TypicalTrace, lagged: bool, weights: Floats | float = 1.0) -> Pulse:
+    """The best of a grid of pulses, which begin at time 0 unless they are `lagged`."""
+    later, rates = trace.times[trace.times > 0], trace.rates(20)
+    # A lag between two samples has a slope to fit by; one on a sample is at a corner.
+    between = later - np.diff(later, prepend=0) / 2
+    picks = np.unique(np.geomspace(1, max(1, 0.8 * len(between)), 40).astype(int)) - 1
+    lags = between[picks] if lagged else np.zeros(1)
+    slow, fast = (np.tile(rates[i], len(lags)) for i in np.triu_indices(len(rates), 1))
+    lag = np.repeat(lags, len(slow) // len(lags))
+    since = np.maximum(trace.times - lag[:, None], 0)
+    row, level, height = trace.match(
+        np.exp(-slow[:, None] * since) - np.exp(-fast[:, None] * since), weights
+    )
+    return Pulse(level, height, float(lag[row]), float(slow[row]), float(fast[row]))
+
+
+def _noise(values: Floats, cells: NDArray[np.int64]) -> float:
+    # The second difference of three independent errors has 6 times their variance.
+    bends = np.diff(values, 2)[cells[2:] == cells[:-2]]
+    rough = _SD_PER_MAD * np.median(np.abs(bends)) / np.sqrt(6) if len(bends) else 0
+    return float(rough or 0.1 * values.std())
