@@ -1,0 +1,44 @@
+# Each target makes the virtual environment that it needs, from python3 and pip alone.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint docs bench studies clean
+
+demo: .venv/installed
+	$(BIN)/popdyn demo
+
+# The tests' processes already fill the cores.
+test: .venv/installed-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed-test
+	$(BIN)/mkdocs build --strict --quiet
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+studies: .venv/installed
+	for study in case_studies/*/run.py; do \
+		$(BIN)/python -m case_studies.$$(basename $$(dirname $$study)).run || exit 1; \
+	done
+
+clean:
+	rm -rf .venv site popdyn-demo
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(PIP) --editable ".[$*]"
+	touch $@
