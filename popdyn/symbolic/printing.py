@@ -12,13 +12,13 @@ Line = tuple[str, str]  # the two sides of an equation; a remark has no left sid
 
 def equation_lines(model: Structure) -> list[str]:
     """Every declaration but the parameters, as plain text."""
-    return [f"{left} = {right}" if left else right for left, right in _equations(Notation(model))]
+    return [f"{left} = {right}" if left else right for left, right in equations(Notation(model))]
 
 
 def parameter_lines(model: Structure) -> list[str]:
     """A row for each parameter, in aligned columns, then how the varying ones are correlated."""
     write = Notation(model)
-    rows = [(write.names[p.name], write.number(p.value), _role(p)) for p in model.parameters]
+    rows = [(write.names[p.name], _value(write, p), _role(p)) for p in model.parameters]
     names, values = (max((len(row[i]) for row in rows), default=0) for i in (0, 1))
     lines = [f"{name:<{names}} = {value:<{values}}  {role}" for name, value, role in rows]
     return [one_line(line) for line in (*lines, *_population(model))]
@@ -31,9 +31,9 @@ def as_text(model: Structure) -> str:
 
 def as_latex(model: Structure) -> str:
     write = Latex(model)
-    lines = [("", write.words(f"Model {model.name}")), *_equations(write)]
+    lines = [("", write.words(f"Model {model.name}")), *equations(write)]
     lines += [
-        (write.names[p.name], rf"{write.number(p.value)} \quad {write.words(_role(p))}")
+        (write.names[p.name], rf"{_value(write, p)} \quad {write.words(_role(p))}")
         for p in model.parameters
     ]
     lines += [("", write.words(remark)) for remark in _population(model)]
@@ -41,7 +41,8 @@ def as_latex(model: Structure) -> str:
     return "$$\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}$$"
 
 
-def _equations(write: Notation) -> Iterator[Line]:
+def equations(write: Notation) -> Iterator[Line]:
+    """Every declaration but the parameters, in the given notation."""
     model = write.model
     yield from _states(write)
     for dose in model.doses:
@@ -130,6 +131,13 @@ def _observation(write: Notation, seen: parts.Observation) -> Line:
     return left, right
 
 
+def _value(write: Notation, parameter: Parameter) -> str:
+    """A parameter whose levels have values of their own has no single one."""
+    values = sorted({value for _, value in parameter.levels}) or [parameter.value]
+    ends = dict.fromkeys(map(write.number, (values[0], values[-1])))
+    return write.words(" to ").join(ends)
+
+
 def _role(parameter: Parameter) -> str:
     scale = f"{parameter.scale} scale"
     if parameter.varying:
@@ -141,7 +149,8 @@ def _role(parameter: Parameter) -> str:
         facts = [f"shared, {scale}"]
     if parameter.by:
         levels = ", ".join(f"{level}: {value:.6g}" for level, value in parameter.levels)
-        facts.append(f"by {parameter.by}" + (f" ({levels})" if levels else ""))
+        others = f"any other: {parameter.value:.6g}"
+        facts.append(f"by {parameter.by}" + (f" ({levels}, {others})" if levels else ""))
     if parameter.prior:
         facts.append(f"prior {parameter.prior}")
     return "; ".join(facts)
