@@ -5,7 +5,7 @@ from collections.abc import Callable
 from popdyn.models.adaptation import adaptation_after_lag, mig1
 from popdyn.models.birth_death import delayed_birth_death, delayed_feedback
 from popdyn.models.growth import logistic_growth
-from popdyn.models.ready import scaled_to
+from popdyn.models.ready import ReadyModel, scaled_to
 from popdyn.models.relaxation import exponential_decay, saturating_rise
 from popdyn.models.transfection import transfection_onset
 from popdyn.symbolic.model import Model
@@ -23,6 +23,7 @@ READY: dict[str, Callable[..., Model]] = {
 
 __all__ = [
     "READY",
+    "ReadyModel",
     "adaptation_after_lag",
     "delayed_birth_death",
     "delayed_feedback",

@@ -66,7 +66,7 @@ def _guess_mig1(model: Model, trace: TypicalTrace) -> dict[str, float]:
     if pulse.level <= 0 and "b" not in model:
         raise DataError(
             f"{trace.source}: the cells rest at {pulse.level:.3g}, but mig1 rests at a positive "
-            "level. Give background=True (--option background on the command line)."
+            "level. Give background=True."
         )
     # For a shift to a quarter or a half, the dip is about a quarter of Ms.
     Ms = 4 * trace.extent if "b" in model else pulse.level

@@ -44,7 +44,7 @@ def check_positive(model: Model, data: Dataset) -> None:
         raise DataError(
             f"{data.where(row)}: {data.label('value')!r} is {values[row]:g}, but {model.name} has "
             "noise on logs, which needs values above zero. Keep the background in the data, or "
-            "give noise='combined' (--option noise=combined on the command line)."
+            "give noise='combined'."
         )
 
 

@@ -96,6 +96,5 @@ def _refuse_a_bleach(trace: TypicalTrace) -> None:
         shift = "" if earlier < 0 <= later else f"Make that time 0 with time_zero={later:g}. "
         raise DataError(
             f"{trace.source}: the values drop sharply at time {later:g}, as at a bleach. {shift}"
-            "The frames before a bleach need prebleach=True (--option prebleach on the command "
-            "line)."
+            "The frames before a bleach need prebleach=True."
         )

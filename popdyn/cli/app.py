@@ -1,0 +1,90 @@
+"""The `popdyn` program: its commands, and how it ends."""
+
+import inspect
+import io
+import sys
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from popdyn.cli.commands import check, demo, fit, intervals, models, report, simulate
+from popdyn.cli.wording import in_options
+from popdyn.errors import DataError, ModelError
+from popdyn.version import __version__
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    name="popdyn",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"popdyn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", metavar="", callback=_print_version, help="Print the version."),
+    ] = False,
+) -> None:
+    """Find how, and how much, single cells differ, from their time courses.
+
+    New here? Run `popdyn demo`, then `popdyn check` on a file of your own.
+    """
+
+
+def _add(command: Callable[..., None]) -> None:
+    """Register a command. An argument that is a dataclass stands for an option for each field."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    flat = [p for name, p in own.items() if name not in groups]
+    for group in groups.values():
+        flat += inspect.signature(group).parameters.values()
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        try:
+            for name, group in groups.items():
+                given[name] = group(**{each.name: given.pop(each.name) for each in fields(group)})
+            command(**given)
+        except (DataError, ModelError) as error:
+            print(in_options(str(error)), file=sys.stderr)
+            raise typer.Exit(BAD_INPUT) from None
+
+    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in flat}
+    app.command()(run)
+
+
+for _command in (
+    demo.demo,
+    check.check,
+    models.models,
+    fit.fit,
+    report.report,
+    simulate.simulate,
+    intervals.profile,
+    intervals.bootstrap,
+):
+    _add(_command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log gets results as they come, and an Ω that it cannot encode does not end the run.
+        sys.stdout.reconfigure(line_buffering=True, errors="replace")
+    app(prog_name="popdyn")

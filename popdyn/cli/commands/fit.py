@@ -1,0 +1,114 @@
+"""`popdyn fit`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import popdyn
+from popdyn.cli import fit_folder, output, parsing
+from popdyn.cli.data_options import DataOptions, Files
+from popdyn.cli.method_options import MethodOptions, Scheduler, executor_at
+from popdyn.cli.model_options import ModelOptions
+from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.waiting import working
+from popdyn.cli.wording import in_options
+from popdyn.errors import DataError, ModelError, some, suggest
+
+if TYPE_CHECKING:
+    from popdyn.data import Dataset
+    from popdyn.results.fit import Fit
+    from popdyn.symbolic.model import Model
+
+
+def fit(
+    name: Source,
+    files: Files,
+    methods: MethodOptions,
+    changes: ModelOptions,
+    reading: DataOptions,
+    out: Annotated[
+        Path, typer.Option("--out", metavar="DIR", help="The folder for the tables and the report.")
+    ] = output.DEFAULT_FOLDER,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit a model to data, print the estimates, and write tables and a report.
+
+    For example: `popdyn fit exponential_decay cells.csv --method foce --method sts`
+    """
+    estimators = methods.estimators()
+    output.check_free(fit_folder.planned(out, estimators))
+    source = load_source(name, changes.option)
+    model = source.model if isinstance(source, popdyn.Fit) else source
+    data = _with_inputs(reading.read(files), model, parsing.constants(changes.covariate))
+    model = changes.applied(model, data)
+    for note in data.notes:
+        print(in_options(note), end="\n\n" if note == data.notes[-1] else "\n")
+
+    found: dict[str, Fit] = {}
+    with executor_at(scheduler) as executor:
+        # The sampler goes last, so that its minutes are not lost to an error of a quick method.
+        for method in sorted(estimators, key="mbi".__eq__):
+            found[method] = estimators[method].fit(model, data, executor=executor)
+            print(in_options(str(found[method])), end="\n\n")
+    fits = [found[method] for method in estimators]
+    if len(fits) > 1:
+        print(in_options(str(popdyn.compare(*fits))), end="\n\n")
+
+    interrupted = any(each.record.get("interrupted") for each in fits)
+    _write(out / "interrupted" if interrupted and _holds_results(out) else out, fits)
+    if interrupted:
+        raise KeyboardInterrupt
+
+
+def _with_inputs(data: "Dataset", model: "Model", constants: dict[str, float | str]) -> "Dataset":
+    """The data with a column for each `--covariate`."""
+    import numpy as np
+
+    from popdyn.data.headers import matching
+
+    inputs, columns = [each.column for each in model.covariates], dict(data.columns)
+    aliases = dict(data.aliases)
+    if data.has("value"):
+        # A lone column answers to `value` only while it is alone.
+        aliases["value"] = data.column("value")
+    for name, value in constants.items():
+        if not matching(name, inputs):
+            raise ModelError(f"{model.name} has no input {name!r}. {suggest(name, inputs)}")
+        if data.has(name):
+            raise DataError(
+                f"{data.source} has a column {name!r} already. Leave out --covariate, or leave "
+                f"out the column with --drop."
+            )
+        columns[name] = np.full(len(data.times), value, object if isinstance(value, str) else float)
+    data = replace(data, columns=columns, aliases=aliases) if constants else data
+    for name in inputs:
+        if not data.has(name):
+            raise DataError(
+                f"{data.source} has no column {name!r}, which {model.name} needs; its columns are "
+                f"{some(map(data.label, data.headers), 20)}. Add the column, or give every cell "
+                f"one value with --covariate {name}=VALUE."
+            )
+    return data
+
+
+def _holds_results(folder: Path) -> bool:
+    return any(path.exists() for path in fit_folder.planned(folder, fit_folder.METHODS))
+
+
+def _write(folder: Path, fits: list["Fit"]) -> None:
+    writers = fit_folder.writers(folder, fits)
+    with working("Writing the report"):
+        output.write_together(writers)
+    tables = " and ".join(str(folder / each.method.lower()) for each in fits)
+    print(f"Open {folder / fit_folder.REPORT} in a browser. The tables are in {tables}.")
+    earlier = [
+        path
+        for method in fit_folder.METHODS
+        for pattern in (fit_folder.FIT_FILE, "profile*", "bootstrap*")
+        for path in sorted((folder / method).glob(pattern))
+        if path not in writers
+    ]
+    if earlier:
+        print(f"From an earlier run, and not in this report: {some(earlier)}.")

@@ -1,0 +1,79 @@
+"""`popdyn simulate`."""
+
+import secrets
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import popdyn
+from popdyn.cli import output, parsing
+from popdyn.cli.fit_folder import table_writer
+from popdyn.cli.model_options import ModelOptions
+from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.waiting import working
+from popdyn.errors import DataError, ModelError
+
+
+def _births(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Birth-death models")
+
+
+def simulate(
+    name: Source,
+    changes: ModelOptions,
+    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
+    cells: Annotated[
+        int | None,
+        typer.Option("--cells", metavar="N", help="How many cells; from a fit, as many as it has."),
+    ] = None,
+    times: Annotated[
+        str | None,
+        typer.Option(
+            "--times",
+            metavar="START:STOP:STEP",
+            help="STOP is included; a list such as 0,5,15 works too. From a fit, its own times.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option("--seed", metavar="N", help="The same seed gives the same file.")
+    ] = None,
+    covariates: Annotated[
+        Path | None,
+        typer.Option("--covariates", metavar="FILE", help="Doses and inputs, in the data's form."),
+    ] = None,
+    bursts: Annotated[
+        float | None, _births("--bursts", "SIZE", "The mean number of molecules to a birth.")
+    ] = None,
+    division: Annotated[
+        float | None, _births("--division", "TIME", "The time between divisions.")
+    ] = None,
+) -> None:
+    """Draw new cells from a model or a fit, as a file that `popdyn fit` reads.
+
+    For example: `popdyn simulate exponential_decay --cells 40 --times 0:40:2 --out cells.csv`
+    """
+    if out.suffix.lower() in (".xlsx", ".xls", ".tsv"):
+        raise DataError(f"{out} would hold CSV, which its name belies. End --out with .csv.")
+    output.check_free([out])
+    constants, sampled = (
+        parsing.constants(changes.covariate),
+        parsing.times(times) if times else None,
+    )
+    if constants and covariates:
+        raise ModelError("Give --covariate or --covariates, not both: add a column to the file.")
+    source = load_source(name, changes.option)
+    if isinstance(source, popdyn.Fit):
+        source = replace(source, model=changes.applied(source.model))
+    else:
+        source = changes.applied(source)
+    seed = secrets.randbelow(1_000_000) if seed is None else seed
+    table = popdyn.simulate(
+        source, sampled, cells, covariates or constants, seed, bursts=bursts, division=division
+    )
+    with working(f"Writing {out}"):
+        output.write_together({out: table_writer(table)})
+    print(
+        f"Wrote {out}: {table['id'].nunique():,} simulated cells, {len(table):,} rows, seed {seed}."
+    )

@@ -1,0 +1,68 @@
+"""The small notations that options are written in."""
+
+import math
+from decimal import Decimal
+
+from popdyn.errors import ModelError
+
+_MOST_TIMES = 1_000_000
+
+
+def names(entries: list[str] | None) -> list[str]:
+    """Names given one an option, or several with commas between."""
+    return [name.strip() for entry in entries or () for name in entry.split(",") if name.strip()]
+
+
+def pairs(entries: list[str] | None, flag: str, alone: bool = False) -> dict[str, str | None]:
+    """Each NAME=VALUE of a repeated option. A name may stand `alone`, and then has None."""
+    found: dict[str, str | None] = {}
+    for entry in entries or ():
+        name, equals, value = (part.strip() for part in entry.partition("="))
+        if not name or not (equals or alone):
+            raise ModelError(f"{flag} was given {entry!r}. Write it as {flag} NAME=VALUE.")
+        if name in found:
+            raise ModelError(f"{flag} was given {name!r} twice. Give it once.")
+        found[name] = value if equals else None
+    return found
+
+
+def number(text: str | None, place: str) -> float:
+    try:
+        value = float(text or "")
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ModelError(
+            f"{place} is {text!r}. Give one finite number with a decimal point, such as 0.3."
+        )
+    return value
+
+
+def constants(entries: list[str] | None) -> dict[str, float | str]:
+    """The values of `--covariate`: numbers, or else the names of levels."""
+    found: dict[str, float | str] = {}
+    for name, text in pairs(entries, "--covariate").items():
+        try:
+            found[name] = float(text or "")
+        except ValueError:
+            found[name] = text or ""
+    return found
+
+
+def times(text: str) -> list[float]:
+    """Times and ranges START:STOP:STEP, with commas between. A range includes its STOP."""
+    found: list[float] = []
+    for part in text.split(","):
+        # In decimal, so that 0:1:0.1 ends on 1 and holds 0.3, not 0.30000000000000004.
+        given = [Decimal(repr(number(x, "An entry of --times"))) for x in part.split(":")]
+        start, stop, step = given if len(given) == 3 else (given[0], given[0], Decimal(1))
+        if len(given) not in (1, 3) or step <= 0 or stop < start:
+            raise ModelError(
+                f"--times has {part!r}. Give START:STOP:STEP with a step above zero and STOP not "
+                "before START, such as 0:600:60, or a list such as 0,5,15,60."
+            )
+        count = int((stop - start) / step) + 1
+        if len(found) + count > _MOST_TIMES:
+            raise ModelError(f"--times has over {_MOST_TIMES:,} times. Give a longer step.")
+        found += [float(start + i * step) for i in range(count)]
+    return found
