@@ -49,7 +49,7 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
             changes, curvature = changes + changed, None
             continue
 
-        point = _onto_boundary(objective, point, hessian)
+        point = onto_boundary(objective, point, hessian)
         curvature = observed_curvature(objective, point, objective.curvature(point))
         if curvature is None:
             return Optimum(point, None, "the model cannot be solved right next to it", changes)
@@ -82,7 +82,7 @@ def at_boundary(objective: Objective, point: Point) -> np.ndarray:
     return objective.coordinates.pack(np.zeros(len(point.medians)), zero) > 0
 
 
-def _onto_boundary(objective: Objective, point: Point, hessian: Floats) -> Point:
+def onto_boundary(objective: Objective, point: Point, hessian: Floats) -> Point:
     """Make a tiny variance exactly zero, or Ω exactly singular, if that is as good."""
     coordinates = objective.coordinates
     for row in range(len(point.factor)):
