@@ -1,27 +1,29 @@
-"""Each cell fitted alone, by maximum likelihood."""
+"""Each cell fitted alone, by maximum likelihood.
+
+One cell often leaves a direction almost undetermined, and Newton's method would spend all its steps
+there. So each round searches under a prior centred where the last one ended (the proximal point
+method). The prior widens from round to round, and moves no maximum.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from popdyn.estimators.pooled import pooled_medians
-from popdyn.estimators.search import (
-    Search,
-    decrements,
-    heights,
-    longest_steps,
-    replace_rows,
-    spread_points,
-)
+from popdyn.estimators.search import ROUGH_TOLERANCE, Search, heights, longest_steps, spread_points
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.seam import TOLERANCE
 from popdyn.runtime.progress import Progress
 from popdyn.runtime.threads import groups, map_threads
 
 RUNAWAY_FOLD = 1000
-# The search's prior is this wide, on logs: enough to end a runaway, and to bias nothing else.
-_PRIOR_SD = 300.0
-_SETTLED = 1e-3
+_FIRST_SD = 2.0  # on logs, while modes are compared
+# Cheap rounds first, in which most runaways show; the exact Hessian then finds corners too.
+_ROUGH_ROUNDS = [(sd, Order.VARYING, 1e-4, ROUGH_TOLERANCE) for sd in (4, 8, 16, 32, 32)]
+_EXACT_ROUNDS = [(sd, Order.SECOND, 1e-8, TOLERANCE) for sd in (8, 32, 32, 32, 32)]
+_AT_REST = 1e-4  # a round that gains less deviance than this is a cell's last
+_SETTLED = 0.05
 
 
 class CellFits(NamedTuple):
@@ -31,35 +33,53 @@ class CellFits(NamedTuple):
 
 
 def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellFits:
-    """Every varying parameter of `residuals` is free in each cell, from a pooled start and others."""
+    """Every varying parameter of `residuals` is free in each cell."""
     population, size = residuals.population, residuals.population.n_varying
-    bases = population.phi(pooled_medians(residuals))
+    pooled = population.phi(pooled_medians(residuals))
     logarithmic = np.array([p.scale != "linear" for p in population.parameters[:size]], dtype=bool)
-    prior_sd = _PRIOR_SD * np.where(logarithmic, 1, 1e4 * population.typical_change[:size])
-    search = Search(residuals.evaluate, np.diag(prior_sd), longest_steps(residuals))
-    ring = np.sqrt(size) * spread_points(size, 2 * size) * logarithmic / prior_sd
+    unit = np.where(logarithmic, 1, 1e4 * population.typical_change[:size])
+    limit = np.full(pooled.shape[1], np.inf)
+    limit[:size][logarithmic] = np.log(RUNAWAY_FOLD)
+    longest = longest_steps(residuals)
 
-    def work(part: slice) -> tuple[Floats, Floats]:
+    def work(part: slice) -> CellFits:
         units = cells[part]
-        base, z = bases[units], np.zeros((len(units), size))
-        rows = search.run(base, z, units, Order.VARYING, 1e-4)
-        given = (population.phi()[units] - base)[None, :, :size] / prior_sd
-        starts = [given, np.broadcast_to(ring[:, None], (len(ring), *z.shape))]
-        starts += search.scans(residuals, rows)
-        other, height = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
-        z = np.where((height < heights(rows) - 0.05)[:, None], other, rows.z)
-        rows = search.run(base, z, units, Order.VARYING, 1e-8)
-        if len(slow := np.flatnonzero(decrements(rows) > 1e-6)):  # in a corner, or a curved valley
-            exact = search.run(
-                base[slow], z[slow], units[slow], Order.SECOND, 1e-8, most_iterations=200
-            )
-            replace_rows(rows[:4], slow, exact[:4])
+        search = Search(residuals.evaluate, np.diag(_FIRST_SD * unit), longest)
+        phi, deviance = _best_modes(residuals, search, pooled[units], units, logarithmic)
+        runaway, gain = np.zeros(len(units), dtype=bool), np.full(len(units), np.inf)
+        for rounds in (_ROUGH_ROUNDS, _EXACT_ROUNDS):
+            gain[:] = np.inf
+            for sd, order, precision, tolerance in rounds:
+                if not len(going := np.flatnonzero((gain > _AT_REST) & ~runaway)):
+                    break
+                search = Search(residuals.evaluate, np.diag(sd * unit), longest)
+                z = np.zeros((len(going), size))
+                rows = search.run(phi[going], z, units[going], order, precision, tolerance, 20)
+                reached = heights(rows) - np.sum(z * z, axis=1)
+                with np.errstate(invalid="ignore"):  # a cell that cannot be solved gains NaN
+                    gain[going] = np.abs(deviance[going] - reached)
+                phi[going], deviance[going] = search.phi(rows.base, z), reached
+                runaway = (np.abs(phi - pooled[units]) > limit).any(axis=1)
         bar.advance(len(units))
-        return rows.z * prior_sd, decrements(rows)
+        held = phi.clip(pooled[units] - limit, pooled[units] + limit)
+        return CellFits(held, runaway, gain < _SETTLED)
 
     found = map_threads(work, groups(len(cells), 256))
-    offsets, left = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    limit = np.where(logarithmic, np.log(RUNAWAY_FOLD), np.inf)
-    phi = bases[cells]
-    phi[:, :size] += offsets.clip(-limit, limit)
-    return CellFits(phi, (np.abs(offsets) > limit).any(axis=1), left < _SETTLED)
+    return CellFits(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _best_modes(
+    residuals: Residuals, search: Search, base: Floats, units: Integers, logarithmic: np.ndarray
+) -> tuple[Floats, Floats]:
+    """phi and deviance, from the pooled fit, the model's own values, and points around them."""
+    size, width = len(logarithmic), search.factor.diagonal()
+    z = np.zeros((len(units), size))
+    rows = search.run(base, z, units, Order.VARYING, 3e-3, ROUGH_TOLERANCE, 40)
+    ring = np.sqrt(size) * spread_points(size, 2 * size) * logarithmic / width
+    given = (residuals.population.phi()[units] - base)[None, :, :size] / width
+    starts = [given, np.broadcast_to(ring[:, None], (len(ring), *z.shape))]
+    starts += search.scans(residuals, rows)
+    other, height = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
+    better = height < heights(rows) - 0.05
+    z = np.where(better[:, None], other, z)
+    return search.phi(base, z), np.where(better, height, heights(rows)) - np.sum(z * z, axis=1)
