@@ -48,6 +48,15 @@ def gamma_log_median(shape: Floats) -> Floats:
     )
 
 
+def gamma_eta(spread: Floats, normals: Floats) -> Floats:
+    """log(value / median) at these standard normal scores of a gamma variable."""
+    from scipy.special import gammainccinv, ndtr
+
+    shape = gamma_shape(spread)
+    ratio = np.maximum(gammainccinv(shape, ndtr(-normals)) / shape, np.finfo(float).tiny)
+    return (np.log(ratio) - gamma_log_median(shape)) * (spread > 0)
+
+
 def check_family(population: Population) -> None:
     """Refuse a gamma population of a parameter that can be negative, or is a fraction."""
     for p in population.parameters[: population.n_varying]:
@@ -62,12 +71,7 @@ def eta_of_normals(family: str, factor: Floats, normals: Floats) -> Floats:
     """The η of cells that have these independent standard normal scores, a row a cell."""
     if family != "gamma":
         return normals @ factor.T
-    from scipy.special import gammainccinv, ndtr
-
-    spread = np.sqrt(np.sum(factor**2, axis=1))
-    shape = gamma_shape(spread)
-    ratio = np.maximum(gammainccinv(shape, ndtr(-normals)) / shape, np.finfo(float).tiny)
-    return (np.log(ratio) - gamma_log_median(shape)) * (spread > 0)
+    return gamma_eta(np.sqrt(np.sum(factor**2, axis=1)), normals)
 
 
 def draw_cells(

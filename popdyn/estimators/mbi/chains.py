@@ -1,0 +1,141 @@
+"""One stretch of draws from every chain: on this thread, on several, or on an executor."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from popdyn.data import Dataset
+from popdyn.errors import ModelError
+from popdyn.estimators.mbi.posterior import scratch_for
+from popdyn.kernels.chains import UNPLACED, Chains, step_chains
+from popdyn.kernels.hierarchy import Hierarchy
+from popdyn.kernels.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
+from popdyn.residuals import Residuals, compile_residuals
+from popdyn.residuals.observations import Floats
+from popdyn.runtime.progress import Progress
+from popdyn.runtime.tasks import as_finished
+from popdyn.runtime.threads import map_threads, thread_count
+from popdyn.symbolic.model import Model
+
+# With fewer units, a gradient is over so soon that threads would only queue for the interpreter.
+_UNITS_FOR_THREADS = 16
+_CALLS_BETWEEN_REPORTS = 32
+
+
+class Stretch(NamedTuple):
+    """Draws, by chain. An interrupt cuts all chains to the shortest."""
+
+    positions: Floats
+    gradients: Floats
+    statistics: Floats
+    interrupted: bool
+
+
+@dataclass
+class Runner:
+    """A chain's draws depend on its own seed and start alone, and so not on where it runs."""
+
+    residuals: Residuals
+    likelihood: str
+    seeds: np.random.SeedSequence
+    executor: Executor | None
+    bar: Progress
+
+    def run(
+        self, h: Hierarchy, starts: Floats, step: float, length: int, target: float, note: str
+    ) -> Stretch:
+        """With a `target` above zero, each chain tunes its step towards that acceptance."""
+        states = self.seeds.spawn(1)[0].generate_state(len(starts), np.uint64)
+        chains, interrupted = _new_chains(starts, states, step, length), False
+        try:
+            if self.executor is None:
+                self._here(h, chains, target, note)
+            else:
+                self._elsewhere(h, chains, target, note)
+        except KeyboardInterrupt:
+            interrupted, length = True, max(int(chains.counts.min()), 0)
+        drawn = chains.positions, chains.gradients, chains.statistics
+        return Stretch(*(part[:, :length] for part in drawn), interrupted)  # type: ignore[call-arg]
+
+    def _here(self, h: Hierarchy, chains: Chains, target: float, note: str) -> None:
+        count, stop = len(chains.counts), threading.Event()
+        threads = min(thread_count(), count) if len(h.index) >= _UNITS_FOR_THREADS else 1
+
+        def work(k: int) -> None:
+            mine = slice(k * count // threads, (k + 1) * count // threads)
+            group, done = Chains(*(part[mine] for part in chains)), 0
+            for now in _advance(self.residuals, h, group, target, stop):
+                self.bar.advance(now - done, note=note)
+                done = now
+
+        try:
+            map_threads(work, range(threads))
+        finally:
+            stop.set()
+
+    def _elsewhere(self, h: Hierarchy, chains: Chains, target: float, note: str) -> None:
+        problem = self.residuals.model, self.residuals.data, self.likelihood, h, target
+        length = chains.positions.shape[1]
+        tasks = [
+            (*problem, chains.vectors[c, POSITION], chains.states[c], numbers[STEP], length)
+            for c, numbers in enumerate(chains.numbers)
+        ]
+        for c, finished in as_finished(_one_chain, tasks, self.executor):
+            chains.positions[c], chains.gradients[c], chains.statistics[c] = finished
+            chains.counts[c] = length
+            self.bar.advance(length, note=note)
+
+
+def _new_chains(starts: Floats, states: np.ndarray, step: float, length: int) -> Chains:
+    count, size = starts.shape
+    vectors, numbers = np.zeros((count, N_VECTORS, size)), np.zeros((count, N_NUMBERS))
+    vectors[:, POSITION], numbers[:, STEP] = starts, step
+    drawn = (np.zeros((count, length, width)) for width in (size, size, N_STATISTICS))
+    return Chains(vectors, numbers, states[:, None].copy(), np.full(count, UNPLACED), *drawn)
+
+
+def _advance(
+    residuals: Residuals, h: Hierarchy, chains: Chains, target: float, stop: threading.Event
+) -> Iterator[int]:
+    """Run the chains to their ends, yielding now and then how many draws they have."""
+    units = np.tile(np.arange(len(h.index)), len(chains.counts))
+    phi, scratch = np.zeros((len(units), h.index.shape[1])), scratch_for(h)
+    deviance, slopes, calls = np.zeros(0), phi[:0], 0
+    while (asked := step_chains(h, chains, target, deviance, slopes, phi, *scratch)) > 0:
+        if stop.is_set():
+            return
+        deviance, slopes = residuals.gradient(phi[:asked], units[:asked])
+        if not (calls := calls + 1) % _CALLS_BETWEEN_REPORTS:
+            yield int(chains.counts.clip(0).sum())
+    if asked < 0:
+        unit = int(np.argmax(~np.isfinite(deviance))) % len(h.index)
+        raise ModelError(
+            f"Model {residuals.model.name!r} cannot be evaluated where its chains should start. "
+            f"{residuals.explain(phi[unit], unit)} Check that the priors allow values that fit."
+        )
+    yield int(chains.counts.sum())
+
+
+def _one_chain(
+    model: Model,
+    data: Dataset,
+    likelihood: str,
+    h: Hierarchy,
+    target: float,
+    start: Floats,
+    state: np.ndarray,
+    step: float,
+    length: int,
+) -> tuple[Floats, Floats, Floats]:
+    chains = _new_chains(start[None], state, step, length)
+    # Arrays may arrive read-only, for which the kernel would be compiled again.
+    h = Hierarchy(*(np.array(part) for part in h))
+    for _ in _advance(
+        compile_residuals(model, data, likelihood), h, chains, target, threading.Event()
+    ):
+        pass
+    return chains.positions[0], chains.gradients[0], chains.statistics[0]

@@ -1,0 +1,70 @@
+"""How well the chains agree, and how much their draws are worth.
+
+R-hat and effective sample sizes are those of Vehtari et al. 2021, doi:10.1214/20-BA1221.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from popdyn.estimators.mbi.draws import Draws
+from popdyn.estimators.mbi.quantities import reported
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.population import Population
+
+GOOD_RHAT = 1.01
+_GOOD_RHAT_OF_CELLS = 1.1  # looser, since among thousands some are high by chance
+FEWEST_DRAWS = 4
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """`rhat`, `ess` (of the bulk) and `tail_ess` are for each of `names`, which are not constant."""
+
+    values: dict[str, Floats]  # of every reported quantity: chains by draws
+    names: list[str]
+    rhat: Floats
+    ess: Floats
+    tail_ess: Floats
+    unmixed_units: Integers
+
+    @classmethod
+    def of(cls, population: Population, draws: Draws) -> "Mixing":
+        from arviz_stats.base import array_stats
+
+        values = reported(population, draws.whole)
+        names = [name for name, x in values.items() if np.isfinite(x).all() and np.ptp(x) > 0]
+        moving = np.array([values[name] for name in names]).reshape(-1, *draws.whole.shape[:2])
+        rhat = ess = tail = np.zeros(0)
+        if names:
+            with np.errstate(all="ignore"):
+                rhat = np.nan_to_num(array_stats.rhat(moving), nan=np.inf, posinf=np.inf)
+                ess = np.nan_to_num(array_stats.ess(moving, method="bulk"))
+                tail = np.nan_to_num(array_stats.ess(moving, method="tail", prob=(0.05, 0.95)))
+        return cls(values, names, rhat, ess, tail, _unmixed_units(draws.varying))
+
+    @property
+    def least_ess(self) -> float:
+        return float(np.minimum(self.ess, self.tail_ess).min()) if self.names else 0.0
+
+    @property
+    def worst_rhat(self) -> float:
+        return float(self.rhat.max()) if self.names else np.inf
+
+    def unmixed(self, ess: float) -> list[str]:
+        """The names that fall short, the worst first."""
+        least = np.minimum(self.ess, self.tail_ess)
+        short = (self.rhat > GOOD_RHAT) | (least < ess)
+        return [self.names[k] for k in np.argsort(least, kind="stable") if short[k]]
+
+    def good(self, ess: float) -> bool:
+        return bool(self.names) and not self.unmixed(ess) and not len(self.unmixed_units)
+
+
+def _unmixed_units(varying: Floats) -> Integers:
+    """By the plain split R-hat, for all units at once."""
+    half = varying.shape[1] // 2
+    halves = varying[:, :half], varying[:, -half:]
+    within = np.mean([part.var(axis=1, ddof=1) for part in halves], axis=(0, 1))
+    between = np.var([part.mean(axis=1) for part in halves], axis=(0, 1), ddof=1)
+    return np.flatnonzero((between > (_GOOD_RHAT_OF_CELLS**2 - 1 + 1 / half) * within).any(axis=1))

@@ -1,0 +1,108 @@
+"""The course of a run: warm up, draw until the chains have mixed, and step finer if they diverge."""
+
+import math
+
+import numpy as np
+
+from popdyn.estimators.mbi.chains import Runner, Stretch
+from popdyn.estimators.mbi.draws import Draws
+from popdyn.estimators.mbi.mixing import FEWEST_DRAWS, GOOD_RHAT, Mixing
+from popdyn.estimators.mbi.posterior import dimension
+from popdyn.estimators.mbi.tuning import retuned, tuned_step
+from popdyn.kernels.hierarchy import Hierarchy
+from popdyn.kernels.nuts import DIVERGED, LEAPS
+
+_TARGETS = 0.8, 0.92, 0.98  # of the acceptance, each tried if the one before it diverges
+_WINDOWS = 25, 50, 100, 150, 200
+_SETTLED = 1.5  # the change of scale in a window, below which warm-up ends
+_STEP_WINDOW = 30
+_SHORTEST, _LONGEST = 50, 250  # stretches
+_OVERDISPERSION = 1.5
+_FAIR_TRIAL = 1000  # draws, after which a run that is far from its goal is given up
+
+
+class Run:
+    """After `sample`, `draws` and `mixing` hold the result."""
+
+    def __init__(self, runner: Runner, h: Hierarchy, chains: int) -> None:
+        self.runner, self.h, self.draws = runner, h, Draws(h, chains)
+        rng = np.random.default_rng(runner.seeds.spawn(1)[0])
+        self.positions = rng.standard_normal((chains, dimension(h)))
+        self.positions[:, : len(h.centre)] *= _OVERDISPERSION
+        self.step, self.target = 0.8 * dimension(h) ** -0.25, _TARGETS[0]
+        self.gradients = self.warmup = self._done = 0
+        self.interrupted, self.warm = False, False
+        self._mixing: Mixing | None = None
+
+    @property
+    def mixing(self) -> Mixing:
+        if self._mixing is None:
+            self._mixing = Mixing.of(self.runner.residuals.population, self.draws)
+        return self._mixing
+
+    @property
+    def divergences(self) -> int:
+        return int(self.draws.statistics[..., DIVERGED].sum())
+
+    def sample(self, ess: int, most: int) -> None:
+        """An interrupt ends the run, and is raised again only if there is nothing to keep."""
+        try:
+            self._warm_up()
+            for self.target in _TARGETS:
+                self.step = tuned_step(self._tuning_stretch(_STEP_WINDOW))
+                if self._draw(ess, most, patient=self.target == _TARGETS[-1]):
+                    return
+                self.step *= 0.7
+        except KeyboardInterrupt:
+            if len(self.draws) < FEWEST_DRAWS:
+                raise
+            self.interrupted = True
+
+    def _warm_up(self) -> None:
+        for number, length in enumerate(_WINDOWS):
+            stretch = self._tuning_stretch(length)
+            self.step = tuned_step(stretch)
+            self.h, self.positions, change = retuned(self.runner.residuals, self.h, stretch)
+            if number and change < _SETTLED:
+                return
+
+    def _draw(self, ess: int, most: int, patient: bool) -> bool:
+        """False if it stopped at a divergence."""
+        wanted, fresh = min(max(math.ceil(2 * ess / len(self.positions)), 100), most), True
+        while True:
+            while left := wanted - (0 if fresh else len(self.draws)):
+                self._stretch(min(left, _LONGEST), 0.0, fresh, left)
+                self.warm, fresh = True, False
+                if self.divergences and not patient:
+                    self.warmup += len(self.draws)
+                    return False
+            if self.mixing.good(ess) or wanted >= most:
+                return True
+            shortfall = ess / max(self.mixing.least_ess, 1)
+            if wanted >= _FAIR_TRIAL and shortfall * wanted > 4 * most:
+                return True
+            shortfall = max(shortfall, (self.mixing.worst_rhat - 1) / (GOOD_RHAT - 1))
+            wanted = min(wanted + max(int(min(1.1 * shortfall - 1, 1) * wanted), _SHORTEST), most)
+
+    def _tuning_stretch(self, length: int) -> Stretch:
+        self.warmup += length
+        return self._stretch(length, self.target, not self.warm, 0)
+
+    def _stretch(self, length: int, target: float, fresh: bool, left: int) -> Stretch:
+        """Its draws replace the earlier ones if `fresh`. Those of warm-up serve until there are better."""
+        chains, note = len(self.positions), "(warming up)" if target else "(sampling)"
+        self.runner.bar.advance(0, total=chains * (self._done + (left or length + _LONGEST)))
+        stretch = self.runner.run(self.h, self.positions, self.step, length, target, note)
+        self._done += length
+        self.gradients += int(stretch.statistics[..., LEAPS].sum())
+        if fresh and stretch.positions.shape[1] >= FEWEST_DRAWS:
+            draws = Draws(self.h, chains)
+            draws.add(self.h, stretch)
+            self._mixing, self.draws = None, draws
+        elif not fresh and not target:
+            self._mixing = None
+            self.draws.add(self.h, stretch)
+        if stretch.interrupted:
+            raise KeyboardInterrupt
+        self.positions = stretch.positions[:, -1].copy()
+        return stretch

@@ -1,0 +1,64 @@
+"""Better coordinates and a better step, from a stretch of draws."""
+
+import numpy as np
+
+from popdyn.estimators.mbi.chains import Stretch
+from popdyn.estimators.mbi.posterior import scores_at, values_at, with_sites
+from popdyn.kernels.hierarchy import Hierarchy
+from popdyn.kernels.nuts import STEP
+from popdyn.residuals import Order, Residuals
+from popdyn.residuals.observations import Floats
+
+_SITE_DRAWS = 32
+_TRUST = 5.0  # in the old coordinates, as a number of draws
+
+
+def tuned_step(stretch: Stretch) -> float:
+    steps = stretch.statistics[..., STEP]
+    return float(np.exp(np.log(steps[:, steps.shape[1] // 3 :]).mean()))
+
+
+def retuned(
+    residuals: Residuals, h: Hierarchy, stretch: Stretch
+) -> tuple[Hierarchy, Floats, float]:
+    """New coordinates, the chains' last draws in them, and the most that a scale has changed."""
+    size, skipped = len(h.centre), stretch.positions.shape[1] // 5
+    positions = stretch.positions[:, skipped:].reshape(-1, stretch.positions.shape[2])
+    gradients = stretch.gradients[:, skipped:, :size].reshape(-1, size)
+    stretches, axes = np.linalg.eigh(_balanced(positions[:, :size], gradients))
+    root = h.root @ (axes * np.sqrt(stretches)) @ axes.T
+    new = h._replace(centre=scores_at(h, positions).mean(axis=0), root=root)
+
+    last = stretch.positions[:, -1].copy()
+    last[:, :size] = np.linalg.solve(root, (scores_at(h, last) - new.centre).T).T
+    if h.pulls.size:
+        chosen = positions[np.linspace(0, len(positions) - 1, _SITE_DRAWS).astype(int)]
+        new = with_sites(new, *_mean_sites(residuals, values_at(h, chosen)[1]))
+    return new, last, float(np.exp(0.5 * np.abs(np.log(stretches)).max()))
+
+
+def _balanced(positions: Floats, gradients: Floats) -> Floats:
+    """The covariance S under which positions and gradients have the same spread: S G S = X.
+
+    For a normal density it is exact from any few draws, as a plain covariance is not.
+    """
+    spreads = [
+        (x - x.mean(axis=0)).T @ (x - x.mean(axis=0)) + _TRUST * np.eye(x.shape[1])
+        for x in (positions, gradients)
+    ]
+    half, inverse = _power(spreads[1], 0.5), _power(spreads[1], -0.5)
+    return inverse @ _power(half @ spreads[0] @ half, 0.5) @ inverse
+
+
+def _power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-14 * values[-1]) ** exponent) @ vectors.T
+
+
+def _mean_sites(residuals: Residuals, draws: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each unit's phi, slopes and information, averaged over its posterior."""
+    units, slopes, information = np.arange(draws.shape[1]), 0.0, 0.0
+    for phi in draws:
+        seen = residuals.evaluate(phi, units, Order.FIRST)
+        slopes, information = slopes + seen.gradient, information + seen.information
+    return draws.mean(axis=0), np.divide(slopes, len(draws)), np.divide(information, len(draws))

@@ -1,0 +1,84 @@
+"""Whether a run can be trusted, and what to do where it cannot."""
+
+import numpy as np
+
+from popdyn.errors import some
+from popdyn.estimators.mbi.mixing import GOOD_RHAT
+from popdyn.estimators.mbi.sampling import Run
+
+_TOLERATED_DIVERGENCES = 0.01  # as a share of the draws
+_PRIOR_BOUND = 0.45  # a posterior SD, as a share of the prior's
+_CONFLICT = 3.0  # a normal score in the prior
+_SIMPLER = (
+    "give informative priors with with_priors, fix a parameter with with_fixed, or let fewer "
+    "vary; popdyn.identifiability shows which trade off."
+)
+
+
+def verdict(run: Run, ess: int) -> tuple[bool, str, list[str]]:
+    """Whether it converged, a sentence on how it ran, and the warnings."""
+    mixing, (chains, length) = run.mixing, run.draws.whole.shape[:2]
+    diverged = run.divergences > _TOLERATED_DIVERGENCES * chains * length
+    converged = mixing.good(ess) and not diverged and not run.interrupted
+    message = (
+        f"{'Converged in' if converged else 'Stopped after'} {chains} chains of {length:,} draws "
+        f"(largest R-hat {mixing.worst_rhat:.3f}, least effective sample size "
+        f"{mixing.least_ess:,.0f}, {run.divergences or 'no'} "
+        f"divergence{'s' * (run.divergences != 1)})."
+    )
+    if run.interrupted:
+        kind = "" if run.warm else ", which are from warm-up and not yet from the posterior"
+        interrupted = (
+            f"The run was interrupted, and keeps the {length:,} draws of each chain that it "
+            f"had{kind}. Fit again and let it finish; MBI(ess=100) ends sooner."
+        )
+        return False, message, [interrupted]
+    warnings = _poor_mixing(run, ess)
+    if run.divergences:
+        harm = "are not reliable" if diverged else "may be slightly too narrow"
+        warnings.append(
+            f"{run.divergences:,} of {chains * length:,} trajectories diverged even with small "
+            f"steps, so the intervals {harm}. The posterior has a sharp edge, or values at which "
+            f"the model cannot be solved. To keep away from it, {_SIMPLER}"
+        )
+    return converged, message, warnings + _on_priors(run)
+
+
+def _poor_mixing(run: Run, ess: int) -> list[str]:
+    mixing, residuals, warnings = run.mixing, run.runner.residuals, []
+    if not mixing.names or mixing.unmixed(ess):
+        warnings.append(
+            f"The chains have not mixed for {some(mixing.unmixed(ess)) or 'any parameter'}: R-hat "
+            f"should be at most {GOOD_RHAT} and the effective sample size at least {ess}. If they "
+            f"are close, raise MBI(max_draws=). Otherwise {_SIMPLER}"
+        )
+    if len(mixing.unmixed_units):
+        ids = residuals.data.ids[residuals.cell_of_unit[mixing.unmixed_units]]
+        warnings.append(
+            f"The chains disagree on the parameters of cell {some(ids)}, whose data may fit in "
+            "several ways. Look at those traces with popdyn.plot.individual_fits, and let fewer "
+            "parameters vary, or raise MBI(max_draws=)."
+        )
+    return warnings
+
+
+def _on_priors(run: Run) -> list[str]:
+    """A score is standard normal under the prior, so its draws show what the data have added."""
+    population, warnings, vague = run.runner.residuals.population, [], []
+    for column, k in enumerate(run.h.free):
+        name, prior = population.names[k], population.parameters[population.owner[k]].prior
+        scores = run.draws.scores[..., column]
+        if prior is None and scores.std() > _PRIOR_BOUND:
+            vague.append(name)
+        elif prior is not None and abs(np.median(scores)) > _CONFLICT:
+            warnings.append(
+                f"The data pull {name} far {'above' if np.median(scores) > 0 else 'below'} the "
+                f"bulk of its prior, {prior}, so the estimate suits neither. Check the prior's "
+                "units, or widen it."
+            )
+    if vague:
+        warnings.append(
+            f"These data say little about {some(vague, 12)}, so at least one end of the interval "
+            "comes from the default prior. Give what you know with with_priors or with_fixed."
+        )
+    return warnings

@@ -1,0 +1,93 @@
+"""Several chains on a hierarchy's posterior, all advanced by one gradient in one call."""
+
+import math
+from typing import Any, NamedTuple
+
+from popdyn.kernels.compiling import inlined, kernel
+from popdyn.kernels.hierarchy import Hierarchy, log_density, place
+from popdyn.kernels.nuts import (
+    ACCEPTANCE,
+    DRAW,
+    DRAW_GRADIENT,
+    GRADIENT,
+    POSITION,
+    STEP,
+    advance,
+    depart,
+    settle,
+)
+
+# A chain's count of draws, before it has any.
+UNPLACED, STARTING = -2, -1
+_MOST_RETREATS = 40
+
+
+class Chains(NamedTuple):
+    """Each array has a row for each chain."""
+
+    vectors: Any
+    numbers: Any
+    states: Any  # of the random numbers
+    counts: Any  # of the draws that are recorded
+    positions: Any  # of the draws
+    gradients: Any
+    statistics: Any
+
+
+@inlined
+def _record(chains: Chains, c: int, target: float) -> None:
+    k, vectors, numbers = chains.counts[c], chains.vectors[c], chains.numbers[c]
+    for i in range(vectors.shape[1]):
+        chains.positions[c, k, i] = vectors[DRAW, i]
+        chains.gradients[c, k, i] = vectors[DRAW_GRADIENT, i]
+    for i in range(chains.statistics.shape[2]):
+        chains.statistics[c, k, i] = numbers[i]
+    chains.counts[c] += 1
+    if target:
+        numbers[STEP] *= math.exp(1.5 * (numbers[ACCEPTANCE] - target) / math.sqrt(k + 4))
+
+
+@kernel
+def step_chains(
+    h: Hierarchy,
+    chains: Chains,
+    target: float,
+    deviance: Any,
+    slopes: Any,
+    phi: Any,
+    rows: Any,
+    matrices: Any,
+) -> int:
+    """Take the likelihood at the rows of phi last asked for, and return how many are asked now.
+
+    With a `target` above zero, each step size is tuned towards that acceptance. -1 means that a
+    chain found nowhere to start.
+    """
+    units, length, read, asked = len(h.index), chains.positions.shape[1], 0, 0
+    for c in range(len(chains.counts)):
+        vectors, numbers, state = chains.vectors[c], chains.numbers[c], chains.states[c]
+        if chains.counts[c] == UNPLACED:
+            chains.counts[c] = STARTING
+        elif chains.counts[c] < length:
+            position, out = vectors[POSITION], vectors[GRADIENT]
+            density = log_density(h, position, deviance[read:], slopes[read:], out, rows, matrices)
+            read += units
+            if chains.counts[c] > STARTING:
+                if advance(vectors, numbers, state, density):
+                    _record(chains, c, target)
+                    depart(vectors, numbers, state)
+            elif math.isfinite(density):
+                chains.counts[c] = 0
+                settle(vectors, numbers, density)
+                depart(vectors, numbers, state)
+            else:
+                # The origin is the best guess at the posterior's middle.
+                numbers[ACCEPTANCE] += 1
+                if numbers[ACCEPTANCE] > _MOST_RETREATS:
+                    return -1
+                for i in range(len(position)):
+                    position[i] *= 0.7
+        if chains.counts[c] < length:
+            place(h, vectors[POSITION], phi[asked:], rows, matrices)
+            asked += units
+    return asked
