@@ -107,7 +107,7 @@ class STS:
         order = [p.name for p in residuals.population.parameters]
         columns = [order.index(p.name) for p in population.parameters]
         phi, kept = own_phi[:, columns], (status == _USED) | (status == _RUNAWAY)
-        medians, covariance, errors = _moments(population, phi[kept], population.index[kept], data)
+        medians, covariance, errors = summarise(population, phi[kept], population.index[kept], data)
         omega = covariance[:size, :size] * population.correlated
         whole = np.append(medians, factor := factor_of(omega))
         uncertainty = _uncertainty(population, errors, factor, int(kept.sum()))
@@ -153,7 +153,7 @@ class STS:
         )
 
 
-def _moments(
+def summarise(
     population: Population, phi: Floats, index: np.ndarray, data: Dataset
 ) -> tuple[Floats, Floats, Floats]:
     """The medians, the cells' covariance about them, and the covariance of the medians."""
