@@ -21,6 +21,7 @@ _HOMES = {
     "load": "results.storage",
     "compare": "analysis.compare",
     "predict": "analysis.predict",
+    "curves": "analysis.curves",
     "simulate": "analysis.simulate",
     "response_statistics": "analysis.response",
     "observed_responses": "analysis.observed_responses",

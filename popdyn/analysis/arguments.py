@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.data import limits
 from popdyn.data.headers import matching
 from popdyn.errors import ModelError, suggest
 from popdyn.residuals.observations import Floats
@@ -73,3 +74,29 @@ def output_named(model: Model, column: str | None) -> int:
             f"Model {model.name!r} does not observe {column!r}. {suggest(column, columns)}"
         )
     return columns.index(found[0])
+
+
+def sampling_times(model: Model, given: Any) -> Floats:
+    remedy = "Give a list of finite numbers, such as range(0, 600, 60)."
+    if hasattr(given, "__len__") and getattr(given, "ndim", 1):
+        check_rows(len(given), 1)
+    try:
+        times = np.atleast_1d(np.asarray(given, dtype=float))
+    except (TypeError, ValueError):
+        raise ModelError(f"times is {given!r:.60}. {remedy}") from None
+    if times.ndim > 1 or not times.size or not np.isfinite(times).all():
+        raise ModelError(f"times is {given!r:.60}. {remedy}")
+    if times.min() < model.start:
+        raise ModelError(
+            f"Time {times.min():g} is before the start of model {model.name!r}, {model.start:g}. "
+            "Ask for later times, or give Model(..., start=) an earlier one."
+        )
+    return np.sort(times)
+
+
+def check_rows(rows: int, cells: int) -> None:
+    if rows > limits.ROWS:
+        raise ModelError(
+            f"{cells:,} cells at these times make {rows:,} rows, and a table has at most "
+            f"{limits.ROWS:,}. Ask for fewer cells or times, in several calls if need be."
+        )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from popdyn.analysis.templates import input_columns
 from popdyn.data import Dataset
-from popdyn.residuals.observations import Floats, Integers, cell_of_rows
+from popdyn.residuals.observations import Floats, Integers, Observations, cell_of_rows
 from popdyn.symbolic.model import Model
 
 Mask = NDArray[np.bool_]
@@ -20,6 +20,20 @@ def as_observed(model: Model, templates: Dataset) -> tuple[Dataset, Mask]:
     rows = np.arange(len(templates.times))
     columns = _inputs(model, templates)
     return _rows(templates, rows, templates.times, columns), ~np.isnan(np.column_stack(values))
+
+
+def at_observations(model: Model, data: Dataset, seen: Observations) -> tuple[Dataset, Mask]:
+    """The data's inputs, with an empty row for each of `seen`, so that their order is kept."""
+    n_rows = len(data.times)
+    rows = np.append(np.arange(n_rows), np.sort(seen.row))
+    order = np.argsort(rows, kind="stable")
+    rows, added = rows[order], order >= n_rows
+    columns = {name: column[rows] for name, column in _inputs(model, data).items()}
+    for column in columns.values():
+        column[added] = None if column.dtype == object else np.nan
+    wanted = np.zeros((len(rows), len(model.observations)), dtype=bool)
+    wanted[np.flatnonzero(added), seen.output] = True
+    return _rows(data, rows, data.times[rows], columns), wanted
 
 
 def at_times(model: Model, templates: Dataset, times: Floats) -> tuple[Dataset, Mask]:

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis import sampling_design
-from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
+from popdyn.analysis.arguments import (
+    Seed,
+    check_rows,
+    generator,
+    model_of,
+    sampling_times,
+    whole_number,
+)
 from popdyn.analysis.templates import Covariates, assign_templates, template_cells
 from popdyn.data import limits
 from popdyn.errors import ModelError
@@ -60,8 +67,8 @@ def simulate(
     if count < len(templates.ids):
         templates, chosen = templates.select(templates.ids[chosen]), np.arange(count)
     if times is not None:
-        times = _checked_times(model, times)
-        _check_size(count * len(times), count)
+        times = sampling_times(model, times)
+        check_rows(count * len(times), count)
         design, wanted = sampling_design.at_times(model, templates, times)
     elif (
         all(templates.has(each.column) for each in model.observations) and len(templates.times) > 1
@@ -69,7 +76,7 @@ def simulate(
         design, wanted = sampling_design.as_observed(model, templates)
     else:
         raise ModelError("simulate needs sampling times. Give them, as in times=range(0, 600, 60).")
-    _check_size(int(np.diff(design.starts)[chosen].sum()), count)
+    check_rows(int(np.diff(design.starts)[chosen].sum()), count)
 
     simulator = compile_simulator(model, design, wanted)
     population = simulator.population
@@ -87,32 +94,6 @@ def simulate(
 
         values = map_threads(measure, list(zip(parts, rng.spawn(len(parts)), strict=True)))
     return _table(simulator, chosen, phi, np.concatenate(values))
-
-
-def _checked_times(model: Model, given: Any) -> Floats:
-    remedy = "Give a list of finite numbers, such as range(0, 600, 60)."
-    if hasattr(given, "__len__") and getattr(given, "ndim", 1):
-        _check_size(len(given), 1)
-    try:
-        times = np.atleast_1d(np.asarray(given, dtype=float))
-    except (TypeError, ValueError):
-        raise ModelError(f"times is {given!r:.60}. {remedy}") from None
-    if times.ndim > 1 or not times.size or not np.isfinite(times).all():
-        raise ModelError(f"times is {given!r:.60}. {remedy}")
-    if times.min() < model.start:
-        raise ModelError(
-            f"Time {times.min():g} is before the start of model {model.name!r}, {model.start:g}. "
-            "Ask for later times, or give Model(..., start=) an earlier one."
-        )
-    return np.sort(times)
-
-
-def _check_size(rows: int, cells: int) -> None:
-    if rows > limits.ROWS:
-        raise ModelError(
-            f"{cells:,} cells at these times make {rows:,} rows, and simulate makes at most "
-            f"{limits.ROWS:,}. Ask for fewer cells or times, in several calls if need be."
-        )
 
 
 def _table(simulator: Simulator, chosen: Integers, phi: Floats, values: Floats) -> pd.DataFrame:

@@ -1,0 +1,131 @@
+"""A fit at its own observations: predictions, residuals, and new measurements of the same design."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from popdyn.analysis import sampling_design
+from popdyn.data import Dataset
+from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.kernels.decorrelation import inverse_root
+from popdyn.residuals import Order, Simulator, compile_residuals, compile_simulator
+from popdyn.residuals.families import draw_cells
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.seam import Moments
+from popdyn.results.fit import Fit
+from popdyn.runtime.threads import groups, map_threads
+
+VALUES_IN_A_CHUNK = 30_000
+
+
+class Fitted:
+    """Every array has an entry for each of `seen`, in its order."""
+
+    def __init__(self, fit: Fit) -> None:
+        likelihood = fit.settings.get("likelihood", "default")
+        self.residuals = compile_residuals(fit.model, fit.data, likelihood, pool=False)
+        self.model, self.data, self.phi = fit.model, fit.data, fit.arrays["phi"]
+        self.seen, self.population = self.residuals.observations, self.residuals.population
+        self.factor = factor_of(fit.model.omega_matrix())
+        self.columns = np.array([each.column for each in fit.model.observations], dtype=object)
+        self._logarithmic = np.array([each.scale == "log" for each in fit.model.observations])
+
+    def _chunks(self, cells: Integers) -> list[slice]:
+        return groups(len(cells), max(1, VALUES_IN_A_CHUNK // int(self.seen.counts.max())))
+
+    def moments(self, phi: Floats, order: Order = Order.VALUE) -> Moments:
+        cells = np.arange(len(phi))
+        parts = map_threads(
+            lambda part: self.residuals.moments(phi[part], cells[part], order), self._chunks(cells)
+        )
+        return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def on_noise_scale(self, values: Floats, output: Integers) -> Floats:
+        if not self._logarithmic.any():
+            return values
+        logs = np.log(np.maximum(values, np.finfo(float).tiny))
+        return np.where(self._logarithmic[output], logs, values)
+
+    def in_data_units(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.where(self._logarithmic[self.seen.output], np.exp(values), values)
+
+    @cached_property
+    def individual(self) -> Moments:
+        return self.moments(self.phi)
+
+    @cached_property
+    def _limits(self) -> Floats:
+        """A row of lower limits and one of upper limits."""
+        limits = np.outer([-np.inf, np.inf], np.ones(len(self.seen)))
+        for row, side in zip(limits, ("lower", "upper"), strict=True):
+            for output, each in enumerate(self.model.observations):
+                if (limit := getattr(each, side)) is None:
+                    continue
+                mine = self.seen.output == output
+                if limit.is_number:
+                    row[mine] = float(limit)
+                else:  # it follows a covariate, so observe it as the model would anything else
+                    outputs = tuple(replace(o, expr=limit) for o in self.model.observations)
+                    reader = compile_simulator(self.model.copy(observations=outputs), *self.design)
+                    row[mine] = reader.means(self.phi, np.arange(len(self.phi)))[mine]
+        return limits
+
+    @property
+    def censored(self) -> NDArray[np.bool_]:
+        return (self.seen.value <= self._limits[0]) | (self.seen.value >= self._limits[1])
+
+    @property
+    def recorded(self) -> Floats:
+        """The observations, with a censored one at its limit, as simulated ones are."""
+        return self.seen.value.clip(*self._limits)
+
+    def iwres(self) -> Floats:
+        error = self.on_noise_scale(self.seen.value, self.seen.output) - self.individual.mean
+        variance = self.individual.variance
+        return error / np.sqrt(np.where(self.censored | (variance <= 0), np.nan, variance))
+
+    def cwres(self) -> Floats:
+        """Under the model made linear in η about each cell's estimate, as FOCE makes it."""
+        seen, size = self.seen, self.population.n_varying
+        eta = (self.phi - self.population.phi())[:, :size]
+        at = self.moments(self.population.phi(eta=eta), Order.VARYING)
+        expected = at.prediction - np.einsum("ij,ij->i", at.jacobian, eta[seen.cell])
+        error = self.on_noise_scale(seen.value, seen.output) - expected
+        columns = np.column_stack([at.jacobian @ self.factor, error])
+        noise = np.column_stack([at.total_variance, at.carried, at.persistence, at.variance])
+        unknown = self.censored | ~(at.total_variance > 0) | ~np.isfinite(columns).all(axis=1)
+        columns[unknown], noise[unknown] = 0, 0
+        found, cells = np.zeros(len(seen)), np.arange(len(self.phi))
+
+        def decorrelate(part: slice) -> None:
+            inverse_root(
+                seen.starts[part.start : part.stop + 1], columns, noise, seen.output, found,
+                np.empty((seen.counts[part].max(), size + 3)),
+                np.empty((len(self.columns), size + 2)), np.empty((size + 1, size + 1)),
+            )  # fmt: skip
+
+        map_threads(decorrelate, self._chunks(cells))
+        return np.where(unknown, np.nan, found)
+
+    @cached_property
+    def design(self) -> tuple[Dataset, sampling_design.Mask]:
+        return sampling_design.at_observations(self.model, self.data, self.seen)
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return compile_simulator(self.model, *self.design)
+
+    def new_cells(self, like: Integers, rng: np.random.Generator) -> Floats:
+        """The measurements, end to end, of a new cell on the design of each of these."""
+        simulator, parts = self._simulator, self._chunks(like)
+
+        def measure(job: tuple[slice, np.random.Generator]) -> Floats:
+            cells, own = like[job[0]], job[1]
+            phi = draw_cells(self.population, self.population.medians, self.factor, own, cells)
+            return simulator.sample(phi, cells, own)
+
+        jobs = list(zip(parts, rng.spawn(len(parts)), strict=True))
+        return np.concatenate(map_threads(measure, jobs))
