@@ -24,11 +24,17 @@ _HOMES = {
     "curves": "analysis.curves",
     "simulate": "analysis.simulate",
     "response_statistics": "analysis.response",
+    "response_intervals": "analysis.response_intervals",
+    "predictive_check": "analysis.predictive_check",
+    "autocorrelation": "analysis.autocorrelation",
+    "ebe_checks": "analysis.ebe_checks",
+    "individual_intervals": "analysis.individual_intervals",
     "observed_responses": "analysis.observed_responses",
     "profile": "analysis.profile",
     "bootstrap": "analysis.bootstrap",
     "marginal_loglik": "analysis.marginal",
     "identifiability": "analysis.identifiability",
+    "variability": "analysis.variability",
     "report": "reporting.report",
 }
 _MODULES = {"models": "models", "plot": "reporting.plot"}
