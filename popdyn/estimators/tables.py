@@ -61,6 +61,16 @@ def quantities(population: Population, whole: Floats) -> list[Quantity]:
     return found
 
 
+def natural_values(population: Population, whole: Floats) -> pd.DataFrame:
+    """A column for each row of the table of estimates, and a row for each row of `whole`."""
+    return pd.DataFrame(
+        {
+            name: to_natural(values, kind) if kind in ("log", "logit") else values
+            for name, kind, values in quantities(population, whole)
+        }
+    )
+
+
 def _derived(population: Population, medians: Floats) -> Iterator[Quantity]:
     """At the medians; once for each combination of the levels that the quantity depends on."""
     values = {p.symbol: np.full(len(medians), p.value) for p in population.model.parameters}

@@ -1,0 +1,220 @@
+"""Whether a design can tell a model's parameters apart, from the rank of their sensitivities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import model_of
+from popdyn.analysis.text_tables import Printed
+from popdyn.data import Dataset, read_data
+from popdyn.errors import ModelError, some
+from popdyn.estimators.pooled import evenly_spaced
+from popdyn.residuals import Order, Residuals, compile_residuals
+from popdyn.residuals.observations import Floats
+from popdyn.results.fit import Fit
+from popdyn.symbolic.model import Model
+
+_TOLERANCE = 1e-10
+_NULL = 1e-13  # an eigenvalue of the information, scaled to a unit diagonal
+_NO_EFFECT = 1e-20  # of the largest diagonal entry: what is left of terms that cancel
+_INVOLVED = 1e-4  # a share in a direction with no information
+_REACHES = (
+    0.3,
+    0.3,
+    1,
+    1,
+    2,
+    2,
+    4,
+    4,
+)  # how far each trial strays from the model's values, in logs
+_MOST_CELLS = 2000  # for the variances, whose sensitivities take memory for each observation
+_NUDGE = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Identifiability(Printed):
+    """What a design could determine if its noise were small enough.
+
+    Attributes:
+        groups: Each holds names that can change together and leave the data the same. A name
+            that is alone in its group has no effect at all.
+        size: How many medians, variances and covariances were examined.
+        rank: How many combinations of them the design determines.
+        warnings: A sentence for each group, with a remedy.
+    """
+
+    groups: list[tuple[str, ...]]
+    size: int
+    rank: int
+    warnings: list[str]
+
+    @property
+    def identifiable(self) -> bool:
+        return not self.groups
+
+    def _printed(self) -> tuple[str, list[list[str]], list[str]]:
+        if self.groups:
+            return f"Not identifiable: rank {self.rank} for {self.size} parameters.", [], []
+        remark = "How precisely they can be estimated depends on the noise; see popdyn.profile."
+        return f"Identifiable: this design tells all {self.size} parameters apart.", [], [remark]
+
+
+class _Gap(NamedTuple):
+    """Names that trade off, and how many of them would have to be fixed."""
+
+    names: tuple[str, ...]
+    missing: int
+
+
+def identifiability(
+    model: Model | Fit, data: Dataset | pd.DataFrame | None = None
+) -> Identifiability:
+    """Find the parameters that these cells, inputs and sampling times cannot tell apart.
+
+    No fit is needed. The answer is local, at generic values: two rates that can only be swapped
+    count as identifiable. A fit may stand for its model and data.
+    """
+    if data is None and not isinstance(model, Fit):
+        raise ModelError(
+            "identifiability needs data, for their times and inputs. For an experiment that is "
+            "only planned, give popdyn.simulate(model, times, cells)."
+        )
+    data = model.data if data is None and isinstance(model, Fit) else read_data(data)
+    residuals = compile_residuals(model_of(model), data, pool=False)
+    # The rank is lower only at special values, so the highest that is found is the generic one.
+    best: tuple[list[_Gap], int] | None = None
+    for medians in _generic_medians(residuals):
+        if found := _gaps_at(residuals, medians):
+            best = found if best is None or _missing(found[0]) < _missing(best[0]) else best
+            if not best[0]:
+                break
+    if best is None:
+        phi = residuals.population.phi()
+        status = residuals.evaluate(phi, np.arange(len(phi)), Order.FIRST).status
+        cell = int(np.argmax(status != 0))
+        raise ModelError(
+            f"Model {residuals.model.name!r} cannot be evaluated at or near its values. "
+            + residuals.explain(phi[cell], cell)
+        )
+    gaps, size = best
+    return Identifiability(
+        groups=[gap.names for gap in gaps],
+        size=size,
+        rank=size - _missing(gaps),
+        warnings=[_advice(gap, residuals) for gap in gaps],
+    )
+
+
+def _missing(gaps: list[_Gap]) -> int:
+    return sum(gap.missing for gap in gaps)
+
+
+def _generic_medians(residuals: Residuals) -> Iterator[Floats]:
+    population, rng = residuals.population, np.random.default_rng(0)
+    change = population.typical_change[population.owner] * population.estimated
+    centres = [population.medians]
+    for guess in residuals.guesses():
+        centres.append(np.where(population.estimated, guess[population.owner], population.medians))
+    for reach in _REACHES:
+        for centre in centres:
+            yield centre + reach * change * rng.uniform(-1, 1, len(change))
+
+
+def _gaps_at(residuals: Residuals, medians: Floats) -> tuple[list[_Gap], int] | None:
+    """The gaps, and how many names were examined. None if a cell cannot be solved there."""
+    population = residuals.population
+    phi, index, count = medians[population.index], population.index, len(medians)
+    seen = residuals.evaluate(phi, np.arange(len(phi)), Order.FIRST, _TOLERANCE)
+    if seen.status.any():
+        return None
+    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
+    information = np.bincount(pairs, seen.information.ravel(), count**2).reshape(count, count)
+    typical, free = population.typical_change[population.owner], population.estimated
+    names = [name for name, is_free in zip(population.names, free, strict=True) if is_free]
+    gaps = _gaps(names, (information * np.outer(typical, typical))[np.ix_(free, free)])
+
+    # The spreads of parameters whose medians trade off would only repeat that finding.
+    lost = {population.owner[population.names.index(x)] for gap in gaps for x in gap.names}
+    entries = np.argwhere(np.triu(population.correlated))
+    entries = entries[~np.isin(entries, list(lost)).any(axis=1)]
+    if len(entries):
+        gaps += _gaps(*_variance_information(residuals, phi, entries, lost))
+    return gaps, len(names) + len(entries)
+
+
+def _variance_information(
+    residuals: Residuals, phi: Floats, entries: np.ndarray, lost: set[int]
+) -> tuple[list[str], Floats]:
+    """How each cell's covariance, J Ω J' + R, changes with these entries of Ω and with the noise."""
+    population, counts = residuals.population, residuals.observations.counts
+    cells, varying = evenly_spaced(np.flatnonzero(counts), _MOST_CELLS), population.varying
+    moments = residuals.moments(phi[cells], cells, Order.FIRST)
+    slopes = moments.jacobian * population.typical_change
+    slopes = np.nan_to_num(slopes / np.sqrt(moments.total_variance)[:, None], posinf=0, neginf=0)
+
+    names = [
+        f"var({varying[a]})" if a == b else f"cov({varying[a]},{varying[b]})" for a, b in entries
+    ]
+    (a, b), columns = entries.T, []
+    for column, parameter in enumerate(population.parameters):
+        if parameter.fixed or column in lost or slopes[:, column].any():
+            continue
+        nudge = _NUDGE * population.typical_change * (np.arange(phi.shape[1]) == column)
+        up, down = (
+            residuals.moments(phi[cells] + x, cells).total_variance for x in (nudge, -nudge)
+        )
+        change = np.nan_to_num((up - down) / (2 * _NUDGE * moments.total_variance))
+        for level in np.flatnonzero(population.owner == column):
+            own = change * np.repeat(population.index[cells, column] == level, counts[cells])
+            if own.any():
+                names.append(population.names[level])
+                columns.append(own)
+    by_noise = np.reshape(columns, (len(columns), len(slopes)))
+
+    size, firsts = population.n_varying, np.cumsum(counts[cells]) - counts[cells]
+    own = np.stack(
+        [np.add.reduceat(slopes[:, :size] * slopes[:, [k]], firsts) for k in range(size)], 1
+    )
+    flat = own.reshape(len(cells), -1)
+    products = (flat.T @ flat).reshape(size, size, size, size)
+    a2, b2 = a[:, None], b[:, None]
+    by_omega = (products[a2, a, b2, b] + products[a2, b, b2, a]) / 2
+    both = by_noise @ (slopes[:, a] * slopes[:, b])
+    return names, np.block([[by_omega, both.T], [both, by_noise @ by_noise.T]])
+
+
+def _gaps(names: list[str], information: Floats) -> list[_Gap]:
+    """The projection onto the null space links the names that trade off, in any basis."""
+    diagonal = information.diagonal()
+    alive = diagonal > _NO_EFFECT * diagonal.max(initial=0)
+    scale = alive / np.sqrt(np.where(alive, diagonal, 1))
+    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+    null = vectors[:, values < _NULL * len(values) ** 0.5]
+    null = null * (np.linalg.norm(null, axis=1, keepdims=True) > _INVOLVED)
+    projection = null @ null.T
+    linked = np.abs(projection) > _INVOLVED**2
+    for _ in range(len(names).bit_length()):
+        linked = linked @ linked
+    members = dict.fromkeys(tuple(np.flatnonzero(row)) for row in linked if row.any())
+    return [
+        _Gap(tuple(names[k] for k in group), round(projection.diagonal()[list(group)].sum()))
+        for group in members
+    ]
+
+
+def _advice(gap: _Gap, residuals: Residuals) -> str:
+    of_medians = set(gap.names) <= set(residuals.population.names)
+    if len(gap.names) == 1:
+        remedy = "Fix it with with_fixed" if of_medians else "Use omega= to rule it out"
+        return f"{gap.names[0]} has no effect on these data. {remedy}, or measure what it changes."
+    remedy = (
+        f"Fix {gap.missing} of them with with_fixed, and share what you fix with with_spread; or "
+        "observe another state or input."
+        if of_medians
+        else "Share a parameter with with_spread, use omega='diagonal', or sample each cell more often."
+    )
+    return f"{some(gap.names, 20)} trade off: together they can change and leave the data the same. {remedy}"

@@ -1,0 +1,163 @@
+"""The likelihood that FOCE approximates, to show how good the approximation is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.stats import qmc
+
+from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
+from popdyn.analysis.importance import REPLICATES, TRIAL_DRAWS, Integrals, Sampler
+from popdyn.analysis.modes import Modes, find_modes
+from popdyn.analysis.text_tables import Printed
+from popdyn.data import Dataset, read_data
+from popdyn.errors import ModelError, some
+from popdyn.estimators.foce.estimator import at_model_values, resume
+from popdyn.estimators.foce.objective import Objective, Point
+from popdyn.estimators.search import Search
+from popdyn.residuals import compile_residuals
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import format_number
+from popdyn.runtime.progress import progress
+from popdyn.runtime.threads import groups, map_threads
+from popdyn.symbolic.model import Model
+
+_MOST_DRAWS = 2**20
+_DRAWS_AT_ONCE = 2**14
+_FEW_EFFECTIVE = 50
+_MANY_UNSOLVED = 0.05
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MarginalLoglik(Printed):
+    """The log-likelihood with the random effects integrated out by importance sampling.
+
+    Attributes:
+        value: With all constants, like `fit.loglik`.
+        se: The standard error that the sampling leaves in `value`.
+        foce: FOCE's approximation at the same parameters.
+        cells: By id: each cell's `loglik`, `se` and `foce`; `ess`, the effective number of its
+            draws; and how many `modes` it has near its best.
+        warnings: Each names the cells, the cause and a remedy.
+    """
+
+    value: float
+    se: float
+    foce: float
+    cells: pd.DataFrame
+    warnings: list[str]
+
+    def _printed(self) -> tuple[str, list[list[str]], list[str]]:
+        rows = [
+            ["", "log-likelihood", "se"],
+            ["importance sampling", f"{self.value:.3f}", format_number(self.se, digits=2)],
+            ["FOCE", f"{self.foce:.3f}", ""],
+        ]
+        gaps = self.cells["foce"] - self.cells["loglik"]
+        worst = gaps.abs().idxmax()
+        remarks = [f"The largest gap in one cell is {abs(gaps[worst]):.2f}, in cell {worst}."]
+        if several := int((self.cells["modes"] > 1).sum()):
+            remarks.append(f"FOCE sees one mode a cell; {several} of {len(gaps)} have more.")
+        gap = self.foce - self.value
+        side = "above" if gap > 0 else "below"
+        return f"FOCE's log-likelihood is {abs(gap):.2f} {side} the integral.", rows, remarks
+
+
+def marginal_loglik(
+    fit: Fit | Model,
+    seed: Seed = None,
+    *,
+    draws: int = 4096,
+    data: Dataset | pd.DataFrame | None = None,
+) -> MarginalLoglik:
+    """Integrate each cell's likelihood over its random effects, at the estimates.
+
+    Args:
+        fit: A fit that converged, by any method; or a model, with `data`, for its own values.
+        seed: The same seed gives the same result.
+        draws: For each cell, rounded up to a power of two.
+        data: Other cells than the fit's own, such as a held-out experiment.
+    """
+    draws = 1 << (whole_number(draws, "draws", 256, _MOST_DRAWS) - 1).bit_length()
+    rng, (objective, point) = generator(seed), _at_estimates(fit, data)
+    foce, ids = -0.5 * point.terms, objective.residuals.data.ids
+    if point.factor.any():
+        found, counts = _integrals(objective, point, draws, rng)
+    else:  # there is nothing to integrate
+        found, counts = (
+            Integrals(foce, 0 * foce, 0 * foce + draws, 0 * foce),
+            np.ones(len(ids), int),
+        )
+    cells = {
+        "loglik": found.loglik,
+        "se": found.se,
+        "foce": foce,
+        "ess": found.ess,
+        "modes": counts,
+    }
+    warnings = []
+    if len(few := ids[found.ess < _FEW_EFFECTIVE]):
+        warnings.append(
+            f"Cell {some(few)} had under {_FEW_EFFECTIVE} effective draws, so the value may be "
+            f"too low by more than its error says. Give more, as in draws={min(8 * draws, _MOST_DRAWS)}."
+        )
+    if len(unsolved := ids[found.unsolved > _MANY_UNSOLVED]):
+        warnings.append(
+            f"For cell {some(unsolved)} the model could not be solved at many draws, which count "
+            "as a likelihood of zero. Put parameters that must be positive on scale='log'."
+        )
+    return MarginalLoglik(
+        value=float(found.loglik.sum()),
+        se=float(np.linalg.norm(found.se)),
+        foce=float(foce.sum()),
+        cells=pd.DataFrame(cells, index=pd.Index(ids, name="id")),
+        warnings=warnings,
+    )
+
+
+def _at_estimates(fit: Fit | Model, data: Dataset | pd.DataFrame | None) -> tuple[Objective, Point]:
+    model = model_of(fit)
+    if model.population != "lognormal":
+        raise ModelError(
+            f"marginal_loglik integrates over normal random effects, and model {model.name!r} has "
+            f"a {model.population} population. Fit it with population='lognormal'."
+        )
+    if isinstance(fit, Fit) and not fit.converged:
+        raise ModelError(
+            f"marginal_loglik needs a fit that converged, and this {fit.method} fit of "
+            f"{model.name!r} did not. Follow its warnings, and fit again. For the value where it "
+            "stopped, call marginal_loglik(fit.model, data=fit.data)."
+        )
+    if data is None:
+        if not isinstance(fit, Fit):
+            raise ModelError("marginal_loglik needs a fit, or a model and data=.")
+        if fit.method == "FOCE":
+            return resume(fit)
+        data = fit.data
+    objective = Objective(compile_residuals(model, read_data(data), pool=False))
+    return objective, at_model_values(objective)
+
+
+def _integrals(
+    objective: Objective, point: Point, draws: int, rng: np.random.Generator
+) -> tuple[Integrals, np.ndarray]:
+    """And the number of each cell's modes."""
+    residuals, bases = objective.residuals, point.medians[objective.index]
+    search = Search(residuals.evaluate, point.factor, objective.longest)
+    count = max(draws // REPLICATES, TRIAL_DRAWS)
+    points = qmc.Sobol(len(point.factor) + 1, seed=rng).random(count)
+    parts = groups(len(bases), max(1, _DRAWS_AT_ONCE // count))
+    with progress(f"Importance sampling of {residuals.model.name}", len(bases)) as bar:
+        modes = find_modes(objective, point)
+
+        def work(job: tuple[slice, np.random.Generator]) -> Integrals:
+            part, own_rng = job
+            sampler = Sampler(search, bases[part], objective.units[part], points, own_rng)
+            found = sampler.integrate(Modes(*(each[part] for each in modes)), draws)
+            bar.advance(len(found.loglik))
+            return found
+
+        found = map_threads(work, list(zip(parts, rng.spawn(len(parts)), strict=True)))
+    return Integrals(*map(np.concatenate, zip(*found, strict=True))), np.isfinite(
+        modes.heights
+    ).sum(axis=1)

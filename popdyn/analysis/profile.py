@@ -1,0 +1,201 @@
+"""Profile-likelihood intervals."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import fraction
+from popdyn.analysis.profile_axes import Axis
+from popdyn.analysis.profile_walk import Side, walk
+from popdyn.analysis.refits import WarmStart, check_refittable
+from popdyn.analysis.text_tables import Printed
+from popdyn.errors import ModelError, some, suggest
+from popdyn.estimators.foce.coordinates import Coordinates
+from popdyn.estimators.foce.optimum import find_optimum
+from popdyn.estimators.tables import quantities
+from popdyn.residuals.population import Population
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import format_number
+from popdyn.runtime.tasks import until_stopped
+from popdyn.symbolic.model import Model
+
+_BETTER = 0.05  # in -2LL
+_UNFINISHED = Side([], np.nan, is_open=False, settled=True)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Profile(Printed):
+    """Intervals from the profile likelihood.
+
+    Attributes:
+        intervals: By name: `estimate`, `lower`, `upper`, `lower_open` and `upper_open`. An open end
+            is one that the data do not bound, and holds the edge of the range, such as 0 or inf.
+        curves: A row for each refit: `name`, `value`, and the `rise` of -2LL above the fit's.
+        scales: For each name, a parameter's scale, or "var", "cov", "corr" or "derived".
+        level: The share of experiments in which an interval should hold the truth.
+        threshold: The rise at which an interval ends.
+        better: The model at a better optimum than the fit's, if one turned up.
+        interrupted: Whether the work was stopped early. Ends that were not reached are NaN.
+        warnings: Each names the cause and a remedy.
+    """
+
+    intervals: pd.DataFrame
+    curves: pd.DataFrame
+    scales: dict[str, str]
+    level: float
+    threshold: float
+    better: Model | None
+    interrupted: bool
+    warnings: list[str]
+
+    def _printed(self) -> tuple[str, list[list[str]], list[str]]:
+        rows = [["", "estimate", "lower", "upper"]]
+        for name, estimate, lower, upper, *is_open in self.intervals.itertuples():
+            error = np.nan if any(is_open) else (upper - lower) / 20
+            ends = [
+                format_number(end, error) + " (open)" * flag
+                for end, flag in zip((lower, upper), is_open, strict=True)
+            ]
+            rows.append([name, format_number(estimate, error), *ends])
+        any_open = self.intervals[["lower_open", "upper_open"]].any(axis=None)
+        remarks = ["An open end is one that these data do not bound."] if any_open else []
+        return f"{100 * self.level:g}% profile-likelihood intervals.", rows, remarks
+
+
+def profile(
+    fit: Fit,
+    names: str | Iterable[str] | None = None,
+    *,
+    level: float = 0.95,
+    executor: Executor | None = None,
+) -> Profile:
+    """Move each quantity from its estimate, refitting all else, until the fit is clearly worse.
+
+    Args:
+        fit: A FOCE fit that converged.
+        names: Rows of `fit.estimates`. None: every estimated parameter, variance and correlation.
+        level: Of the intervals.
+        executor: Runs each side of each profile as a task. The result is the same without one.
+
+    Ctrl-C returns the ends that had been reached.
+    """
+    check_refittable(fit, "profile", ("FOCE",))
+    level = fraction(level, "level", 0.95)
+    threshold = NormalDist().inv_cdf((1 + level) / 2) ** 2
+    axes, warm = _axes(fit, names), WarmStart(fit)
+    tasks = [(warm, axis, sign, threshold) for axis in axes for sign in (-1, 1)]
+    done, stop = until_stopped(walk, tasks, executor, f"Profiles of {fit.model.name}")
+    sides = {
+        axis: (done.get(2 * k, _UNFINISHED), done.get(2 * k + 1, _UNFINISHED))
+        for k, axis in enumerate(axes)
+    }
+    warnings = _doubts(sides)
+    better, gain = _better_optimum(warm, done.values())
+    if better is not None:
+        warnings.insert(
+            0,
+            f"The profiles found an optimum that is {gain:.2f} lower in -2LL than the fit's, so "
+            "the estimates and these intervals are off. Fit again from it, with "
+            "popdyn.FOCE().fit(result.better, fit.data), and profile that fit.",
+        )
+    if stop:
+        warnings.append(
+            f"Stopped by {stop} after {len(done)} of {len(tasks)} ends; the others are NaN. "
+            "Profile those names again."
+        )
+    rows = [
+        (
+            fit.estimates["estimate"][axis.name],
+            *axis.natural(np.array([low.end, high.end])),
+            low.is_open,
+            high.is_open,
+        )
+        for axis, (low, high) in sides.items()
+    ]
+    columns = ["estimate", "lower", "upper", "lower_open", "upper_open"]
+    return Profile(
+        intervals=pd.DataFrame(rows, index=[axis.name for axis in axes], columns=columns),
+        curves=_curves(sides),
+        scales={axis.name: axis.kind for axis in axes},
+        level=level,
+        threshold=threshold,
+        better=better,
+        interrupted=stop is not None,
+        warnings=warnings,
+    )
+
+
+def _axes(fit: Fit, names: str | Iterable[str] | None) -> list[Axis]:
+    population = Population.of(fit.model, fit.data)
+    coordinates = Coordinates.of(population)
+    # A quantity is estimated if it differs between two arbitrary points.
+    moves = np.random.default_rng(0).uniform(0, 0.01, (2, len(coordinates.held)))
+    found = quantities(population, coordinates.held + moves * coordinates.free)
+    axes = {q.name: Axis(q.name, q.kind, k) for k, q in enumerate(found) if np.ptp(q.values)}
+    if names is None:
+        names = [name for name, axis in axes.items() if axis.kind not in ("cov", "derived")]
+    wanted = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    if not wanted:
+        raise ModelError(f"profile has no name to work on. {suggest('', axes)}")
+    chosen: dict[Axis, None] = {}
+    for name in map(str, wanted):
+        levels = [x for x in axes if x.startswith(f"{name}[") and name in fit.model]
+        if name in axes or levels:
+            chosen |= dict.fromkeys(axes[each] for each in levels or [name])
+        elif name in fit.estimates.index or name in [p.name for p in fit.model.parameters]:
+            raise ModelError(
+                f"{name!r} is fixed in this fit, so it has no profile. Free it with with_fixed, "
+                "and fit again."
+            )
+        else:
+            raise ModelError(f"This fit has no estimate of {name!r}. {suggest(name, axes)}")
+    return list(chosen)
+
+
+def _curves(sides: dict[Axis, tuple[Side, Side]]) -> pd.DataFrame:
+    rows = [
+        (axis.name, float(axis.natural(position)), rise)
+        for axis, (low, high) in sides.items()
+        for position, rise in sorted({stop[:2] for stop in low.stops + high.stops})
+        if np.isfinite(position)
+    ]
+    return pd.DataFrame(rows, columns=["name", "value", "rise"])
+
+
+def _doubts(sides: dict[Axis, tuple[Side, Side]]) -> list[str]:
+    ends = {
+        f"the {which} end of {axis.name}": side
+        for axis, pair in sides.items()
+        for which, side in zip(("lower", "upper"), pair, strict=True)
+        if side.stops
+    }
+    warnings = []
+    if lost := [end for end, side in ends.items() if np.isnan(side.end)]:
+        warnings.append(
+            f"The model could not be solved as far as {some(lost)}, which is left NaN. "
+            "The interval reaches at least to the last value in .curves."
+        )
+    if rough := [end for end, side in ends.items() if not side.settled]:
+        warnings.append(
+            f"The refit at {some(rough)} did not converge, so the interval may be wider. "
+            "Compare with popdyn.bootstrap."
+        )
+    return warnings
+
+
+def _better_optimum(warm: WarmStart, sides: Iterable[Side]) -> tuple[Model | None, float]:
+    """The optimum below the lowest point of any profile, and its gain on the fit."""
+    lowest = min((stop for side in sides for stop in side.stops), key=lambda stop: stop.rise)
+    if lowest.rise > -_BETTER:
+        return None, 0.0
+    objective, fitted = warm.compiled
+    if (point := objective.at(lowest.x, fitted)).value < np.inf:
+        point = find_optimum(objective, point).point
+    if not (gain := fitted.value - point.value) > _BETTER:
+        return None, 0.0
+    population = objective.residuals.population
+    return population.model_at(point.medians, point.factor @ point.factor.T), gain
