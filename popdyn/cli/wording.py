@@ -25,7 +25,7 @@ def _flag(match: re.Match[str]) -> str:
 _REWRITES: list[tuple[str, object]] = [
     (r" \(--value on the command line\)", ""),
     (rf"(?:popdyn\.)?(?:FOCE|STS|MBI)\((\w+)=({_VALUE})\)", _flag),
-    (rf"{_START}({_FLAGS}|omega|cells|samples|bursts|division)=({_VALUE})?(?![\w\[])", _flag),
+    (rf"{_START}({_FLAGS}|omega|cells|samples|bursts|division)=({_VALUE})?(?![\w\[]|\.\w)", _flag),
     (rf"{_START}(background|prebleach|correlated|counts|offset)=True", r"--option \1"),
     (rf"{_START}noise='(\w+)'", r"--option noise=\1"),
     (rf"{_START}death_column=(?!\S\w)", "--option death_column=COLUMN"),

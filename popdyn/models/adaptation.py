@@ -10,6 +10,25 @@ from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 
 
+class _Adapting(ReadyModel):
+    def rivals(self) -> list[Model]:
+        """On a free background, a quick small response is much like a slow large one."""
+        floor = next((name for name in ("b", "background") if name in self), None)
+        if floor is None:
+            return []
+        Ms, k2, k4, b = parts = [self.parameter_named(name) for name in ("Ms", "k2", "k4", floor)]
+        if any(p.fixed or p.by for p in parts):
+            return []
+        rate, rivals = (k2.value * k4.value) ** 0.5, []
+        for fold in (0.5, 2):
+            # The level at rest and the first slope stay as they are.
+            size = Ms.value * k2.value / (rate * fold)
+            values = {"Ms": size, "k2": rate * fold, "k4": rate / fold}
+            values[floor] = b.value + Ms.value - size
+            rivals.append(self.with_values(**values).copy(correlations=()))
+        return list(rivals)
+
+
 def mig1(background: bool = False, *, noise: str = "constant", correlated: bool = False) -> Model:
     """Nuclear Mig1 after glucose drops from 4% at time 0.
 
@@ -21,7 +40,7 @@ def mig1(background: bool = False, *, noise: str = "constant", correlated: bool 
         noise: "constant", "proportional", "combined" or "log".
         correlated: The noise has a correlation time, `tau`.
     """
-    m = ReadyModel("mig1", _guess_mig1, start=-30)
+    m = _Adapting("mig1", _guess_mig1, start=-30)
     Ms = m.parameter("Ms", 3300, spread=0.1)
     k2 = m.parameter("k2", 0.02, spread=0.1)
     k4 = m.parameter("k4", 0.005, spread=0.1)
@@ -43,7 +62,7 @@ def adaptation_after_lag(*, noise: str = "proportional", correlated: bool = Fals
             "log".
         correlated: The noise has a correlation time, `tau`.
     """
-    m = ReadyModel("adaptation_after_lag", _guess_after_lag, start=-30)
+    m = _Adapting("adaptation_after_lag", _guess_after_lag, start=-30)
     starts = {"Ms": 0.6, "k2": 0.3, "k4": 0.1}
     Ms, k2, k4 = (m.parameter(name, value, spread=0.3) for name, value in starts.items())
     lag, u_after = m.parameter("lag", 8), m.parameter("u_after", 0.2)

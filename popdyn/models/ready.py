@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Self
 
 import pandas as pd
 
@@ -23,12 +24,16 @@ class ReadyModel(Model):
     def __init__(self, name: str, guess: Guess, start: float = 0) -> None:
         super().__init__(name, start)
         self.guess = guess
-        self.defaults: dict[str, tuple[float, float | None]] = {}
+        self.declared: dict[str, float | None] = {}  # each parameter's spread
+        self.given: frozenset[str] = frozenset()  # the parameters whose values the user has set
 
-    def finished(self) -> "ReadyModel":
-        """Note the declared values and spreads, to tell them later from the user's own."""
-        self.defaults = {p.name: (p.value, p.spread) for p in self.parameters}
+    def finished(self) -> Self:
+        """Note what is declared so far, to tell it later from the user's own changes."""
+        self.declared = {p.name: p.spread for p in self.parameters}
         return self
+
+    def with_values(self, /, **values: float) -> Self:
+        return super().with_values(**values).copy(given=self.given.union(values))
 
 
 def scaled_to(model: Model, data: Dataset | pd.DataFrame) -> Model:
@@ -55,10 +60,9 @@ def scaled_to(model: Model, data: Dataset | pd.DataFrame) -> Model:
     guesses |= guess_noise(model, trace, guesses)
     parameters = []
     for p in model.parameters:
-        value, spread = model.defaults.get(p.name, (None, None))
-        if p.value == value and not p.fixed:
+        if p.name in model.declared and p.name not in model.given and not p.fixed:
             p = replace(p, value=guesses[p.name])
-        if p.scale == "linear" and p.varying and p.spread == spread:
+        if p.scale == "linear" and p.varying and p.spread == model.declared.get(p.name):
             p = replace(p, spread=0.1 * trace.extent)
         parameters.append(p)
     start = min(data.times.min(), max(model.start, -_REST * data.times.max()))
