@@ -1,4 +1,4 @@
-"""A fit at its own observations: predictions, residuals, and new measurements of the same design."""
+"""A fit at its own observations: predictions, residuals, and new cells measured alike."""
 
 from dataclasses import replace
 from functools import cached_property

@@ -85,7 +85,7 @@ class Responses:
         origin = max(self._onset, model.start)
         if until is not None and (until := finite_number(until, "until")) <= origin:
             raise ModelError(
-                f"until is {until:g}. Give a time after the onset and the model's start, {origin:g}."
+                f"until is {until:g}. Give a time after {origin:g}, when the response begins."
             )
         templates = template_cells(source, covariates)
         design = sampling_design.at_times(model, templates, np.array([origin]))

@@ -1,0 +1,171 @@
+"""Each cell's estimated η against its covariates, and against the population's assumed shape."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.normality import FEWEST, Shape, shape_of
+from popdyn.errors import DataError, ModelError
+from popdyn.residuals.families import gamma_log_median, gamma_shape
+from popdyn.residuals.observations import cell_of_rows, read_observations
+from popdyn.results.fit import Fit
+
+_FEW_VALUES = 10  # a number with no more, such as a replicate's, is tested as a category
+_CLEAR_P, _NOTABLE_SHARE = 0.01, 0.05
+_CLEAR_GAIN, _APART = 10.0, 3.0
+_HIGH_SHRINKAGE = 0.3
+_COLUMNS = ["parameter", "covariate", "kind", "cells", "correlation", "explained", "p_value"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EbeChecks:
+    """What `ebe_checks` found.
+
+    Attributes:
+        covariates: For each `parameter` and `covariate`: its `kind`, the number of `cells`,
+            Spearman's `correlation`, the share of the variance of η's ranks that is `explained`,
+            `p_value`, and `p_adjusted` by Holm's method for all the rows.
+        normality: By parameter: `cells`, `shrinkage`, `skewness`, excess `kurtosis` and the
+            `p_value` of normality; and of two normal groups the `bic_gain` over one, the
+            `minor_share` of the cells, and their `separation` in SDs.
+        cells: By id, each covariate's value: the mean of a number, or the first category.
+        warnings: The clear findings, each with a remedy.
+    """
+
+    covariates: pd.DataFrame
+    normality: pd.DataFrame
+    cells: pd.DataFrame
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        tables = [self.normality.to_string(float_format="{:.3g}".format)]
+        if len(self.covariates):
+            tables.append(self.covariates.to_string(index=False, float_format="{:.3g}".format))
+        return "\n\n".join([*tables, *self.warnings])
+
+
+def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeChecks:
+    """Look in the empirical Bayes estimates for missing covariates and for subpopulations.
+
+    Args:
+        fit: From any estimator.
+        covariates: Data columns. None: all that differ between cells, except the observed ones,
+            doses, text that nearly every cell has its own of, and a simulation's `true_` columns.
+    """
+    check_fit(fit, "ebe_checks")
+    if not (names := fit.model.varying):
+        raise ModelError(
+            f"No parameter of model {fit.model.name!r} varies between cells, so it has no EBEs. "
+            "Give one a spread with with_spread."
+        )
+    scores, cells = _normal_scores(fit), _by_cell(fit, covariates)
+    rows = [(n, c, *_association(scores[n], cells[c])) for n in names for c in cells]
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    ordered = table["p_value"].dropna().astype(float).sort_values()
+    table["p_adjusted"] = (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1)
+    shapes = [shape_of(scores[name].dropna().to_numpy()) for name in names]
+    normality = pd.DataFrame(shapes, pd.Index(names, name="parameter"), Shape._fields)
+    normality.insert(0, "shrinkage", fit.shrinkage)
+    normality.insert(0, "cells", scores.count())
+    return EbeChecks(table, normality, cells, _warnings(table, normality))
+
+
+def _normal_scores(fit: Fit) -> pd.DataFrame:
+    """η, scaled so that it is normal under the model; NaN for a cell that says nothing of it."""
+    model = fit.model
+    eta = fit.individuals[[f"eta_{name}" for name in model.varying]].to_numpy(float)
+    variances = model.omega_matrix().diagonal()
+    if model.population == "gamma":
+        shape = gamma_shape(np.sqrt(variances))
+        below = special.gammainc(shape, shape * np.exp(eta + gamma_log_median(shape)))
+        eta = special.ndtri(below.clip(1e-12, 1 - 1e-12))
+    if "conditional" in fit.arrays:
+        # Cells with fewer data shrink more, which alone would look like heavy tails.
+        kept = variances - fit.arrays["conditional"].diagonal(axis1=1, axis2=2)
+        informed = kept > 0.01 * variances if fit.draws is None else np.ones(eta.shape, bool)
+        eta = eta / np.sqrt(np.where(informed, np.maximum(kept, 0.01 * variances), np.nan))
+    seen = read_observations(model, fit.data).counts > 0
+    eta = np.where(seen[:, None] & (variances > 0), eta, np.nan)
+    return pd.DataFrame(eta, index=fit.individuals.index, columns=model.varying)
+
+
+def _by_cell(fit: Fit, covariates: str | Iterable[str] | None) -> pd.DataFrame:
+    data, cell = fit.data, cell_of_rows(fit.data)
+    if covariates is None:
+        parts = *fit.model.observations, *fit.model.doses
+        used = {data.column(each.column) for each in parts}  # type: ignore[attr-defined]
+        names = [h for h in data.columns if h not in used and not h.startswith("true_")]
+    else:
+        names = [covariates] if isinstance(covariates, str) else list(covariates)
+    found, measured = {}, np.zeros(len(cell), dtype=bool)
+    measured[read_observations(fit.model, data).row] = True
+    for header in map(data.column, names):
+        column = data.frame[header]
+        # A row that only gives a dose counts where the measured rows say nothing.
+        column = column.where(
+            measured | ~(column.notna() & measured).groupby(cell).transform("any")
+        )
+        numeric, grouped = pd.api.types.is_numeric_dtype(column), column.groupby(cell)
+        values = grouped.first()
+        if numeric:  # the mean of equal values may round, and so make two levels of one
+            values = values.where(grouped.min() == grouped.max(), grouped.mean())
+        levels = values.nunique()
+        if levels > 1 and (numeric or 2 * levels <= values.count()):
+            found[header] = values.to_numpy()
+        elif covariates is not None:
+            cause = "does not differ between cells" if levels < 2 else "has too few cells a level"
+            raise DataError(f"{data.source}: {header!r} {cause}. Leave it out of covariates=.")
+    return pd.DataFrame(found, index=fit.individuals.index)
+
+
+def _association(eta: pd.Series, covariate: pd.Series) -> tuple[str, int, float, float, float]:
+    """By ranks: Spearman's test for a number, and Kruskal and Wallis's for a category."""
+    known = eta.notna() & covariate.notna()
+    ranks, values, count = eta[known].rank(), covariate[known], int(known.sum())
+    numeric, levels = pd.api.types.is_numeric_dtype(values), values.nunique()
+    kind = "number" if numeric and (levels > _FEW_VALUES or 3 * levels > count) else "category"
+    if count < FEWEST or levels < 2 or ranks.nunique() < 2:
+        return kind, count, np.nan, np.nan, np.nan
+    correlation, p_value = stats.spearmanr(ranks, values) if numeric else (np.nan, np.nan)
+    if kind == "number":
+        return kind, count, correlation, correlation**2, p_value
+    explained = ranks.groupby(values).transform("mean").var() / ranks.var()
+    return kind, count, correlation, explained, stats.chi2.sf((count - 1) * explained, levels - 1)
+
+
+def _warnings(covariates: pd.DataFrame, normality: pd.DataFrame) -> list[str]:
+    clear = (covariates["p_adjusted"] < _CLEAR_P) & (covariates["explained"] > _NOTABLE_SHARE)
+    warnings = [
+        f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of how "
+        "the cells rank. "
+        + (
+            f"Consider by={row.covariate!r} for it."
+            if row.kind == "category"
+            else f"Consider m.covariate({row.covariate!r}) in its equation."
+        )
+        for row in covariates[clear].itertuples()
+    ]
+    for row in normality.itertuples():
+        split = row.separation > _APART and row.minor_share > _NOTABLE_SHARE
+        if split and row.bic_gain > _CLEAR_GAIN:
+            warnings.append(
+                f"The cells fall into two groups in {row.Index}, the smaller holding "
+                f"{row.minor_share:.0%}. Look for a column that tells them apart and give it as "
+                "by=, or fit the groups separately."
+            )
+        elif row.p_value < _CLEAR_P / len(normality):
+            warnings.append(
+                f"{row.Index} is not distributed between cells as the model assumes (skewness "
+                f"{row.skewness:.2g}, excess kurtosis {row.kurtosis:.2g}), so simulated extremes "
+                "may mislead. Check the outlying cells' fits, or try another scale=."
+            )
+        if row.shrinkage > _HIGH_SHRINKAGE:
+            warnings.append(
+                f"The EBEs of {row.Index} have {row.shrinkage:.0%} shrinkage, which can hide a "
+                "covariate or a group, or suggest a false one. Test it in the model, with compare."
+            )
+    return warnings

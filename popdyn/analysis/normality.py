@@ -1,0 +1,48 @@
+"""Whether a sample is normal, and whether two normal groups describe it better."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+from popdyn.residuals.observations import Floats
+
+FEWEST = 8
+_MOST_FOR_SHAPIRO = 5000
+_SPLITS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_MOST_STEPS = 150
+
+
+class Shape(NamedTuple):
+    skewness: float = np.nan
+    kurtosis: float = np.nan  # beyond a normal distribution's
+    p_value: float = np.nan
+    bic_gain: float = np.nan  # of two groups with one SD, over one group
+    minor_share: float = np.nan
+    separation: float = np.nan  # of the groups' means, in that SD
+
+
+def shape_of(sample: Floats) -> Shape:
+    if len(sample) < FEWEST or not np.ptp(sample):
+        return Shape()
+    x = (sample - sample.mean()) / sample.std()
+    test = stats.shapiro if len(x) <= _MOST_FOR_SHAPIRO else stats.normaltest
+    return Shape(np.mean(x**3), np.mean(x**4) - 3, test(x).pvalue, *_two_groups(x))
+
+
+def _two_groups(x: Floats) -> tuple[float, float, float]:
+    """By expectation-maximisation from several splits at once. `x` has mean 0 and variance 1."""
+    upper = (x > np.quantile(x, _SPLITS)[:, None]).astype(float)
+    for _ in range(_MOST_STEPS):
+        share = upper.mean(axis=1, keepdims=True).clip(1e-9, 1 - 1e-9)
+        high = (upper @ x)[:, None] / (len(x) * share)
+        low = -high * share / (1 - share)
+        variance = np.maximum(1 + high * low, 1e-6)
+        odds = np.log(share / (1 - share)) + (high - low) * (x - (high + low) / 2) / variance
+        upper = expit(odds)
+    deviance = (x - low) ** 2 / variance + np.log(variance / (1 - share) ** 2)
+    gains = np.sum(x**2 - deviance + 2 * np.logaddexp(0, odds), axis=1) - 2 * np.log(len(x))
+    best = int(np.argmax(gains))
+    separation = np.abs(high - low) / np.sqrt(variance)
+    return gains[best], min(share[best, 0], 1 - share[best, 0]), separation[best, 0]

@@ -1,0 +1,104 @@
+"""Visual predictive checks: the data's quantiles over time beside those of simulated experiments."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, whole_number
+from popdyn.analysis.fitted import Fitted
+from popdyn.errors import DataError
+from popdyn.residuals.observations import Floats, Integers, cell_of_rows
+from popdyn.results.fit import Fit
+from popdyn.runtime.progress import progress
+
+_MOST_GROUPS, _MOST_BINS, _VALUES_IN_A_BIN = 50, 40, 20
+_AFFORDABLE_VALUES, _FEWEST_COPIES = 5_000_000, 30
+_VALUES_AT_ONCE = 500_000
+
+
+def predictive_check(
+    fit: Fit,
+    *,
+    by: str | None = None,
+    quantiles: Any = (0.05, 0.5, 0.95),
+    bins: int | None = None,
+    simulations: int = 200,
+    seed: Seed = None,
+) -> pd.DataFrame:
+    """Repeat the experiment under the fitted model, with new cells and new noise.
+
+    Args:
+        fit: From any estimator.
+        by: A data column, each of whose levels is checked alone.
+        quantiles: Fractions of the values in a bin of time.
+        bins: At most how many bins, of about equal counts. None: up to 40, of 20 values or more.
+        simulations: How many experiments.
+        seed: The same seed gives the same table.
+
+    Returns:
+        A row for each `output`, `group`, bin and `quantile`. A bin has `count` values from `start`
+        to `end`, with the median `time`. `observed` is the data's quantile, `predicted` its median
+        over the experiments, and `lower` to `upper` the range that holds 95% of them.
+    """
+    check_fit(fit, "predictive_check")
+    shares, rng = fractions(quantiles, "quantiles"), generator(seed)
+    simulations = whole_number(simulations, "simulations", 20, 2000)
+    bins = None if bins is None else whole_number(bins, "bins", 1, 1000)
+    fitted = Fitted(fit)
+    seen, recorded, groups = fitted.seen, fitted.recorded, _groups(fitted, by)
+    copies = min(simulations, max(_AFFORDABLE_VALUES // len(seen), _FEWEST_COPIES))
+    pool = _copies(fitted, copies, rng)
+    # Cells are independent, so in large data an experiment can take each from a random copy.
+    shape = simulations, len(fit.data.ids)
+    source = rng.integers(copies, size=shape) if copies < simulations else np.indices(shape)[0]
+
+    rows = []
+    strata = pd.Series(seen.time).groupby([seen.output, groups], observed=True).indices
+    for (output, group), stratum in sorted(strata.items(), key=lambda item: item[1][0]):
+        for at in _binned(stratum, seen.time[stratum], bins):
+            times = seen.time[at]
+            simulated = np.quantile(pool[source[:, seen.cell[at]], at], shares, axis=1)
+            band = np.quantile(simulated, [0.5, 0.025, 0.975], axis=1, method="weibull")
+            place = fitted.columns[output], group, np.median(times), times.min(), times.max()
+            figures = zip(shares, np.quantile(recorded[at], shares), *band, strict=True)
+            rows += [(*place, len(at), *each) for each in figures]
+    columns = "output group time start end count quantile observed predicted lower upper"
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def _groups(fitted: Fitted, by: str | None) -> np.ndarray:
+    """Each observation's level: that of its own row, or else the nearest earlier one's."""
+    data = fitted.data
+    if by is None:
+        return np.full(len(fitted.seen), "all", dtype=object)
+    cell = cell_of_rows(data)
+    labels = pd.Series(data.labels(by), dtype="string").groupby(cell).ffill().groupby(cell).bfill()
+    if (count := labels.nunique()) > _MOST_GROUPS:
+        raise DataError(
+            f"{data.source}: {by!r} has {count:,} levels, and a check takes {_MOST_GROUPS} at most. "
+            "Add a column that sorts the cells into a few classes, as pandas.qcut does."
+        )
+    return labels.fillna("missing").to_numpy(object)[fitted.seen.row]
+
+
+def _copies(fitted: Fitted, copies: int, rng: np.random.Generator) -> Floats:
+    """A row for each simulated experiment."""
+    pool, cells = np.empty((copies, len(fitted.seen))), np.arange(len(fitted.data.ids))
+    step = max(1, _VALUES_AT_ONCE // len(fitted.seen))
+    with progress(f"Simulating experiments of {fitted.model.name}", copies) as bar:
+        for rows in np.split(pool, range(step, copies, step)):
+            rows.flat = fitted.new_cells(np.tile(cells, len(rows)), rng)
+            bar.advance(len(rows))
+    return pool
+
+
+def _binned(positions: Integers, times: Floats, bins: int | None) -> Iterator[Integers]:
+    """Bins never split the values of one time."""
+    bins = bins or int(np.clip(len(times) // _VALUES_IN_A_BIN, 1, _MOST_BINS))
+    edges = np.unique(times)
+    if len(edges) > bins:
+        edges = np.unique(np.sort(times)[np.arange(bins) * len(times) // bins])
+    which = np.searchsorted(edges, times, side="right") - 1
+    return (positions[which == number] for number in range(len(edges)))
