@@ -11,7 +11,8 @@ from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_natural
 from popdyn.results.fit import Fit
 
-_COLUMNS = ["median", "sd", "cv", "cv_lower", "cv_upper", "low", "high", "fold"]
+_CV = ["cv", "cv_lower", "cv_upper"]
+_COLUMNS = ["median", "sd", *_CV, "low", "high", "fold"]
 _DRAWS = 50_000
 
 
@@ -23,7 +24,7 @@ def variability(fit: Fit) -> pd.DataFrame:
 
     Returns:
         By name: `median`; `sd`; `cv`, the SD over the mean as a fraction, with the 95% interval
-        `cv_lower` to `cv_upper` that follows from the variance's; `low` and `high`, between which
+        `cv_lower` to `cv_upper`; `low` and `high`, between which
         95% of cells lie; and `fold`, their ratio. `cv` and `fold` are NaN where `low` to `high`
         includes zero.
     """
@@ -32,11 +33,12 @@ def variability(fit: Fit) -> pd.DataFrame:
     with np.errstate(all="ignore"):  # an unconverged fit can have any spread at all
         rows = _parameters(fit, population) | _derived(fit, population)
         table = pd.DataFrame(rows.values(), index=list(rows), columns=_COLUMNS[:-1], dtype=float)
+        if fit.draws is not None:  # the posterior has each CV itself
+            sampled = fit.estimates.reindex([f"cv({name})" for name in rows]).set_axis(table.index)
+            table.update(sampled[["estimate", "lower", "upper"]].set_axis(_CV, axis=1))
         ends = table[["low", "high"]].abs()
         table["fold"] = ends.max(axis=1) / ends.min(axis=1)
-    table.loc[(table["low"] < 0) & (table["high"] > 0), ["cv", "cv_lower", "cv_upper", "fold"]] = (
-        np.nan
-    )
+    table.loc[(table["low"] < 0) & (table["high"] > 0), [*_CV, "fold"]] = np.nan
     return table
 
 

@@ -10,7 +10,6 @@ from popdyn.results.fit import Fit
 SEED = 1
 MOST_CELLS, MOST_ROWS = 300, 30_000
 _FEWEST_CELLS = 30
-_BY_CELL = ("phi", "z", "conditional")
 
 
 def some_of(count: int, most: int) -> np.ndarray:
@@ -31,7 +30,7 @@ def fit_of_some(fit: Fit) -> Fit:
         fit,
         data=fit.data.select(fit.data.ids[keep]),
         individuals=fit.individuals.iloc[keep],
-        arrays={k: v[keep] if k in _BY_CELL else v for k, v in fit.arrays.items()},
+        arrays={"phi": fit.arrays["phi"][keep]},
     )
 
 

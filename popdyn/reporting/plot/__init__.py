@@ -1,5 +1,33 @@
-"""Figures of data and fits."""
+"""Figures of data and fits.
 
+Each function draws on a new pyplot figure and returns it, or draws on `ax` and returns that. Where
+there are several panels, `ax` is that many axes, or one subplot to divide among them.
+"""
+
+from popdyn.reporting.plot.cells import ebe_histograms, ebe_pairs
+from popdyn.reporting.plot.covariates import ebe_covariates
+from popdyn.reporting.plot.delays import delay_density
+from popdyn.reporting.plot.goodness import observed_vs_predicted, residuals
+from popdyn.reporting.plot.individuals import individual_fits
+from popdyn.reporting.plot.methods import comparison
 from popdyn.reporting.plot.observations import traces
+from popdyn.reporting.plot.predictive import predictive_check
+from popdyn.reporting.plot.response import responses
+from popdyn.reporting.plot.uncertainty import chains, posteriors, profiles
 
-__all__ = ["traces"]
+__all__ = [
+    "chains",
+    "comparison",
+    "delay_density",
+    "ebe_covariates",
+    "ebe_histograms",
+    "ebe_pairs",
+    "individual_fits",
+    "observed_vs_predicted",
+    "posteriors",
+    "predictive_check",
+    "profiles",
+    "residuals",
+    "responses",
+    "traces",
+]

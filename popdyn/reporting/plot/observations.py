@@ -13,6 +13,7 @@ from popdyn.data.headers import bare
 from popdyn.errors import DataError
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.groups import cell_of_rows, groups, is_constant_in_cells
+from popdyn.reporting.plot.keys import Key
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.sampling import of_cells, running, some_of
 from popdyn.results.fit import Fit
@@ -52,13 +53,18 @@ def trace_panels(
     count = len(data.ids)
     affordable = max(_MOST_POINTS * count // len(data.times), 10)
     shown = some_of(count, min(_MOST_TRACES, affordable))
-    coloured, key = groups(data, by), data.label(by) if by else ""
+    coloured = groups(data, by)
+    if by:
+        keys = [Key(f"{data.label(by)} {x}", style.colour_of(k)) for k, x in enumerate(coloured)]
+    else:
+        keys = [Key("median", style.INK)] * (count >= _FEWEST_FOR_MEDIAN)
     return [
         Panel(
-            partial(_draw, data, data.numbers(header), shown, coloured, key, logs.get(header)),
+            partial(_draw, data, data.numbers(header), shown, coloured, bool(by), logs.get(header)),
             data.label("time"),
             data.label(header),
             of_cells(len(shown), count) or counted(count, "cell"),
+            keys,
         )
         for header in headers
     ]
@@ -90,7 +96,7 @@ def _draw(
     values: np.ndarray,
     shown: np.ndarray,
     coloured: dict[str, np.ndarray],
-    key: str,
+    grouped: bool,
     log: bool | None,
     ax: Axes,
 ) -> None:
@@ -99,8 +105,7 @@ def _draw(
         return style.note(ax, "No values")
     drawn = present & np.isin(cell, shown)
     alpha = float(np.interp(np.log10(len(shown)), [0, 1, 2.3], [1, 0.6, 0.16]))
-    entries = []
-    for colour, (level, members) in zip(style.COLOURS, coloured.items(), strict=False):
+    for colour, members in zip(style.COLOURS, coloured.values(), strict=False):
         rows = np.flatnonzero(drawn & members[cell])
         points = np.column_stack([data.times[rows], values[rows]])
         lines = np.split(points, np.flatnonzero(np.diff(cell[rows])) + 1)
@@ -109,17 +114,11 @@ def _draw(
         marked = np.bincount(cell[rows])[cell[rows]] <= (_SPARSE if len(shown) < 100 else 1)
         style.dots(ax, *points[marked].T, colour=colour, markersize=2.5)
 
-        strong = colour if key else style.INK
         if members.sum() >= _FEWEST_FOR_MEDIAN:
             rows = np.flatnonzero(present & members[cell])
             bins = np.clip(len(rows) // min(members.sum(), 15), 1, 100)
             median = running(data.times[rows], values[rows], bins)
-            ax.plot(median["x"], median["y"], color="white", linewidth=3, alpha=0.7, zorder=3)
-            ax.plot(median["x"], median["y"], color=strong, linewidth=1.6, zorder=4)
-        if key or members.sum() >= _FEWEST_FOR_MEDIAN:
-            entries.append((style.key(strong), level if key else "median"))
+            style.trend(ax, median["x"], median["y"], colour if grouped else style.INK)
     if log:
         style.log_scale(ax, "y")
     ax.autoscale_view()
-    if entries:
-        style.legend(ax, entries, key)

@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from popdyn.errors import ModelError
+from popdyn.reporting.plot.keys import Key, legend
 from popdyn.reporting.plot.style import TEXT, literal
 
 Where: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
-Drawn: TypeAlias = Figure | Axes | Sequence[Axes] | np.ndarray
+Drawn: TypeAlias = Any  # a new Figure, or the axes that were given
 
-PANEL_INCHES = (3.3, 2.6)
-_LETTERS_A_LINE = 36
+WIDTH, HEIGHT = 3.2, 2.5  # of a panel, in inches
+_LETTERS_A_LINE = 38
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,15 @@ class Panel:
     x: str
     y: str = ""
     title: str = ""
+    keys: Sequence[Key] = ()
+    height: float = HEIGHT
 
     def render(self, ax: Axes) -> None:
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=8, length=3)
         ax.locator_params(nbins=5)
         ax.set_xlabel(_wrapped(self.x), fontsize=9, **TEXT)
-        ax.set_ylabel(_wrapped(self.y), fontsize=9, **TEXT)
+        ax.set_ylabel(_wrapped(self.y, 30), fontsize=9, **TEXT)
         ax.set_title(_wrapped(self.title), fontsize=9, loc="left", **TEXT)
         self.draw(ax)
         for axis in (ax.xaxis, ax.yaxis):
@@ -56,14 +59,24 @@ class _ShownOnce(Figure):
         return super()._repr_html_()  # type: ignore[misc]
 
 
+def keys_of(panels: Sequence[Panel]) -> list[Key]:
+    return list(dict.fromkeys(key for panel in panels for key in panel.keys))
+
+
 def draw(panels: Sequence[Panel], ax: Where, columns: int = 3) -> Drawn:
     """Draw on the given axes and return them, or on a new figure and return that."""
+    if not panels:
+        raise ModelError("There is nothing to draw. Ask for at least one name, or for the default.")
     if ax is None:
         return _on_new_figure(panels, columns)
     given = list(np.ravel(np.asarray(ax, dtype=object)))
+    if not all(isinstance(each, Axes) for each in given):
+        raise ModelError(
+            f"ax is a {type(ax).__name__}. Give matplotlib axes, or none. Several fits go in one "
+            "list, as in [first, second], and options go by name."
+        )
     if len(given) == 1 and len(panels) > 1 and given[0].get_subplotspec() is not None:
-        rows, columns = _shape(len(panels), columns)
-        grid = given[0].get_subplotspec().subgridspec(rows, columns)
+        grid = given[0].get_subplotspec().subgridspec(*_shape(len(panels), columns))
         given[0].set_axis_off()
         given = [given[0].figure.add_subplot(grid[k]) for k in range(len(panels))]
     if len(given) < len(panels):
@@ -73,6 +86,8 @@ def draw(panels: Sequence[Panel], ax: Where, columns: int = 3) -> Drawn:
         )
     for panel, axes in zip(panels, given, strict=False):
         panel.render(axes)
+    first_with_keys = next((k for k, panel in enumerate(panels) if panel.keys), 0)
+    legend(given[first_with_keys], keys_of(panels), loc="best", fontsize=7)
     return ax
 
 
@@ -80,10 +95,18 @@ def _on_new_figure(panels: Sequence[Panel], columns: int) -> Figure:
     from matplotlib import pyplot
 
     rows, columns = _shape(len(panels), columns)
-    size = (5, 3.5) if len(panels) == 1 else np.multiply(PANEL_INCHES, (columns, rows))
-    figure = pyplot.figure(figsize=tuple(size), layout="constrained", FigureClass=_ShownOnce)
-    for number, panel in enumerate(panels, 1):
-        panel.render(figure.add_subplot(rows, columns, number))
+    heights = [max(p.height for p in panels[k * columns :][:columns]) for k in range(rows)]
+    width, height = np.multiply((WIDTH * columns, sum(heights)), 1.4 if len(panels) == 1 else 1)
+    keys = keys_of(panels)
+    widest = 0.55 + 0.065 * max((len(literal(key.label, 48)) for key in keys), default=0)
+    abreast = max(int(width / widest), 1)
+    height += 0.18 * -(-len(keys) // abreast)
+
+    figure = pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=_ShownOnce)
+    grid = figure.add_gridspec(rows, columns, height_ratios=np.subtract(heights, 0.6))
+    for number, panel in enumerate(panels):
+        panel.render(figure.add_subplot(grid[number]))
+    legend(figure, keys, loc="outside lower center", ncols=abreast)
     return figure
 
 
@@ -92,5 +115,5 @@ def _shape(count: int, columns: int) -> tuple[int, int]:
     return rows, -(-count // rows)
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(literal(text, 2 * _LETTERS_A_LINE - 8), _LETTERS_A_LINE)
+def _wrapped(text: str, letters: int = _LETTERS_A_LINE) -> str:
+    return textwrap.fill(literal(text, 2 * letters - 8), letters, max_lines=2, placeholder="…")

@@ -1,10 +1,8 @@
 """Colours and marks that every figure shares. Nothing here touches matplotlib's settings."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
@@ -16,13 +14,28 @@ from popdyn.symbolic.notation import one_line
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 BLUE, ORANGE, GREEN = COLOURS[:3]
 INK, GREY = "#222222", "#777777"
+PALE = "#BBBBBB"
 MARKERS = "os^Dv<>P"
+_DASHES = ("-", "--", ":", "-.")
 
 # Users' text is neither mathtext nor TeX.
 TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 # Past this many marks, a layer is stored as an image, so that a vector file stays small.
 _MOST_VECTOR_MARKS = 400
+
+
+def colour_of(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+def dashes_of(number: int) -> str:
+    """Lines are solid until the colours run out."""
+    return _DASHES[number // len(COLOURS) % len(_DASHES)]
+
+
+def marker_of(number: int) -> str:
+    return MARKERS[(number + number // len(COLOURS)) % len(MARKERS)]
 
 
 def literal(text: object, most: int = 28) -> str:
@@ -52,20 +65,25 @@ def guide(ax: Axes, y: float, linestyle: str = "-") -> None:
     ax.axhline(y, color=GREY, linewidth=0.7, linestyle=linestyle)
 
 
-def key(colour: str, **look: Any) -> Line2D:
-    """A legend's sample of a line, at full strength."""
-    return Line2D([], [], color=colour, **({"markersize": 4} | look))
+def diagonal(ax: Axes) -> None:
+    """The line of equality, with the same range on both axes."""
+    ends = (*ax.get_xlim(), *ax.get_ylim())
+    span = min(ends), max(ends)
+    ax.plot(span, span, color=GREY, linewidth=0.7)
+    ax.set(xlim=span, ylim=span)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], title: str = "", **more: Any) -> None:
-    look = {"fontsize": 7.5, "title_fontsize": 7.5, "edgecolor": "none", "framealpha": 0.8}
-    look |= {"handlelength": 1.5, "labelspacing": 0.25, "borderpad": 0.3, "loc": "best"}
-    # The labels go in afterwards, as matplotlib drops those that begin with an underscore.
-    box = ax.legend([handle for handle, _ in entries], ["-"] * len(entries), **(look | more))
-    box.set_title(literal(title))
-    box.get_title().set(fontsize=7.5, **TEXT)
-    for text, (_, label) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=literal(label), **TEXT)
+def trend(ax: Axes, x: Any, y: Any, colour: str = ORANGE) -> None:
+    """A line that stays visible over a cloud of marks."""
+    ax.plot(x, y, color="white", linewidth=3, alpha=0.7, zorder=3)
+    ax.plot(x, y, color=colour, linewidth=1.6, zorder=4)
+
+
+def spans_decades(values: Any) -> bool:
+    """Whether a log axis would show these numbers better."""
+    numbers = np.asarray(values, dtype=float)
+    numbers = numbers[np.isfinite(numbers)]
+    return bool(numbers.size and numbers.min() > 0 and numbers.max() / 20 > numbers.min())
 
 
 def note(ax: Axes, text: str) -> None:

@@ -1,0 +1,86 @@
+"""What to call each of several fits, and which of their quantities a user asked for."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from popdyn.errors import ModelError, suggest
+from popdyn.results.fit import Fit
+
+Fits: TypeAlias = Fit | Sequence[Fit] | Mapping[str, Fit]
+Names: TypeAlias = str | Sequence[str] | None
+
+
+def labelled(
+    given: Any, caller: str, labels: Names = None, kinds: tuple[type, ...] = (Fit,)
+) -> dict[str, Any]:
+    """One source, a list or a dict of them, as a dict with a distinct label for each."""
+    if isinstance(given, Mapping):
+        given, labels = list(given.values()), list(given) if labels is None else labels
+    sources = list(given) if isinstance(given, list | tuple) else [given]
+    for source in sources or [None]:
+        if not isinstance(source, kinds):
+            wanted = " or a ".join(kind.__name__ for kind in kinds)
+            raise ModelError(
+                f"{caller} takes a {wanted}, or several, not "
+                f"{f'a {type(source).__name__}' if sources else 'none'}. Make a fit with "
+                "popdyn.FOCE().fit(model, data), or read one with popdyn.load."
+            )
+    names = _default_labels(sources) if labels is None else _listed(labels)
+    if len(names) != len(sources):
+        raise ModelError(f"{caller} has {len(names)} labels for {len(sources)}. Give one for each.")
+    uses = Counter(names)
+    distinct = [f"{name} ({k})" if uses[name] > 1 else name for k, name in enumerate(names, 1)]
+    return dict(zip(distinct, sources, strict=True))
+
+
+def chosen(names: Names, known: Iterable[str], default: Iterable[str], what: str) -> list[str]:
+    """The names that were asked for, checked, or else the default ones."""
+    known = list(known)
+    wanted = list(default) if names is None else _listed(names)
+    for name in wanted:
+        if name not in known:
+            raise ModelError(f"{name!r} is not {what}. {suggest(name, known)}")
+    return list(dict.fromkeys(wanted))
+
+
+def union(lists: Iterable[Iterable[str]]) -> list[str]:
+    """Every name once, in order of first appearance."""
+    return list(dict.fromkeys(name for each in lists for name in each))
+
+
+def by_data(fits: Mapping[str, Fit]) -> list[dict[str, Fit]]:
+    """The fits in groups that share their data and observed columns."""
+    groups: dict[Any, dict[str, Fit]] = {}
+    for label, fit in fits.items():
+        columns = frozenset(fit.data.column(each.column) for each in fit.model.observations)
+        groups.setdefault((fit.data.digest, columns), {})[label] = fit
+    return list(groups.values())
+
+
+def _listed(names: Any) -> list[str]:
+    return [str(names)] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _default_labels(sources: list[Any]) -> list[str]:
+    """The method, and then the model's name and the data's where they tell the fits apart."""
+    if not all(isinstance(source, Fit) for source in sources):
+        return [
+            source.method if isinstance(source, Fit) else _name_of(source) for source in sources
+        ]
+
+    def differs(aspect: Callable[[Fit], str]) -> bool:
+        return len(set(map(aspect, sources))) > 1
+
+    files = {fit.data.digest: fit.data.source for fit in sources}
+    if len(set(files.values())) < len(files):
+        files = {digest: f"data {k}" for k, digest in enumerate(files, 1)}
+    models, data = differs(lambda fit: fit.model.name), len(files) > 1
+    return [
+        ", ".join([fit.method, *[fit.model.name] * models, *[files[fit.data.digest]] * data])
+        for fit in sources
+    ]
+
+
+def _name_of(source: Any) -> str:
+    return vars(source).get("name", "cells")

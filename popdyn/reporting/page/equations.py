@@ -1,0 +1,100 @@
+"""A model's equations set in HTML, which needs neither a script nor a font."""
+
+from typing import ClassVar, NamedTuple
+
+from markupsafe import Markup, escape
+
+from popdyn.results.fit import Fit
+from popdyn.symbolic.expressions import Tree
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.notation import ATOM, Notation, one_line
+from popdyn.symbolic.parameters import Parameter
+from popdyn.symbolic.printing import equations
+
+# Users' text never holds these by the time that they are replaced: see `Html.words`.
+_SIGNS = {" <= ": " ≤ ", " >= ": " ≥ ", " != ": " ≠ ", " < ": " &lt; ", " > ": " &gt; ", "-": "−"}
+
+
+def _fraction(above: str, below: str) -> str:
+    return f'<span class="fraction"><span>{above}</span><span>{below}</span></span>'
+
+
+class Html(Notation):
+    forms: ClassVar[dict[str, str]] = Notation.forms | {
+        "derivative": _fraction("d{}", "d{}"),
+        "sqrt": '√<span class="root">{}</span>',
+        "Abs": "|{}|",
+        "pi": "π",
+        "times": " · ",
+    }
+
+    def name(self, name: str) -> str:
+        return f"<var>{self.words(name)}</var>"
+
+    def words(self, text: str) -> str:
+        return str(escape(one_line(text))).replace("-", "&#45;").replace("!", "&#33;")
+
+    def number(self, value: float) -> str:
+        digits, _, exponent = super().number(value).partition("e")
+        return f"{digits} × 10<sup>{int(exponent)}</sup>" if exponent else digits
+
+    def fraction(self, top: list[Tree], bottom: list[Tree]) -> str:
+        above, below = (self.tight(x[0]) if len(x) == 1 else self.factors(x) for x in (top, bottom))
+        return _fraction(above, below)
+
+    def power(self, base: Tree, exponent: Tree) -> str:
+        return f"{self.tight(base, ATOM)}<sup>{self.tight(exponent)}</sup>"
+
+    def cases(self, pairs: list[tuple[str, str | None]]) -> str:
+        rows = "".join(
+            f"<span>{value}</span><span>{'otherwise' if when is None else f'if {when}'}</span>"
+            for value, when in pairs
+        )
+        return f'<span class="cases">{rows}</span>'
+
+
+class Written(NamedTuple):
+    name: str
+    fits: list[str]
+    lines: list[tuple[Markup, Markup]]
+    roles: list[tuple[str, list[str]]]  # what is done with some parameters, and their names
+
+
+def distinct_models(fits: dict[str, Fit]) -> list[Written]:
+    found: list[Written] = []
+    for label, fit in fits.items():
+        lines = [(_signed(left), _signed(right)) for left, right in equations(Html(fit.model))]
+        written = Written(fit.model.name, [], lines, _roles(fit.model))
+        if not (same := [each for each in found if each._replace(fits=[]) == written]):
+            found.append(written)
+        (same[0] if same else written).fits.append(label)
+    return found
+
+
+def _signed(html: str) -> Markup:
+    for plain, sign in _SIGNS.items():
+        html = html.replace(plain, sign)
+    return Markup(html)
+
+
+def _roles(model: Model) -> list[tuple[str, list[str]]]:
+    roles: dict[str, list[str]] = {}
+    for p in sorted(model.parameters, key=lambda p: (not p.varying, p.fixed)):
+        name = f"{p.name} = {p.value:.6g}" if p.fixed else p.name
+        details = [f"one for each {p.by}"] * bool(p.by) + [f"prior {p.prior}"] * bool(p.prior)
+        roles.setdefault(_role(model, p), []).append(
+            f"{name} ({'; '.join(details)})" if details else name
+        )
+    return list(roles.items())
+
+
+def _role(model: Model, parameter: Parameter) -> str:
+    if not parameter.varying:
+        return "Fixed" if parameter.fixed else "Shared by all cells"
+    if model.population == "gamma":
+        return "Gamma distributed between cells"
+    return {
+        "log": "Log-normal between cells, median · exp(η)",
+        "linear": "Normal between cells, median + η",
+        "logit": "Logit-normal between cells",
+    }[parameter.scale]

@@ -1,0 +1,193 @@
+"""Which figures a report holds, and how to read each."""
+
+from typing import NamedTuple
+
+from popdyn.errors import ModelError
+from popdyn.reporting.naming import union
+from popdyn.reporting.page.evidence import SIMULATIONS, Evidence
+from popdyn.reporting.page.images import Exhibit, Gallery
+from popdyn.reporting.page.methods_text import name_of
+from popdyn.reporting.plot import cells, goodness, individuals, methods, response, uncertainty
+from popdyn.reporting.plot.covariates import covariate_panels
+from popdyn.reporting.plot.delays import delay_panels
+from popdyn.reporting.plot.observations import trace_panels
+from popdyn.reporting.plot.predictive import check_panels
+from popdyn.results.fit import Fit
+
+_CELLS_SHOWN, _MOST_CHAINS = 6, 6
+
+
+class Chapter(NamedTuple):
+    """The figures of one set of data."""
+
+    name: str
+    exhibits: list[Exhibit]
+    omissions: list[str]
+
+
+def of_spread(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
+    if not any(fit.model.varying for fit in fits.values()):
+        return []
+    return gallery.add(
+        cells.histogram_panels(fits),
+        "ebe_histograms",
+        "Parameters between cells",
+        "Bars count the cells' own estimates, and curves are the fitted population. Bars are "
+        "narrower than the curve where single traces say little; two peaks suggest two kinds of "
+        "cell.",
+    )
+
+
+def of_comparison(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
+    if len(fits) < 2:
+        return []
+    return gallery.add(
+        methods.spread_panels(fits),
+        "comparison",
+        "The spread between cells, fit by fit",
+        "Lines are 95% intervals.",
+    ) + gallery.add(
+        methods.cell_panels(fits),
+        "comparison",
+        "Each cell's estimate by one fit against another",
+        "The fits agree on cells that lie on the line. A cell that is fitted alone can stray far "
+        "where its trace says little; mixed effects keep it near the others.",
+    )
+
+
+def of_data(gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence]) -> Chapter:
+    first = next(iter(fits.values()))
+    omissions: list[str] = []
+    exhibits = gallery.add(
+        trace_panels(first), "traces", "The data", "Each thin line is one cell's trace."
+    )
+    try:
+        exhibits += _individual_fits(gallery, fits, evidence)
+    except ModelError as error:
+        omissions.append(f"No individual fits: {error}")
+    for label in fits:
+        exhibits += _checks(gallery, f" ({label})" * (len(evidence) > 1), evidence[label])
+        omissions += [
+            f"No {what} for {label}: {why}"
+            for what, why in evidence[label].refusals.items()
+            if what != "responses"
+        ]
+    exhibits += _cells(gallery, fits)
+    exhibits += gallery.add(
+        delay_panels(dict(fits)),
+        "delay_density",
+        "The delay",
+        "The distribution of the time from the start of a birth to its end.",
+    )
+    for label, fit in fits.items():
+        exhibits += _sampling(gallery, f" ({label})" * (len(evidence) > 1), fit)
+    return Chapter(f"{name_of(first.data)} ({', '.join(fits)})", exhibits, omissions)
+
+
+def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibit]:
+    panels = []
+    for column in (columns := union(each.responses for each in evidence.values())):
+        having = {
+            label: each
+            for label, each in evidence.items()
+            if column in each.responses and each.fit.model.varying
+        }
+        if having:
+            panels += response.response_panels(
+                {label: each.responses[column] for label, each in having.items()},
+                response.axis_labels(next(iter(having.values())).fit, column),
+                title=column * (len(columns) > 1),
+                numbers=[list(evidence).index(label) for label in having],
+            )
+    return gallery.add(
+        panels,
+        "responses",
+        "The response between cells",
+        "Each histogram is of cells drawn from the fitted population, without noise.",
+    )
+
+
+def _individual_fits(
+    gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence]
+) -> list[Exhibit]:
+    first = evidence[next(iter(fits))]
+    if first.predictions is None:
+        return []
+    titles = individuals.ranked_cells(first.predictions, _CELLS_SHOWN)
+    return gallery.add(
+        individuals.individual_panels({label: evidence[label].sample for label in fits}, titles),
+        "individual_fits",
+        "Single cells, from the best fitted to the worst",
+        f"A curve should pass through its cell's points with no lasting gap.{_sampled(first)}",
+    )
+
+
+def _checks(gallery: Gallery, whose: str, evidence: Evidence) -> list[Exhibit]:
+    fit, exhibits = evidence.fit, []
+    if evidence.predictive_check is not None:
+        exhibits += gallery.add(
+            check_panels(fit, evidence.predictive_check),
+            "predictive_check",
+            f"Predictive check{whose}",
+            f"The experiment was simulated {SIMULATIONS} times from the fit. If the model is "
+            f"right, each line stays within its band about 95% of the time.{_sampled(evidence)}",
+        )
+    if evidence.predictions is not None:
+        exhibits += gallery.add(
+            goodness.prediction_panels(fit, evidence.predictions),
+            "observed_vs_predicted",
+            f"Observed against predicted{whose}",
+            "Points should lie evenly about the diagonal, and closer to it when each cell has "
+            f"its own parameters.{_sampled(evidence)}",
+        )
+        exhibits += gallery.add(
+            goodness.residual_panels(fit, evidence.predictions),
+            "residuals",
+            f"Residuals{whose}",
+            "These should form a level band about zero, and a straight line against normal "
+            "quantiles. A wave is a shape that the model misses; a funnel is noise that grows "
+            f"with the signal.{_sampled(evidence)}",
+        )
+    return exhibits
+
+
+def _cells(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
+    if not (varying := {label: fit for label, fit in fits.items() if fit.model.varying}):
+        return []
+    label, fit = min(varying.items(), key=lambda item: item[1].method == "STS")
+    return gallery.add(
+        cells.pair_panels(fits),
+        "ebe_pairs",
+        "Cells' parameters in pairs",
+        "Each point is a cell, and the ellipses come from the fitted covariance Ω. A tilt is a "
+        "correlation between cells; separate clusters are subpopulations that the model lacks.",
+    ) + gallery.add(
+        covariate_panels(fit),
+        "ebe_covariates",
+        "Cells' parameters against covariates" + f" ({label})" * (len(fits) > 1),
+        "η is a cell's departure from the median, on the parameter's own scale. A trend is an "
+        "effect that the model does not yet hold.",
+    )
+
+
+def _sampling(gallery: Gallery, whose: str, fit: Fit) -> list[Exhibit]:
+    if fit.draws is None:
+        return []
+    names = uncertainty.sampled_names([fit])
+    worst = fit.estimates["rhat"].reindex(names).sort_values(ascending=False, kind="stable")
+    return gallery.add(
+        uncertainty.posterior_panels({"": fit}),
+        "posteriors",
+        f"Posterior distributions{whose}",
+        "What the data and the priors together say of each quantity.",
+    ) + gallery.add(
+        uncertainty.chain_panels(fit, list(worst.index[:_MOST_CHAINS])),
+        "chains",
+        f"The sampler's chains{whose}",
+        "The quantities with the highest R-hat. Chains that have mixed overlap in one level band, "
+        "with R-hat near 1.",
+    )
+
+
+def _sampled(evidence: Evidence) -> str:
+    return f" From a random {evidence.sampled}." if evidence.sampled else ""

@@ -1,0 +1,150 @@
+"""Whether to trust a fit, in plain words, and what to do if not."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from popdyn.data.description import counted
+from popdyn.errors import some
+from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.plot.predictive import outside
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import format_percent
+from popdyn.results.summary import headlines, remarks
+
+FEW_CELLS, WIDE_FOLD, MOST_OUTSIDE, HIGH_SHRINKAGE, INFLATED = 15, 5, 0.2, 0.3, 1.5
+
+METHODS = {"FOCE": "mixed effects", "STS": "each cell fitted alone", "MBI": "Bayesian sampling"}
+_HEADLINES = {
+    "stop": "Do not rely on this fit",
+    "care": "Use this fit with care",
+    "good": "No problem was found with this fit",
+}
+
+
+class Finding(NamedTuple):
+    level: str  # "stop", "care", "note" or "good"
+    text: str
+    remedy: str = ""
+
+
+class Verdict(NamedTuple):
+    level: str
+    headline: str
+    subject: str
+    findings: list[Finding]
+
+
+def verdict(label: str, evidence: dict[str, Evidence]) -> Verdict:
+    own = evidence[label]
+    fit = own.fit
+    findings = [*_convergence(fit)]
+    if fit.converged:
+        others = {name: each.fit for name, each in evidence.items()}
+        findings += [*_agreement(own), *_precision(fit), *_cells(own), *_two_stages(fit, others)]
+    order = ["stop", "care", "note", "good"]
+    findings.sort(key=lambda finding: order.index(finding.level))
+    level = findings[0].level if findings[0].level in _HEADLINES else "good"
+    subject = (
+        f"{fit.method} ({METHODS[fit.method]}) of {fit.model.name}: "
+        f"{counted(len(fit.data.ids), 'cell')}, {counted(fit.n_observations, 'observation')}"
+    )
+    return Verdict(level, _HEADLINES[level], subject, findings)
+
+
+def _convergence(fit: Fit) -> Iterator[Finding]:
+    message = " ".join([fit.record.get("message", ""), *headlines(fit)[2:]])
+    if fit.converged:
+        yield Finding("good", f"The method reached its answer. {message}")
+    else:
+        yield Finding(
+            "stop",
+            f"The method did not converge, so no number or figure here is an estimate. {message}",
+            "Follow the advice below and fit again. The figures may show where the model misses.",
+        )
+    yield from (Finding("care", warning) for warning in fit.warnings)
+    yield from (Finding("note", remark) for remark in remarks(fit))
+
+
+def _agreement(evidence: Evidence) -> Iterator[Finding]:
+    if (check := evidence.predictive_check) is None:
+        reason = evidence.refusals["predictive check"]
+        yield Finding("care", f"The fit could not be checked against the data. {reason}")
+        return
+    missed = outside(check)
+    counts = (
+        f"{missed.sum()} of {len(missed)} percentiles of the data lie outside the 95% bands of "
+        "the predictive check"
+    )
+    if missed.mean() <= MOST_OUTSIDE:
+        yield Finding("good", f"Cells simulated from the fit resemble the measured ones: {counts}.")
+    else:
+        yield Finding(
+            "care",
+            f"Cells simulated from the fit differ from the measured ones: {counts}.",
+            "See in that figure when they differ. A missed median points to the equations; missed "
+            "outer percentiles point to the noise, or to which parameters vary.",
+        )
+
+
+def _precision(fit: Fit) -> Iterator[Finding]:
+    positive = [
+        f"{p.name}[{level}]" if p.levels else p.name
+        for p in fit.model.parameters
+        if p.scale != "linear" and not p.fixed
+        for level, _ in p.levels or [("", 0)]
+    ]
+    table = fit.estimates.reindex(positive)
+    fold = table["upper"] / table["lower"]
+    if len(wide := fold.index[fold > WIDE_FOLD]):
+        yield Finding(
+            "care",
+            f"The data say little about {some(wide, 8)}: the 95% interval spans more than "
+            f"{WIDE_FOLD}-fold.",
+            "Quote the interval and not the estimate. To narrow it, fix a parameter that is known "
+            "from elsewhere, or measure for longer or more often.",
+        )
+    elif len(fold) and fold.notna().all():
+        yield Finding("good", f"No parameter's 95% interval spans more than {WIDE_FOLD}-fold.")
+
+
+def _cells(evidence: Evidence) -> Iterator[Finding]:
+    fit = evidence.fit
+    if fit.model.varying and len(fit.data.ids) < FEW_CELLS:
+        yield Finding(
+            "care",
+            f"With {counted(len(fit.data.ids), 'cell')}, the spread between cells is only roughly "
+            "known.",
+            "Quote each CV with its interval, and measure more cells if you can.",
+        )
+    yield from (Finding("care", warning) for warning in evidence.cell_warnings)
+    if len(shrunk := fit.shrinkage[fit.shrinkage > HIGH_SHRINKAGE]):
+        listed = some((f"{name} ({format_percent(x)})" for name, x in shrunk.items()), 8)
+        yield Finding(
+            "note",
+            f"Single cells' estimates are pulled toward the median (shrinkage) for {listed}, as "
+            "each trace says little about it. The population's figures are not affected.",
+            "Do not rank, cluster or correlate cells by these estimates.",
+        )
+
+
+def _two_stages(fit: Fit, fits: dict[str, Fit]) -> Iterator[Finding]:
+    if fit.method != "STS" or not fit.model.varying:
+        return
+    cause = "Fitting each cell alone counts the error of its estimate as a difference between cells"
+    for label, other in fits.items():
+        alike = (other.data.digest, other.model.name) == (fit.data.digest, fit.model.name)
+        if alike and other.converged and other.method != "STS":
+            variances = [f"var({name})" for name in fit.model.varying]
+            ours, theirs = (x.estimates["estimate"].reindex(variances) for x in (fit, other))
+            inflated = ours > INFLATED * theirs
+            if names := [name for name, x in zip(fit.model.varying, inflated, strict=True) if x]:
+                yield Finding(
+                    "care",
+                    f"{cause}: the variance of {some(names, 8)} is over {INFLATED} times that "
+                    f"from {label}.",
+                    f"Report the spreads from {label}.",
+                )
+                return
+    yield Finding(
+        "note", f"{cause}, so spreads tend to be too large.", "Report the spreads from FOCE or MBI."
+    )

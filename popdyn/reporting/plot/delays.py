@@ -1,0 +1,74 @@
+"""How long a birth takes."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from popdyn.analysis import delays
+from popdyn.errors import ModelError
+from popdyn.reporting.naming import Fits, Names, labelled
+from popdyn.reporting.plot import style
+from popdyn.reporting.plot.keys import Key, band
+from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.sampling import some_of
+from popdyn.results.fit import Fit
+from popdyn.symbolic.model import Model
+
+_MOST_CELLS = 50
+
+
+def delay_density(fits: Fits | Model, ax: Where = None, *, labels: Names = None) -> Drawn:
+    """The density of the median cell's delay, with its 95% band from MBI, over 50 cells' own.
+
+    Args:
+        fits: A fit or a birth-death model, or a list or dict of them to draw over one another.
+        ax: Where to draw.
+        labels: What to call each.
+    """
+    if not (panels := delay_panels(labelled(fits, "delay_density", labels, (Fit, Model)))):
+        raise ModelError(
+            "There is no delay to draw. Give a model whose m.birth has delay=, such as "
+            "popdyn.models.delayed_birth_death(), or a fit of one."
+        )
+    return draw(panels, ax)
+
+
+def delay_panels(sources: dict[str, Fit | Model]) -> list[Panel]:
+    found: dict[str, dict[int, delays.DelayDensity]] = {}
+    axis = "delay"
+    for k, source in enumerate(sources.values()):
+        count = len(source.data.ids) if isinstance(source, Fit) else 0
+        cells = some_of(count, max(_MOST_CELLS // len(sources), 1))
+        for species in delays.delayed_species(source.model if isinstance(source, Fit) else source):
+            found.setdefault(species.name, {})[k] = delays.delay_density(source, species, cells)
+            if isinstance(source, Fit) and source.data.label("time").casefold() != "time":
+                axis = f"delay, in {source.data.label('time')}"
+    labels, panels = list(sources), []
+    for name, densities in found.items():
+        keys = [Key(labels[k], style.colour_of(k), style.dashes_of(k)) for k in densities]
+        colour = style.GREY
+        if len(sources) == 1:
+            keys, colour = [Key("median cell", style.BLUE)], style.BLUE
+        if any(each.interval is not None for each in densities.values()):
+            keys.append(band("95% interval", colour))
+        if any(len(each.cells) for each in densities.values()):
+            keys.append(Key("single cells", style.PALE))
+        title = name if len(found) > 1 else ""
+        panels.append(Panel(partial(_draw, densities), axis, "density", title, keys))
+    return panels
+
+
+def _draw(densities: dict[int, delays.DelayDensity], ax: Axes) -> None:
+    for k, each in densities.items():
+        colour = style.colour_of(k)
+        if len(each.cells):
+            faint = colour if len(densities) > 1 else style.GREY
+            ax.plot(each.times, each.cells.T, color=faint, linewidth=0.5, alpha=0.3, zorder=1)
+        if each.interval is not None:
+            ax.fill_between(each.times, *each.interval, color=colour, alpha=0.3, lw=0, zorder=2)
+        ax.plot(each.times, each.median_cell, color=colour, lw=1.6, ls=style.dashes_of(k), zorder=3)
+    # One very sharp cell must not flatten the rest.
+    peak = max(np.nan_to_num(each.median_cell).max() for each in densities.values())
+    ax.set_ylim(0, min(ax.get_ylim()[1], 2.2 * peak) or 1)
+    ax.set_xlim(left=0)

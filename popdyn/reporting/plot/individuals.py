@@ -1,0 +1,125 @@
+"""Single cells' data, with the curves that were fitted to them."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from popdyn.analysis.arguments import whole_number
+from popdyn.analysis.curves import curves
+from popdyn.analysis.predict import predict
+from popdyn.errors import ModelError
+from popdyn.reporting.naming import Fits, by_data, labelled
+from popdyn.reporting.plot import style
+from popdyn.reporting.plot.keys import Key, points
+from popdyn.reporting.plot.outputs import Output, outputs
+from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.results.fit import Fit
+
+_MOST_CELLS = 100
+
+
+def individual_fits(
+    fits: Fits,
+    ax: Where = None,
+    *,
+    cells: int | Sequence[Any] | str = 9,
+    column: str | None = None,
+) -> Drawn:
+    """A panel for each cell: its data, its own fitted curve, and the median cell's.
+
+    Args:
+        fits: A fit, or a list or dict of fits of the same data.
+        ax: Where to draw.
+        cells: A list of ids; or how many to take, evenly from the best fitted to the worst.
+        column: The observed column to show; by default, all.
+    """
+    named = labelled(fits, "individual_fits")
+    first = next(iter(named.values()))
+    if len(by_data(named)) > 1:
+        raise ModelError(
+            "individual_fits draws fits of the same data and columns over one another, and these "
+            "differ. Call it once for each data set."
+        )
+    if isinstance(cells, Integral):
+        count = whole_number(cells, "cells", 1, _MOST_CELLS)
+        titles = ranked_cells(predict(first, simulations=0), count)
+    else:
+        ids = first.data.select(cells).ids  # type: ignore[arg-type]
+        whole_number(len(ids), "The number of cells", 1, _MOST_CELLS)
+        titles = {cell: f"cell {cell}" for cell in ids}
+    panels, columns = individual_panels(named, titles, column), len(outputs(first, column))
+    return draw(panels, ax, columns if columns > 1 else max(3, int(len(panels) ** 0.5)))
+
+
+def ranked_cells(predictions: pd.DataFrame, count: int) -> dict[str, str]:
+    """Titles by id, for cells at even steps of rank in their mean squared residual."""
+    misfit = (predictions["iwres"] ** 2).groupby(predictions["id"], sort=False).mean()
+    ranked = misfit.sort_values(kind="stable", na_position="first").index
+    ranks = np.linspace(0, len(ranked) - 1, count) if count > 1 else [len(ranked) // 2]
+    return {
+        ranked[k]: f"cell {style.literal(ranked[k], 16)} (rank {k + 1:,} of {len(ranked):,})"
+        for k in np.round(ranks).astype(int)
+    }
+
+
+def individual_panels(
+    fits: dict[str, Fit],
+    titles: dict[str, str],
+    column: str | None = None,
+    numbers: Sequence[int] | None = None,
+) -> list[Panel]:
+    """`numbers` say which colour each fit has, where that is not its position."""
+    first, *others = fits.values()
+    numbers = range(len(fits)) if numbers is None else numbers
+    data = first.data.select(list(titles))
+    fitted = {
+        k: curves(fit, cells=list(titles)) for k, fit in zip(numbers, fits.values(), strict=True)
+    }
+    keys = [points("data", style.INK)]
+    keys += [
+        Key(label if others else "fitted", style.colour_of(k), style.dashes_of(k))
+        for k, label in zip(numbers, fits, strict=True)
+    ]
+    keys += [Key("median cell", style.GREY, "--")] * bool(first.model.varying)
+    panels = []
+    for cell, title in titles.items():
+        position = list(data.ids).index(cell)
+        rows = slice(*data.starts[position : position + 2])
+        for output in outputs(first, column):
+            own = {
+                k: _curve(fitted[k], fit, output, cell)
+                for k, fit in zip(numbers, fits.values(), strict=True)
+            }
+            seen = data.times[rows], data.numbers(output.column)[rows]
+            drawing = partial(_draw, *seen, own, bool(first.model.varying), output.log)
+            panels.append(Panel(drawing, data.label("time"), output.label, title, keys, 2.2))
+    return panels
+
+
+def _curve(table: pd.DataFrame, fit: Fit, output: Output, cell: str) -> pd.DataFrame:
+    same = next(each for each in outputs(fit) if each.label == output.label)
+    return same.rows(table[table["id"] == cell])
+
+
+def _draw(
+    times: np.ndarray,
+    values: np.ndarray,
+    lines: dict[int, pd.DataFrame],
+    with_median: bool,
+    log: bool,
+    ax: Axes,
+) -> None:
+    if with_median:
+        first = next(iter(lines.values()))
+        ax.plot(first["time"], first["pred"], color=style.GREY, linewidth=1, linestyle="--")
+    for k, curve in reversed(lines.items()):
+        look = {"color": style.colour_of(k), "linestyle": style.dashes_of(k)}
+        ax.plot(curve["time"], curve["ipred"], linewidth=1.5, zorder=3, **look)
+    style.dots(ax, times, values, style.INK, markersize=3.2 if len(times) < 60 else 2.2)
+    if log:
+        style.log_scale(ax, "y")

@@ -1,0 +1,106 @@
+"""Several fits side by side: mixed effects against two stages, or experiment against experiment."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from popdyn.analysis.variability import variability
+from popdyn.reporting.naming import Fits, Names, by_data, chosen, labelled, union
+from popdyn.reporting.plot import style
+from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.results.fit import Fit
+
+_KINDS = ("estimates", "spread", "cells")
+
+
+def comparison(
+    fits: Fits, ax: Where = None, *, names: Names = None, labels: Names = None, kind: Names = None
+) -> Drawn:
+    """Fits side by side: estimates, the spread between cells, and each cell's own estimates.
+
+    Args:
+        fits: A list or dict of fits, by any methods and of any data.
+        ax: Where to draw.
+        names: Rows of `.estimates`; by default, the parameters and derived quantities.
+        labels: What to call each fit.
+        kind: "estimates", with their 95% intervals; "spread", as the CV between cells; "cells",
+            one fit's estimate for each cell against another's of the same data. By default, all.
+    """
+    named = labelled(fits, "comparison", labels)
+    kinds = chosen(kind, _KINDS, _KINDS, "a kind of comparison")
+    builders = {"estimates": estimate_panels, "spread": spread_panels, "cells": cell_panels}
+    return draw([panel for each in kinds for panel in builders[each](named, names)], ax)
+
+
+def estimate_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
+    tables = {label: fit.estimates[["estimate", "lower", "upper"]] for label, fit in fits.items()}
+    return [_intervals(tables, name, name) for name in _names(fits, names)]
+
+
+def spread_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
+    found = {label: variability(fit) for label, fit in fits.items()}
+    tables = {label: 100 * table[["cv", "cv_lower", "cv_upper"]] for label, table in found.items()}
+    varying = set(union(table["cv"].dropna().index for table in tables.values()))
+    held = [] if names is not None else union(fit.model.varying for fit in fits.values())
+    return [
+        _intervals(tables, name, f"CV of {name} between cells (%)")
+        for name in union([_names(fits, names), held])
+        if name in varying
+    ]
+
+
+def cell_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
+    panels, wanted = [], _names(fits, names)
+    for group in by_data(fits):
+        (label, first), *others = group.items()
+        for other, second in others:
+            colour = style.colour_of(list(fits).index(other))
+            for name in first.model.varying:
+                if name in second.model.varying and (names is None or name in wanted):
+                    log = first.model.parameter_named(name).scale == "log"
+                    both = first.individuals[name], second.individuals[name]
+                    drawing = partial(_cells, *both, colour, log)
+                    panels.append(Panel(drawing, label, other, f"{name} of each cell"))
+    return panels
+
+
+def _names(fits: dict[str, Fit], names: Names) -> list[str]:
+    def estimated(fit: Fit) -> list[str]:
+        fixed = {p.name for p in fit.model.parameters if p.fixed}
+        skipped = ("var(", "cov(", "corr(", "cv(", "mean(")
+        return [x for x in fit.estimates.index if x not in fixed and not x.startswith(skipped)]
+
+    known = union(fit.estimates.index for fit in fits.values())
+    return chosen(names, known, union(map(estimated, fits.values())), "an estimate of these fits")
+
+
+def _intervals(tables: dict[str, pd.DataFrame], name: str, title: str) -> Panel:
+    rows = np.vstack([table.reindex([name]).to_numpy(float) for table in tables.values()])
+    return Panel(partial(_forest, list(tables), rows), title, height=0.8 + 0.22 * len(rows))
+
+
+def _forest(labels: list[str], rows: np.ndarray, ax: Axes) -> None:
+    rows = np.where(np.abs(rows) < 1e100, rows, np.nan)
+    for k, (estimate, lower, upper) in enumerate(rows):
+        colour = style.colour_of(k)
+        ax.plot([lower, upper], [k, k], color=colour, linewidth=1.6, solid_capstyle="butt")
+        ax.plot(estimate, k, color=colour, marker=style.marker_of(k), markersize=5)
+    if style.spans_decades(rows):
+        style.log_scale(ax, "x")
+    else:
+        ax.locator_params(axis="x", nbins=3)
+    ax.set_yticks(range(len(labels)), [style.literal(x, 20) for x in labels], **style.TEXT)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.margins(x=0.1)
+    ax.tick_params(axis="y", length=0)
+
+
+def _cells(first: pd.Series, second: pd.Series, colour: str, log: bool, ax: Axes) -> None:
+    x, y = (each.to_numpy(float).clip(-1e100, 1e100) for each in (first, second))
+    style.dots(ax, x, y, colour)
+    if log and np.any(y > 0):
+        style.log_scale(ax, "x")
+        style.log_scale(ax, "y")
+    style.diagonal(ax)

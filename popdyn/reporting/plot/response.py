@@ -1,0 +1,150 @@
+"""How the size and timing of a response are distributed between cells."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from popdyn.analysis.response import response_statistics
+from popdyn.errors import ModelError
+from popdyn.reporting.naming import Names, chosen, labelled
+from popdyn.reporting.plot import style
+from popdyn.reporting.plot.histograms import density_axes, histogram, shared_edges
+from popdyn.reporting.plot.keys import Key, band
+from popdyn.reporting.plot.outputs import outputs
+from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.sampling import SEED
+from popdyn.results.fit import Fit
+from popdyn.symbolic.model import Model
+
+STATISTICS = {
+    "response_time": "time to peak",
+    "half_time": "time to half amplitude",
+    "amplitude": "amplitude",
+    "amplitude_percent": "amplitude (% of baseline)",
+    "duration": "duration",
+}
+_CELLS = 20_000
+
+
+def responses(
+    sources: Any,
+    ax: Where = None,
+    *,
+    names: Names = None,
+    observed: pd.DataFrame | None = None,
+    **options: Any,
+) -> Drawn:
+    """Histograms of the response's timing and size in cells drawn from the population.
+
+    Args:
+        sources: A fit, a model or a table from `popdyn.response_statistics`; or a list or dict of
+            them to draw over one another.
+        ax: Where to draw.
+        names: Columns of that table. By default a time, an amplitude and the duration, as far as
+            most cells have them.
+        observed: A table from `popdyn.observed_responses`, drawn in grey behind.
+        **options: For `popdyn.response_statistics`; here `cells` is 20,000 and `seed` 1 by default.
+    """
+    named = labelled(sources, "responses", kinds=(Fit, Model, pd.DataFrame))
+    first, options = next(iter(named.values())), {"cells": _CELLS, "seed": SEED} | options
+    columns = [options.pop("column", None)]
+    if isinstance(first, Fit) and columns == [None] and observed is None:
+        columns = [each.column for each in first.model.observations]
+    panels = []
+    for column in columns:
+        tables = {
+            label: source
+            if isinstance(source, pd.DataFrame)
+            else response_statistics(source, column=column, **options)
+            for label, source in named.items()
+        }
+        labels = axis_labels(first, column) if isinstance(first, Fit) else STATISTICS
+        panels += response_panels(
+            tables, labels, names, observed, column * (len(columns) > 1) if column else ""
+        )
+    if not panels and names is None:
+        raise ModelError(
+            "Most cells have no finite response, so there is nothing to draw. Check onset=, or "
+            "give until= for a signal that never settles."
+        )
+    return draw(panels, ax)
+
+
+def axis_labels(fit: Fit, column: str | None) -> dict[str, str]:
+    """With the units that the data's headers give."""
+    time = fit.data.label("time")
+    unit = time[time.rfind(opening) :] if (opening := {")": "(", "]": "["}.get(time[-1:])) else ""
+    timed = ("response_time", "half_time", "duration")
+    labels = STATISTICS | {name: f"{STATISTICS[name]} {unit}".strip() for name in timed}
+    return labels | {"amplitude": f"amplitude of {outputs(fit, column)[0].label}"}
+
+
+def usual_statistics(tables: Sequence[pd.DataFrame]) -> list[str]:
+    """A time, an amplitude and the duration, of those that most cells have."""
+
+    def usual(name: str, of: Any) -> bool:
+        return of(name in table and np.isfinite(table[name]).mean() > 0.5 for table in tables)
+
+    found = []
+    for options in (
+        ["response_time", "half_time"],
+        ["amplitude_percent", "amplitude"],
+        ["duration"],
+    ):
+        found += [name for of in (all, any) for name in options if usual(name, of)][:1]
+    return found
+
+
+def response_panels(
+    tables: dict[str, pd.DataFrame],
+    labels: dict[str, str],
+    names: Names = None,
+    observed: pd.DataFrame | None = None,
+    title: str = "",
+    numbers: Sequence[int] | None = None,
+) -> list[Panel]:
+    """`numbers` say which colour each table has, where that is not its position."""
+    numbers = range(len(tables)) if numbers is None else numbers
+    every = [*tables.values(), *([] if observed is None else [observed])]
+    known = [name for name in every[0] if all(name in table for table in every)]
+    default = [name for name in usual_statistics(list(tables.values())) if name in known]
+    keys = [
+        Key(label, style.colour_of(k), style.dashes_of(k))
+        for k, label in zip(numbers, tables, strict=True)
+        if len(every) > 1
+    ]
+    keys += [band("measured on each trace", style.GREY)] * (observed is not None)
+    panels = []
+    for name in chosen(names, known, default, "a response statistic"):
+        samples = {
+            k: x[name].to_numpy(float) for k, x in zip(numbers, tables.values(), strict=True)
+        }
+        measured = None if observed is None else observed[name].to_numpy(float)
+        note = "; ".join(filter(None, [title, _lacking(list(samples.values()))]))
+        drawing = partial(_draw, samples, measured)
+        panels.append(Panel(drawing, labels.get(name, name), "cells", note, keys, 2.3))
+    return panels
+
+
+def _lacking(samples: list[np.ndarray]) -> str:
+    shares = [100 * np.mean(~np.isfinite(values)) for values in samples]
+    if max(shares) < 0.5:
+        return ""
+    return f"{'up to ' * (len(shares) > 1)}{max(shares):.0f}% of cells have none"
+
+
+def _draw(samples: dict[int, np.ndarray], measured: np.ndarray | None, ax: Axes) -> None:
+    finite = [x[np.isfinite(x)] for x in samples.values()]
+    bulk = [np.quantile(x, [0.01, 0.99]) for x in finite if len(x)]
+    log = style.spans_decades(bulk)
+    if not len(edges := shared_edges(finite, 0.005, log)):
+        return style.note(ax, "No cell has one")
+    if measured is not None and len(own := shared_edges([measured], 0.02, log)):
+        histogram(ax, measured, own, style.GREY, "", log)
+    for k, values in samples.items():
+        histogram(ax, values, edges, style.colour_of(k), style.dashes_of(k), log)
+    density_axes(ax, log)

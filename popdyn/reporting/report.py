@@ -1,0 +1,113 @@
+"""One HTML file that says whether to trust some fits, and what they show."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from popdyn.errors import DataError, ModelError
+from popdyn.reporting.naming import by_data, labelled
+from popdyn.reporting.page import equations, figures, methods_text, tables
+from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.page.images import Gallery, own_style
+from popdyn.reporting.page.verdict import verdict
+from popdyn.results.fit import Fit
+from popdyn.runtime.files import atomic_write
+from popdyn.runtime.progress import progress
+from popdyn.version import __version__
+
+MOST_FITS = 32
+
+
+def report(
+    *fits: Fit | Mapping[str, Fit],
+    path: str | os.PathLike[str] = "report.html",
+    title: str | None = None,
+) -> Path:
+    """Write a report on one or more fits as a single HTML file that needs no network.
+
+    It says whether to trust each fit and how much the cells differ, sets the fits side by side,
+    and gives figures, response distributions, the equations and a methods paragraph.
+
+    Args:
+        *fits: Fits by any methods, of any models and data; or one dict of them by label.
+        path: The file, which is replaced only once the new one is whole.
+        title: By default, the names of the models and the data.
+
+    Returns:
+        The path.
+    """
+    named, target = _named(fits), Path(path)
+    if target.is_dir():
+        raise DataError(f"{target} is a folder. Give a file, such as {target / 'report.html'}.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(target) as temporary:
+            temporary.touch()  # so that a folder which cannot be written is found before the work
+            temporary.write_bytes(as_html(named, title=title).encode("utf-8", "replace"))
+    except OSError as error:
+        raise DataError(
+            f"{target} cannot be written: {error.strerror}. Give another path."
+        ) from None
+    return target
+
+
+def as_html(*fits: Fit | Mapping[str, Fit], title: str | None = None) -> str:
+    """The page that `report` writes."""
+    named = _named(fits)
+    with progress("Writing the report") as bar, own_style():
+        evidence = {label: Evidence(fit) for label, fit in named.items()}
+        gallery = Gallery(bar)
+        references = methods_text.References()
+        return _template().render(
+            version=__version__,
+            title=_title(named) if title is None else str(title),
+            verdicts={label: verdict(label, evidence) for label in named},
+            spread=tables.spread(evidence),
+            spread_figures=figures.of_spread(gallery, named),
+            side_by_side=tables.side_by_side(named),
+            estimates={label: tables.estimates(fit) for label, fit in named.items()},
+            comparison_figures=figures.of_comparison(gallery, named),
+            chapters=[figures.of_data(gallery, group, evidence) for group in by_data(named)],
+            responses=tables.responses(evidence),
+            response_figures=figures.of_responses(gallery, evidence),
+            models=equations.distinct_models(named),
+            paragraphs=methods_text.paragraphs(evidence, references),
+            references=references.cited,
+            provenance=methods_text.provenance(named),
+        )
+
+
+def _named(fits: tuple[Fit | Mapping[str, Fit], ...]) -> dict[str, Fit]:
+    if any(isinstance(each, str | os.PathLike) for each in fits):
+        raise ModelError(
+            "report takes fits, and the file to write by name, as in report(fit, "
+            "path='report.html'). Read a saved fit with popdyn.load."
+        )
+    named = labelled(fits[0] if len(fits) == 1 else fits, "report")
+    if len(named) > MOST_FITS:
+        raise ModelError(
+            f"A report holds {MOST_FITS} fits, and this one has {len(named)}. Write several, or "
+            "set the estimates side by side with popdyn.compare."
+        )
+    return named
+
+
+def _title(fits: dict[str, Fit]) -> str:
+    models = list(dict.fromkeys(fit.model.name for fit in fits.values()))
+    data = {fit.data.digest: fit.data for fit in fits.values()}
+    which = models[0] if len(models) == 1 else f"{len(models)} models"
+    source = methods_text.name_of(*data.values()) if len(data) == 1 else f"{len(data)} data sets"
+    return f"{which} fitted to {source}"
+
+
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("popdyn.reporting.page", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html")
