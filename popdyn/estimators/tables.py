@@ -1,8 +1,9 @@
 """The tables of a Fit, from estimates on the unconstrained scale and a normal approximation."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,9 +15,11 @@ from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_natural
 
 Z95 = 1.959963984540054
-_DRAWS = 2000
+_DRAWS = 256
+_DRAWS_FOR_QUANTILES = 4000
 _NUDGE = 1e-4
 _WIDEST_LOG_ERROR = 4.0  # an interval that spans a million-fold says nothing
+_COLUMNS = "estimate", "se", "rse_percent", "lower", "upper"
 
 
 @dataclass(frozen=True)
@@ -41,22 +44,24 @@ def quantities(population: Population, whole: Floats) -> list[Quantity]:
     count, size, names = len(population.medians), population.n_varying, population.varying
     medians, found = whole[:, :count], []
     columns = {p.name: column for column, p in enumerate(population.parameters)}
+    owners = population.owner.tolist()
     for p in population.model.parameters:
         if p.name not in columns:
             found.append(Quantity(p.name, "linear", np.full(len(whole), p.value)))
-        for k in np.flatnonzero(population.owner == columns.get(p.name, -1)):
-            found.append(Quantity(population.names[k], p.scale, medians[:, k]))
-    found += _derived(population, medians)
+        own = [k for k, owner in enumerate(owners) if owner == columns.get(p.name)]
+        found += [Quantity(population.names[k], p.scale, medians[:, k]) for k in own]
+    if population.model.derived_quantities:
+        found += _derived(population, medians)
 
-    factor = whole[:, count:].reshape(len(whole), size, size)
-    omega = factor @ factor.transpose(0, 2, 1)
-    correlated = population.correlated
-    pairs = [(a, b) for a, b in combinations(range(size), 2) if correlated[a, b]]
-    found += [Quantity(f"var({name})", "var", omega[:, a, a]) for a, name in enumerate(names)]
-    found += [Quantity(f"cov({names[a]},{names[b]})", "cov", omega[:, a, b]) for a, b in pairs]
+    factor = np.ascontiguousarray(whole[:, count:].T).reshape(size, size, len(whole))
+    omega = np.einsum("acn,bcn->abn", factor, factor)
+    correlated = population.model.correlated
+    pairs = [(a, b) for a, b in combinations(range(size), 2) if correlated(names[a], names[b])]
+    found += [Quantity(f"var({name})", "var", omega[a, a]) for a, name in enumerate(names)]
+    found += [Quantity(f"cov({names[a]},{names[b]})", "cov", omega[a, b]) for a, b in pairs]
     with np.errstate(all="ignore"):  # with a variance of zero there is no correlation
         for a, b in pairs:
-            correlation = omega[:, a, b] / np.sqrt(omega[:, a, a] * omega[:, b, b])
+            correlation = omega[a, b] / np.sqrt(omega[a, a] * omega[b, b])
             found.append(Quantity(f"corr({names[a]},{names[b]})", "corr", correlation.clip(-1, 1)))
     return found
 
@@ -90,9 +95,9 @@ def _derived(population: Population, medians: Floats) -> Iterator[Quantity]:
 
 
 @cache
-def _standard_draws(size: int) -> Floats:
+def _standard_draws(size: int, count: int) -> Floats:
     """Fixed normal draws whose mean and covariance are exact, so that linear errors are too."""
-    half = np.random.default_rng(size).standard_normal((max(_DRAWS // 2, 2 * size), size))
+    half = np.random.default_rng(size).standard_normal((max(count // 2, 2 * size), size))
     half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
     return np.concatenate([half, -half])
 
@@ -106,52 +111,82 @@ def estimates_table(
     """
     nothing = np.zeros((len(whole), 0))
     root, flat = (uncertainty.root, uncertainty.flat) if uncertainty else (nothing, nothing)
-    nudges = _NUDGE * np.hstack([root, flat]).T
-    draws = _standard_draws(root.shape[1]) @ root.T
-    found = quantities(population, whole + np.vstack([0 * whole, nudges, -nudges, draws]))
+    known, moves = root.shape[1], root.shape[1] + flat.shape[1]
+    nudges = _NUDGE * np.concatenate([root.T, flat.T])
+    count = _DRAWS_FOR_QUANTILES if population.model.derived_quantities else _DRAWS
+    draws = _standard_draws(known, count) @ root.T
+    found = quantities(population, whole + np.concatenate([[0 * whole], nudges, -nudges, draws]))
     values = np.array([quantity.values for quantity in found]).reshape(len(found), -1)
-    up, down, drawn = np.split(values[:, 1:], [len(nudges), 2 * len(nudges)], axis=1)
+    up, down = values[:, 1 : 1 + moves], values[:, 1 + moves : 1 + 2 * moves]
+    drawn = values[:, 1 + 2 * moves :]
     with np.errstate(all="ignore"):
         slopes = ((up - down) / (2 * _NUDGE)) ** 2
-        linear = np.sqrt(slopes[:, : root.shape[1]].sum(axis=1))
-        free = np.sqrt(slopes[:, root.shape[1] :].sum(axis=1))
-        sampled = drawn.std(axis=1)
+        linear, free = np.sqrt([slopes[:, :known].sum(axis=1), slopes[:, known:].sum(axis=1)])
+        numbers = np.array([values[:, 0], linear, free, drawn.std(axis=1)]).T.tolist()
 
-    rows, undetermined = np.full((len(found), 5), np.nan), []
-    for k, (name, kind, _) in enumerate(found):
-        value, error = values[k, 0], linear[k]
+    rows, undetermined = [], []
+    for k, ((name, kind, _), (value, error, flatness, se)) in enumerate(
+        zip(found, numbers, strict=True)
+    ):
         on_logs = kind in ("log", "logit")
-        rows[k, 0] = to_natural(value, kind) if on_logs else value
-        if free[k] > error + 1e-6 * abs(value) or (on_logs and error > _WIDEST_LOG_ERROR):
+        estimate = _natural(value, kind) if on_logs else value
+        row = [estimate, math.nan, math.nan, math.nan, math.nan]
+        if flatness > error + 1e-6 * abs(value) or (on_logs and error > _WIDEST_LOG_ERROR):
             undetermined.append(name)
         elif error > 1e-9 * (kind == "corr"):  # else it is fixed, or on a boundary
-            rows[k, [1, 3, 4]] = _interval(kind, value, error, sampled[k], drawn[k], n_cells)
-    with np.errstate(all="ignore"):
-        rows[:, 2] = 100 * rows[:, 1] / np.abs(rows[:, 0])
-    columns = ["estimate", "se", "rse_percent", "lower", "upper"]
-    return pd.DataFrame(rows, index=[q.name for q in found], columns=columns), undetermined
+            if on_logs:
+                se = error * estimate * (1 - estimate * (kind == "logit"))
+            if kind == "derived":
+                ends = tuple(np.nanquantile(drawn[k], [0.025, 0.975]))
+            else:
+                ends = _interval(kind, value, se if kind == "cov" else error, n_cells)
+            row[1:] = se, 100 * se / abs(estimate) if estimate else math.inf, *ends
+        rows.append(row)
+    index = _labels(tuple(quantity.name for quantity in found))
+    table = np.array(rows).reshape(-1, len(_COLUMNS))
+    return pd.DataFrame(table, index, _labels(_COLUMNS), copy=False), undetermined
 
 
-def _interval(
-    kind: str, value: float, error: float, sampled: float, drawn: Floats, n_cells: int
-) -> tuple[float, float, float]:
-    """The standard error and the 95% interval. `error` is by the delta method."""
-    sides = np.array([-Z95, Z95])
-    if kind == "derived":
-        ends = np.nanquantile(drawn, [0.025, 0.975])
-    elif kind == "var":
-        # What behaves as a chi-square is the variance plus the noise in each cell's estimate.
-        # Its relative error is known, sqrt(2 / cells), which gives the size of that noise.
-        noise = max(error * np.sqrt(n_cells / 2) - value, 0)
-        ends = np.maximum((value + noise) * np.exp(sides * error / (value + noise)) - noise, 0)
-    elif kind == "corr":
-        ends = np.tanh(np.arctanh(value) + sides * error / (1 - value**2))
-    elif kind == "cov":
-        ends = value + sides * sampled
-    else:
-        natural, ends = float(to_natural(value, kind)), to_natural(value + sides * error, kind)
-        sampled = error * {"log": natural, "logit": natural * (1 - natural), "linear": 1}[kind]
-    return sampled, ends[0], ends[1]
+def _natural(value: float, scale: str) -> float:
+    return math.exp(value) if scale == "log" and value < 700 else float(to_natural(value, scale))
+
+
+def _interval(kind: str, value: float, error: float, n_cells: int) -> tuple[float, float]:
+    """95%, on the scale where the estimate is nearest to normal."""
+    if kind == "var":
+        return _variance_interval(value, error, n_cells)
+    if kind == "corr":
+        if abs(value) == 1:
+            return -1, 1
+        centre, half = math.atanh(value), Z95 * error / (1 - value**2)
+        return math.tanh(centre - half), math.tanh(centre + half)
+    ends = value - Z95 * error, value + Z95 * error
+    return (_natural(ends[0], kind), _natural(ends[1], kind)) if kind in ("log", "logit") else ends
+
+
+def _variance_interval(value: float, error: float, n_cells: int) -> tuple[float, float]:
+    """What behaves as a chi-square is the variance plus the noise in each cell's estimate.
+
+    The relative error of that sum is known, sqrt(2 / cells), which gives the size of the noise.
+    One degree of freedom goes to the median, which is why the estimate itself is a little low.
+    """
+    total = max(error * math.sqrt(n_cells / 2), value)
+    count = 2 * (total / error) ** 2
+    freedom = max(count - 1, 1)
+    step = 2 / (9 * freedom)  # the cube root of a chi-square is close to normal
+    roots = [max(1 - step + side * math.sqrt(step), 0.1) for side in (Z95, -Z95)]
+    lower, upper = (total * count / (freedom * root**3) - (total - value) for root in roots)
+    return max(lower, 0), upper
+
+
+@lru_cache(maxsize=64)
+def _known_labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    """Making an index of text takes longer than all the arithmetic of a table."""
+    return _known_labels(names).view()
 
 
 def individuals_table(
@@ -160,12 +195,12 @@ def individuals_table(
     natural, varying = population.natural(phi), population.varying
     derived = [each.name for each in population.model.derived_quantities]
     table = np.column_stack([*map(natural.get, varying), eta, *map(natural.get, derived)])  # type: ignore[arg-type]
-    columns = [*varying, *(f"eta_{name}" for name in varying), *derived]
-    return pd.DataFrame(table, index=pd.Index(ids, name="id"), columns=columns)
+    columns = _labels((*varying, *(f"eta_{name}" for name in varying), *derived))
+    return pd.DataFrame(table, pd.Index(ids, name="id"), columns, copy=False)
 
 
 def shrinkage_table(population: Population, eta: Floats, variances: Floats) -> pd.Series:
     """1 - sd(η) / sqrt(Ω), over the given cells; NaN where the variance is zero."""
     spread = eta.std(axis=0, ddof=1) if len(eta) > 1 else np.nan
     shrinkage = 1 - spread / np.sqrt(np.where(variances > 0, variances, np.nan))
-    return pd.Series(shrinkage, index=population.varying, name="shrinkage")
+    return pd.Series(shrinkage, _labels(tuple(population.varying)), name="shrinkage")
