@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from html import escape
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from popdyn.analysis.nesting import Nesting, nesting
-from popdyn.analysis.text_tables import as_text
+from popdyn.analysis.text_tables import as_html, as_text
 from popdyn.errors import ModelError, some
 from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
@@ -37,21 +37,17 @@ class Comparison(pd.DataFrame):
     _metadata = ["notes"]  # noqa: RUF012
     notes: tuple[str, ...] = ()
 
-    def _as_strings(self) -> pd.DataFrame:
-        rows = [
-            [_cell(str(name), str(label), value) for label, value in row.items()]
+    def _rows(self) -> list[list[str]]:
+        return [["", *map(str, self.columns)]] + [
+            [str(name), *(_cell(str(name), str(label), value) for label, value in row.items())]
             for name, row in self.iterrows()
         ]
-        return pd.DataFrame(rows, index=self.index, columns=self.columns)
 
     def __repr__(self) -> str:
-        table = self._as_strings()
-        rows = [["", *map(str, table)], *([str(name), *row] for name, *row in table.itertuples())]
-        return as_text("", rows, self.notes)
+        return as_text("", self._rows(), self.notes)
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
-        return self._as_strings().to_html(border=0) + notes
+        return as_html("", self._rows(), self.notes)
 
 
 def _cell(name: str, label: str, value: Any) -> str:
@@ -64,14 +60,15 @@ def _cell(name: str, label: str, value: Any) -> str:
     return f"{value:.0f}" if label.endswith(" %") else format_number(value, digits=4)
 
 
-def compare(*fits: Fit) -> pd.DataFrame:
+def compare(*fits: Fit, labels: Sequence[str] | None = None) -> pd.DataFrame:
     """Estimates side by side, and as percentages of the first fit's.
 
     There is a column for each fit, such as `FOCE` and `STS`, then `STS %` and so on. Where two or
     more converged fits have likelihoods of the same data, further rows give `-2LL`, `parameters`,
     and `ΔAIC` and `ΔBIC` from the best. A fit that is nested with an earlier one gets
     `LRT statistic`, `LRT df` and `LRT p` against the closest in size. Fits of different data are
-    shown but never ranked; `.notes`, printed under the table, says why.
+    shown but never ranked; `.notes`, printed under the table, says why. `labels` names the
+    columns, one for each fit.
     """
     for fit in fits or [None]:
         if not isinstance(fit, Fit):
@@ -79,7 +76,10 @@ def compare(*fits: Fit) -> pd.DataFrame:
                 f"compare takes fits, not {type(fit).__name__ if fits else 'nothing'}. "
                 "Call it as compare(first, second), or compare(*fits) for a list."
             )
-    labelled = dict(zip(_labels(fits), fits, strict=True))
+    titles = _labels(fits) if labels is None else list(map(str, labels))
+    if isinstance(labels, str) or not len(titles) == len(set(titles)) == len(fits):
+        raise ModelError(f"labels is {labels!r}. Give a list of {len(fits)} different names.")
+    labelled = dict(zip(titles, fits, strict=True))
     names = list(dict.fromkeys(name for fit in fits for name in fit.estimates.index))
     names.sort(key=lambda name: name.startswith(("var(", "cov(", "corr(")))
     table = pd.DataFrame({k: fit.estimates["estimate"] for k, fit in labelled.items()}, index=names)
@@ -95,10 +95,14 @@ def compare(*fits: Fit) -> pd.DataFrame:
 
 def _labels(fits: tuple[Fit, ...]) -> list[str]:
     """The method; where that repeats, with the model's name if it differs, or else a number."""
+    methods = [
+        f"{fit.method} {fold:g}-fold" if (fold := fit.settings.get("outlier_fold")) else fit.method
+        for fit in fits
+    ]
     labels = []
-    for fit in fits:
-        alike = {other.model.name for other in fits if other.method == fit.method}
-        labels.append(f"{fit.method} {fit.model.name}" if len(alike) > 1 else fit.method)
+    for fit, method in zip(fits, methods, strict=True):
+        alike = {x.model.name for x, other in zip(fits, methods, strict=True) if other == method}
+        labels.append(f"{method} {fit.model.name}" if len(alike) > 1 else method)
     counts = Counter(labels)
     return [f"{label} ({k})" if counts[label] > 1 else label for k, label in enumerate(labels, 1)]
 
@@ -162,7 +166,8 @@ def _measured(fit: Fit) -> dict[str, tuple[list[np.ndarray], tuple[Any, ...]]]:
 def _test(fits: dict[str, Fit], label: str, earlier: list[str]) -> tuple[list[float], str]:
     """Against the earlier fit that is nested with this one, either way, and closest in size."""
     untested, size = [math.nan] * 3, fits[label].n_parameters
-    for other in sorted(earlier[::-1], key=lambda name: abs(fits[name].n_parameters - size)):
+    closeness = {name: (abs(fits[name].n_parameters - size), -k) for k, name in enumerate(earlier)}
+    for other in sorted(earlier, key=closeness.__getitem__):
         small, large = sorted((other, label), key=lambda name: fits[name].n_parameters)
         if not (nested := nesting(fits[small], fits[large])):
             continue

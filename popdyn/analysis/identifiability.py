@@ -149,7 +149,7 @@ def _gaps_at(residuals: Residuals, medians: Floats) -> tuple[list[_Gap], int] | 
 def _variance_information(
     residuals: Residuals, phi: Floats, entries: np.ndarray, lost: set[int]
 ) -> tuple[list[str], Floats]:
-    """How each cell's covariance, J Ω J' + R, changes with these entries of Ω and with the noise."""
+    """How each cell's covariance, J Ω J' + R, changes with these entries and with the noise."""
     population, counts = residuals.population, residuals.observations.counts
     cells, varying = evenly_spaced(np.flatnonzero(counts), _MOST_CELLS), population.varying
     moments = residuals.moments(phi[cells], cells, Order.FIRST)
@@ -215,6 +215,8 @@ def _advice(gap: _Gap, residuals: Residuals) -> str:
         f"Fix {gap.missing} of them with with_fixed, and share what you fix with with_spread; or "
         "observe another state or input."
         if of_medians
-        else "Share a parameter with with_spread, use omega='diagonal', or sample each cell more often."
+        else "Share a parameter with with_spread, use omega='diagonal', or sample each cell "
+        "more often."
     )
-    return f"{some(gap.names, 20)} trade off: together they can change and leave the data the same. {remedy}"
+    finding = "trade off: they can change together and leave the data the same"
+    return f"{some(gap.names, 20)} {finding}. {remedy}"

@@ -99,7 +99,7 @@ def marginal_loglik(
     if len(few := ids[found.ess < _FEW_EFFECTIVE]):
         warnings.append(
             f"Cell {some(few)} had under {_FEW_EFFECTIVE} effective draws, so the value may be "
-            f"too low by more than its error says. Give more, as in draws={min(8 * draws, _MOST_DRAWS)}."
+            f"too low by more than its error says. Give more than draws={draws}."
         )
     if len(unsolved := ids[found.unsolved > _MANY_UNSOLVED]):
         warnings.append(
