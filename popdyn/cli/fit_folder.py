@@ -37,13 +37,17 @@ def planned(folder: Path, methods: Iterable[str]) -> list[Path]:
     return [*(folder / method / name for method in methods for name in _FILES), folder / REPORT]
 
 
-def writers(folder: Path, fits: Sequence["Fit"], title: str | None = None) -> dict[Path, Writer]:
-    files = {
+def table_writers(folder: Path, fits: Sequence["Fit"]) -> dict[Path, Writer]:
+    return {
         folder / fit.method.lower() / name: writer(fit)
         for fit in fits
         for name, writer in _FILES.items()
     }
-    return files | {folder / REPORT: lambda path: popdyn.report(*fits, path=path, title=title)}
+
+
+def writers(folder: Path, fits: Sequence["Fit"], title: str | None = None) -> dict[Path, Writer]:
+    page = {folder / REPORT: lambda path: popdyn.report(*fits, path=path, title=title)}
+    return table_writers(folder, fits) | page
 
 
 def fit_files(path: Path) -> list[Path]:

@@ -44,6 +44,8 @@ _OWNERS = {
     "likelihood": "mbi",
     "population": "mbi",
     "chains": "mbi",
+    "ess": "mbi",
+    "max_draws": "mbi",
 }
 
 
@@ -72,6 +74,12 @@ class MethodOptions:
         str | None, _option("--population", "KIND", "MBI: lognormal (the default) or gamma.")
     ] = None
     chains: Annotated[int | None, _option("--chains", "N", "MBI: the number of chains.")] = None
+    ess: Annotated[
+        int | None, _option("--ess", "N", "MBI: draw until this effective sample size.")
+    ] = None
+    max_draws: Annotated[
+        int | None, _option("--max-draws", "N", "MBI: the most draws of each chain.")
+    ] = None
 
     def estimators(self) -> dict[str, Any]:
         """By name, in the order given."""

@@ -24,12 +24,16 @@ def _flag(match: re.Match[str]) -> str:
 
 _REWRITES: list[tuple[str, object]] = [
     (r" \(--value on the command line\)", ""),
-    (rf"(?:popdyn\.)?(?:FOCE|STS|MBI)\((\w+)=({_VALUE})\)", _flag),
+    (rf"(?:popdyn\.)?(?:FOCE|STS|MBI)\((\w+)=({_VALUE})?\)", _flag),
     (rf"{_START}({_FLAGS}|omega|cells|samples|bursts|division)=({_VALUE})?(?![\w\[]|\.\w)", _flag),
     (rf"{_START}(background|prebleach|correlated|counts|offset)=True", r"--option \1"),
     (rf"{_START}noise='(\w+)'", r"--option noise=\1"),
     (rf"{_START}death_column=(?!\S\w)", "--option death_column=COLUMN"),
     (rf"{_START}varying=\(\)", "--option varying="),
+    (
+        r"correlation_time=m\.parameter\([^)]*\) to m\.observe",
+        r"--option correlated (or, in a model file, \g<0>)",
+    ),
     (r"with_spread\((\w+)=None\)", r"--shared \1"),
     (r"with_fixed\((\w+)=\.\.\.\)", r"--fix \1=VALUE"),
     (r"covariates=\{'(\w+)': \.\.\.[^}]*\}", r"--covariate \1=VALUE"),

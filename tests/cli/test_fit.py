@@ -201,7 +201,14 @@ def test_the_draws_of_an_interrupted_sampler_go_beside_earlier_output(run, snaps
     monkeypatch.setattr(popdyn.FOCE, "fit", lambda *_, **__: partial)
     run("fit exponential_decay cells.csv", 130)
     assert snapshot().items() >= before.items()
-    assert not saved("interrupted/foce").converged
+    assert not saved("unfinished/foce").converged
+
+
+def test_a_fault_in_the_report_does_not_lose_the_fit(run, monkeypatch):
+    monkeypatch.setitem(vars(popdyn), "report", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run("fit exponential_decay cells.csv")
+    assert saved().converged
 
 
 def test_results_of_an_earlier_run_are_pointed_out(run):

@@ -56,10 +56,16 @@ def fit(
     if len(fits) > 1:
         print(in_options(str(popdyn.compare(*fits))), end="\n\n")
 
-    interrupted = any(each.record.get("interrupted") for each in fits)
-    _write(out / "interrupted" if interrupted and _holds_results(out) else out, fits)
-    if interrupted:
+    if any(each.record.get("interrupted") for each in fits):
+        _rescue(out, fits)
         raise KeyboardInterrupt
+    try:
+        _write(out, fits)
+    except (DataError, ModelError):
+        raise
+    except Exception:
+        _rescue(out, fits)
+        raise
 
 
 def _with_inputs(data: "Dataset", model: "Model", constants: dict[str, float | str]) -> "Dataset":
@@ -93,8 +99,12 @@ def _with_inputs(data: "Dataset", model: "Model", constants: dict[str, float | s
     return data
 
 
-def _holds_results(folder: Path) -> bool:
-    return any(path.exists() for path in fit_folder.planned(folder, fit_folder.METHODS))
+def _rescue(folder: Path, fits: list["Fit"]) -> None:
+    """Keep the fits of a run that cannot finish, without touching those of one that did."""
+    if any(path.exists() for path in fit_folder.planned(folder, fit_folder.METHODS)):
+        folder /= "unfinished"
+    output.write_together(fit_folder.table_writers(folder, fits))
+    print(f"The run did not finish, and wrote no report. What it has is in {folder}.")
 
 
 def _write(folder: Path, fits: list["Fit"]) -> None:
