@@ -5,7 +5,7 @@ nodes that share everything else, and products with the zeros of a sparse Jacobi
 """
 
 import operator
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 Operand = Any  # a Node or a number
@@ -192,9 +192,9 @@ def substitute(roots: Iterable[Node], values: Mapping[Node, Operand]) -> list[No
     return [new.get(root, root) for root in roots]
 
 
-def frontier(roots: Iterable[Node], static: int, known: Container[Node] = ()) -> list[Node]:
+def frontier(roots: Iterable[Node], static: int) -> list[Node]:
     """The largest subexpressions of the roots that use only the inputs in the bits of `static`."""
     roots = list(roots)
     changing = ordered(roots, lambda node: not node.inputs & ~static)
     edge = dict.fromkeys([*roots, *(arg for node in changing for arg in node.args)])
-    return [n for n in edge if n.args and not n.inputs & ~static and n not in known]
+    return [n for n in edge if n.args and not n.inputs & ~static]

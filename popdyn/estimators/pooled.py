@@ -31,21 +31,21 @@ def pooled_medians(residuals: Residuals) -> Floats:
         return population.medians
 
     def evaluate(offsets: Floats, _: Integers, order: Order, tolerance: float) -> Evaluation:
-        phi = (offsets[:, None] + bases[units]).reshape(-1, bases.shape[1])
-        seen = residuals.evaluate(phi, np.tile(units, len(offsets)), order, tolerance)
-        with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
-            return Evaluation(
-                *(x.reshape(len(offsets), len(units), *x.shape[1:]).sum(1) for x in seen)
-            )
+        phi = (offsets[:, None] + sampled).reshape(-1, bases.shape[1])
+        seen = residuals.evaluate(phi, repeated[: len(phi)], order, tolerance)
+        firsts = np.arange(0, len(phi), len(units))
+        return Evaluation(*[np.add.reduceat(x, firsts) for x in seen])
 
     linear = np.array([p.scale == "linear" for p in population.parameters])
     prior_sd = np.where(linear, 1e4 * population.typical_change, _PRIOR_SD)
     offsets = np.array([np.zeros(len(free)), *guesses, *_other_starts(residuals, bases, ~linear)])
     search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
     starts = offsets * free / prior_sd
-    ends = search.run(
-        0 * offsets, starts, np.arange(len(starts)), Order.FIRST, 0.05, ROUGH_TOLERANCE
-    )
+    sampled, repeated = bases[units], np.tile(units, len(starts))
+    with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
+        ends = search.run(
+            0 * offsets, starts, np.arange(len(starts)), Order.FIRST, 0.2, ROUGH_TOLERANCE, 40
+        )
     best = int(np.argmin(heights(ends) - _MARGIN * (np.arange(len(starts)) == 0)))
     offset = ends.z[best] * prior_sd * free if np.isfinite(heights(ends)[best]) else 0 * prior_sd
     if not informative.all():

@@ -80,6 +80,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _compiled(function, cached=True, _nrt=False)
 
 
+def pinned(dispatcher: Any) -> Callable[..., Any]:
+    """A kernel whose callers always pass the same types, down to contiguous arrays.
+
+    Working out the types of named tuples takes longer than solving a dozen cells.
+    """
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return call
+
+
 def allocating_kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls, and that may allocate, at the price of reference counts."""
     return _compiled(function, cached=True)

@@ -1,7 +1,8 @@
 """Blocks of cells in vector lanes: a number type that holds one value for each lane.
 
 A workspace is an array of rows by `LANES`. `load` and `store` move a row, and arithmetic on rows
-becomes vector instructions by construction, so nothing rests on the auto-vectoriser.
+becomes vector instructions by construction, so nothing rests on the auto-vectoriser. A set of lanes
+is an integer with a bit for each.
 """
 
 import operator
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_BITS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
 
 
@@ -44,9 +46,12 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     """A row as it is, or a number in every lane."""
     if kind == _lanes:
         return value
-    number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)([0] * LANES))
+    return _repeated(builder, context.cast(builder, value, kind, types.float64))
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(number.type, LANES)(ir.Undefined), number, _INDEX(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, LANES)([0] * LANES))
 
 
 def _row(context: Any, builder: Any, signature: Any, arguments: Any, at: int = 1) -> Any:
@@ -111,13 +116,58 @@ def _binary(operation: Callable[..., Any]) -> Any:
 
 
 @intrinsic
-def where(typing: Any, positive: Any, a: Any, b: Any) -> Any:
+def where(typing: Any, test: Any, a: Any, b: Any) -> Any:
     """`a` in the lanes where the first argument is above zero, and `b` in the others."""
 
-    def operation(builder: Any, positive: Any, a: Any, b: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", positive, _VECTOR([0.0] * LANES)), a, b)
+    def operation(builder: Any, test: Any, a: Any, b: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", test, _VECTOR([0.0] * LANES)), a, b)
 
-    return _lanes(positive, types.unliteral(a), types.unliteral(b)), _emitter(operation)
+    return _lanes(test, types.unliteral(a), types.unliteral(b)), _emitter(operation)
+
+
+@intrinsic
+def positive(typing: Any, row: Any) -> Any:
+    """The set of lanes in which a row is above zero."""
+
+    def operation(builder: Any, row: Any) -> Any:
+        truth = builder.fcmp_ordered(">", row, _VECTOR([0.0] * LANES))
+        return builder.zext(builder.bitcast(truth, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(row), _emitter(operation)
+
+
+@intrinsic
+def marked(typing: Any, lanes: Any) -> Any:
+    """A row that is 1 in a set of lanes, and 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = builder.and_(_repeated(builder, arguments[0]), _BITS([1 << k for k in range(LANES)]))
+        truth = builder.icmp_unsigned("!=", own, _BITS([0] * LANES))
+        return builder.select(truth, _VECTOR([1.0] * LANES), _VECTOR([0.0] * LANES))
+
+    return _lanes(types.int64), emit
+
+
+@intrinsic
+def first(typing: Any, lanes: Any) -> Any:
+    """The lowest lane of a set that is not empty; unsigned, so it indexes without a sign test."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.uint64(types.int64), emit
+
+
+@intrinsic
+def rough_inverse_root(typing: Any, row: Any) -> Any:
+    """x^(-3/32) within 6%, and small for NaN: a number's bits are nearly its logarithm."""
+
+    def operation(builder: Any, row: Any) -> Any:
+        bits, one = builder.bitcast(row, _BITS), 0x3FF0000000000000
+        scaled = builder.add(*(builder.lshr(bits, _BITS([by] * LANES)) for by in (4, 5)))
+        return builder.bitcast(builder.sub(_BITS([one + one * 3 // 32] * LANES), scaled), _VECTOR)
+
+    return _lanes(row), _emitter(operation)
 
 
 absolute, root = _unary("fabs"), _unary("sqrt")

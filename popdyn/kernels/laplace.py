@@ -51,7 +51,7 @@ def predict_modes(old: Rows, old_u: Any, base: Any, u: Any, z: Any, scratch: Any
 def _add_information(
     information: Any, covariance: Any, u: Any, index: Any, total: Any, scratch: Any
 ) -> None:
-    """The expected Hessian of the term, as for a linear model, by the medians and by U's entries."""
+    """The term's expected Hessian, as for a linear model, by the medians and by U's entries."""
     size, width = len(u), len(information)
     marginal, spread, turned, both = scratch[4], scratch[5], scratch[6], scratch[7]
     for a in range(size):

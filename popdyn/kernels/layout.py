@@ -23,8 +23,12 @@ from typing import NamedTuple
     ERROR,
     STIFFNESS,
     NEXT_SWITCH,
+    STEPS,  # since the last row of the schedule
+    ALL_STEPS,
+    BUDGET,  # for ALL_STEPS
+    STRAINED,  # how many explicit steps were held back by stability
     N_HEADER_ROWS,
-) = range(19)
+) = range(23)
 
 # Copies of the state: its rates, eight stages, and three more for a step to work in.
 RATE, TRIAL, SPARE, SAVED, N_STAGES = 0, 9, 10, 11, 12
@@ -49,6 +53,7 @@ class Program(NamedTuple):
     dose: int  # the delay and amount of each impulse
     jump: int  # applies an impulse or an event
     shift: int  # carries sensitivities across a time that depends on the parameters
+    leap: int  # takes a step of any length exactly, where the equations allow that
     stage: int  # solves one Rosenbrock stage
     # Sizes.
     jet: int

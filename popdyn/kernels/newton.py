@@ -187,6 +187,8 @@ def advance(rows: Rows, rules: Rules, seen: Any, active: Any, phi: Any, scratch:
             numbers[TRIALS] += 1
             if numbers[TRIALS] < _MOST_TRIALS:
                 numbers[LENGTH] = _next_length(numbers, corners)
+                if not corners and -numbers[SLOPE] * numbers[LENGTH] < 0.1 * rules.precision:
+                    continue  # at a corner, which only the exact Hessian could follow
             elif numbers[TRIALS] == _MOST_TRIALS and numbers[LOW] > 0:
                 numbers[LENGTH] = numbers[LOW]
             else:

@@ -21,37 +21,32 @@ from popdyn.kernels.layout import (
     SIGN,
     START,
     STEP,
+    STEPS,
     STOP,
     VALUE,
     WIDTH,
     Program,
 )
 
-# What a lane asks for, a bit each.
-IDLE, BEGIN, REFRESH, DOSE, JUMP, OBSERVE, ADVANCE, FINISH, DECIDE = 0, 1, 2, 4, 8, 16, 32, 64, 128
+# What a lane asks for.
+REFRESH, DOSE, JUMP, OBSERVE, ADVANCE, FINISH, DECIDE = range(7)
 
 # The whole numbers that a lane keeps.
 (
-    ACTION,
     SLOT,  # its row of phi
-    STATUS,
+    ATTEMPT,
+    STATUS,  # this and the rest start each attempt at zero
     CURSOR,  # its next row of the schedule
     LAST,
     HEAD,  # its next impulse; those up to TAIL are pending
     TAIL,
     SWITCH,  # its next switch
-    STEPS,  # since the last row
-    ALL_STEPS,
-    BUDGET,
-    ATTEMPT,
     DECADE,  # of the search for a steady state, or 0
-    FRESH,  # its rates have changed since its last step
     RESTING,
-    STRAINED,  # how many explicit steps were held back by stability
     RECORDED,
     OWES_POINT,
     N_FIELDS,
-) = range(19)
+) = range(13)
 
 _LONGEST_SETTLING = 14  # decades of the experiment's length
 
@@ -79,8 +74,9 @@ def decide(
     now, cursor, tracing = work[NOW, lane], own[lane, CURSOR], window[0] == window[0]
     if not tracing and cursor == own[lane, LAST]:
         return FINISH
-    row_time = when[cursor, 0] if cursor < own[lane, LAST] else np.inf
-    dose_time = pending[lane, own[lane, HEAD], 1] if own[lane, HEAD] < own[lane, TAIL] else np.inf
+    row, head = np.uint64(cursor), own[lane, HEAD]
+    row_time = when[row, 0] if cursor < own[lane, LAST] else np.inf
+    dose_time = pending[lane, head, 1] if head < own[lane, TAIL] else np.inf
     stop = min(row_time, dose_time, work[NEXT_SWITCH, lane])
     if tracing:
         if own[lane, OWES_POINT] and now >= window[0]:
@@ -106,18 +102,18 @@ def decide(
             work[p.event + c, lane] = work[p.switch_times + own[lane, SWITCH] * p.jet + c, lane]
         return JUMP
     if dose_time <= now:
-        work[INDEX, lane] = pending[lane, own[lane, HEAD], 0]
+        work[INDEX, lane] = pending[lane, head, 0]
         for c in range(2 * p.jet):
-            work[p.event + c, lane] = pending[lane, own[lane, HEAD], 1 + c]
+            work[p.event + c, lane] = pending[lane, head, 1 + c]
         own[lane, HEAD] += 1
         return JUMP
-    own[lane, CURSOR], own[lane, STEPS] = cursor + 1, 0
-    if what[cursor, 0] == COVARIATE_ROW:
-        work[p.constants + what[cursor, 1], lane] = when[cursor, 1]
+    own[lane, CURSOR], work[STEPS, lane] = cursor + 1, 0
+    if what[row, 0] == COVARIATE_ROW:
+        work[p.constants + what[row, 1], lane] = when[row, 1]
         more = cursor + 1 < own[lane, LAST] and what[cursor + 1, 0] == COVARIATE_ROW
         return DECIDE if more and when[cursor + 1, 0] == now else REFRESH
-    work[INDEX, lane], work[VALUE, lane] = what[cursor, 1], when[cursor, 1]
-    return DOSE if what[cursor, 0] == DOSE_ROW else OBSERVE
+    work[INDEX, lane], work[VALUE, lane] = what[row, 1], when[row, 1]
+    return DOSE if what[row, 0] == DOSE_ROW else OBSERVE
 
 
 @helper
@@ -134,8 +130,8 @@ def settle(work: Any, p: Program, own: Any, lane: int, span: float, tolerance: f
         for i in range(p.n_states):
             work[p.peak + i, lane] = abs(work[p.state + i, lane])
         work[NOW, lane], work[SETTLING, lane], work[STEP, lane] = work[START, lane], 0.0, span
-        own[lane, DECADE], own[lane, FRESH], own[lane, RESTING], own[lane, STRAINED] = 0, 1, 0, 0
-        return DECIDE
+        own[lane, DECADE] = 0
+        return REFRESH
     if decade > _LONGEST_SETTLING:
         own[lane, STATUS] = NO_STEADY_STATE
         return FINISH
@@ -172,12 +168,11 @@ def refresh(work: Any, p: Program, own: Any, repeats: Any) -> None:
                     work[p.flags + k, lane] = 0
                     changed = True
             work[NEXT_SWITCH, lane] = soonest
-            own[lane, FRESH], own[lane, RESTING] = 1, 0
         if not changed:
             break
 
 
-@helper
+@inlined
 def queue_impulses(work: Any, p: Program, own: Any, lane: int, impulses: Any, pending: Any) -> None:
     """File a dose's impulses by time: each is its state, two jets, and whether it moves."""
     width = 2 * p.jet

@@ -10,37 +10,27 @@ import numpy as np
 
 from popdyn.kernels import layout, schedule
 from popdyn.kernels.compiling import helper, inlined, kernel
-from popdyn.kernels.lanes import LANES, absolute, call, load, store
-from popdyn.kernels.layout import ERROR, INDEX, MASK, NOW, STEP, STOP, TIME, Program
+from popdyn.kernels.lanes import LANES, absolute, call, first, larger, load, marked, store
+from popdyn.kernels.layout import ALL_STEPS, BUDGET, INDEX, MASK, NOW, STEP, STEPS, TIME, Program
 from popdyn.kernels.schedule import (
-    ACTION,
     ADVANCE,
-    ALL_STEPS,
     ATTEMPT,
-    BEGIN,
-    BUDGET,
     DECIDE,
     DOSE,
     FINISH,
-    FRESH,
-    IDLE,
     JUMP,
     OBSERVE,
     RECORDED,
     REFRESH,
     SLOT,
     STATUS,
-    STEPS,
-    STRAINED,
     Schedule,
 )
-from popdyn.kernels.steppers import choose_length, explicit_step, judge, stiff_step
+from popdyn.kernels.stepping import MAX_STEPS, advance, leap, note, renew_rates
 
-MAX_STEPS = 50_000  # between two rows of a schedule
 _FLOOR = 1e-3  # of a state's size
 _ATTEMPTS = 6
-_STIFF_AFTER = 6  # strained steps
-_NO_BUDGET = 2**62
+_REFILL = 4  # empty lanes are filled this many at a time, so that they share the cost of starting
 
 
 class Tables(NamedTuple):
@@ -72,14 +62,11 @@ class Records(NamedTuple):
 
 
 @inlined
-def _mask(work: Any, own: Any, action: int) -> None:
-    for lane in range(LANES):
-        work[MASK, lane] = own[lane, ACTION] == action
-
-
-@helper
-def _enter(work: Any, p: Program, own: Any, lane: int, plan: Schedule, phi: Any, cell: int) -> None:
-    slot = own[lane, SLOT]
+def _enter(
+    work: Any, p: Program, own: Any, lane: int, plan: Schedule, phi: Any, cells: Any
+) -> None:
+    slot = np.uint64(own[lane, SLOT])
+    cell = cells[slot]
     for column in range(phi.shape[1]):
         work[p.phi + column, lane] = phi[slot, column]
     for column in range(plan.constants.shape[1]):
@@ -87,11 +74,11 @@ def _enter(work: Any, p: Program, own: Any, lane: int, plan: Schedule, phi: Any,
     for k in range(p.n_switches):
         work[p.flags + k, lane] = 0
     for field in range(STATUS, schedule.N_FIELDS):
-        if field != ATTEMPT and field != BUDGET:
-            own[lane, field] = 0
+        own[lane, field] = 0
     own[lane, schedule.CURSOR], own[lane, schedule.LAST] = plan.starts[cell], plan.starts[cell + 1]
     own[lane, schedule.DECADE], own[lane, schedule.OWES_POINT] = p.steady, 1
     work[NOW, lane], work[STEP, lane], work[layout.SETTLING, lane] = plan.start, plan.span, p.steady
+    work[STEPS, lane] = work[ALL_STEPS, lane] = 0
 
 
 @inlined
@@ -103,7 +90,7 @@ def _set_floors(work: Any, p: Program, own: Any, lane: int, sizes: Any) -> None:
             work[p.floor + i, lane] = _FLOOR * (size if size > 0 else sizes[i])
 
 
-@helper
+@inlined
 def _must_repeat(work: Any, p: Program, own: Any, lane: int) -> bool:
     """Solve again if a state stayed so far below its guessed size that its errors went unseen.
 
@@ -112,27 +99,28 @@ def _must_repeat(work: Any, p: Program, own: Any, lane: int) -> bool:
     """
     attempt = own[lane, ATTEMPT]
     if own[lane, STATUS] == layout.TOO_MANY_STEPS and 0 < attempt < _ATTEMPTS:
-        own[lane, ATTEMPT], own[lane, BUDGET] = _ATTEMPTS, _NO_BUDGET
+        own[lane, ATTEMPT], work[BUDGET, lane] = _ATTEMPTS, np.inf
         return True
     repeat = False
-    if own[lane, STATUS] == layout.SOLVED and attempt + 1 < _ATTEMPTS:
+    if own[lane, STATUS] == layout.SOLVED and attempt + 1 < _ATTEMPTS and not p.leap:
         for i in range(p.n_states):
             if 1e-250 < work[p.peak + i, lane] < 10 * work[p.floor + i, lane]:
                 work[p.floor + i, lane] = _FLOOR * work[p.peak + i, lane]
                 repeat = True
     own[lane, ATTEMPT] += 1
-    own[lane, BUDGET] = 20 * own[lane, ALL_STEPS] + 1000
+    work[BUDGET, lane] = 20 * work[ALL_STEPS, lane] + 1000
     return repeat
 
 
-@helper
+@inlined
 def _deliver(
     work: Any, p: Program, own: Any, lane: int, placement: Any, status: Any, sums: Any, details: Any
 ) -> None:
     slot, check = own[lane, SLOT], 0.0
     for k in range(len(placement)):
-        value = work[placement[k, 0], lane]
-        sums[placement[k, 1] * len(status) + placement[k, 2] * slot + placement[k, 3]] = value
+        value = work[np.uint64(placement[k, 0]), lane]
+        place = placement[k, 1] * len(status) + placement[k, 2] * slot + placement[k, 3]
+        sums[np.uint64(place)] = value
         check += value
     status[slot] = own[lane, STATUS]
     if status[slot] == layout.SOLVED and not np.isfinite(check):
@@ -148,24 +136,24 @@ def _deliver(
 
 
 @helper
-def _jump(work: Any, p: Program, own: Any, repeats: Any) -> None:
+def _jump(work: Any, p: Program, own: Any, lanes: int, repeats: Any) -> None:
     if p.shift:
         store(work, layout.SIGN, 1.0)
         call(work, p.shift, 0, 0)
     if p.jump:
         call(work, p.jump, 0, 0)
+        for i in range(p.n_states):
+            size = absolute(load(work, p.state + i))
+            store(work, p.peak + i, larger(size, load(work, p.peak + i)))
     switched = False
-    for lane in range(LANES):
-        if own[lane, ACTION] == JUMP:
-            if work[INDEX, lane] >= p.n_states:
-                work[p.flags + own[lane, schedule.SWITCH], lane] += 1
-                switched = True
-            own[lane, FRESH], own[lane, schedule.RESTING] = 1, 0
-            own[lane, STEPS] += 1
-            if own[lane, STEPS] > MAX_STEPS:
-                own[lane, STATUS] = layout.TOO_MANY_STEPS
-            for i in range(p.n_states):
-                work[p.peak + i, lane] = max(work[p.peak + i, lane], abs(work[p.state + i, lane]))
+    while lanes:
+        lane, lanes = first(lanes), lanes & (lanes - 1)
+        if work[INDEX, lane] >= p.n_states:
+            work[p.flags + own[lane, schedule.SWITCH], lane] += 1
+            switched = True
+        work[STEPS, lane] += 1
+        if work[STEPS, lane] > MAX_STEPS:
+            own[lane, STATUS] = layout.TOO_MANY_STEPS
     if switched:
         schedule.refresh(work, p, own, repeats)
     if p.shift:
@@ -184,57 +172,26 @@ def _record(work: Any, p: Program, own: Any, lane: int, rows: Any, offsets: Any)
     own[lane, RECORDED] += 1
 
 
-@helper
-def _renew_rates(work: Any, p: Program, own: Any) -> None:
-    """After a change, start explicitly again; a cell that is at rest needs no steps at all."""
-    call(work, p.rates, p.state, p.stages)
-    activity = absolute(load(work, p.stages))
-    for k in range(1, p.n_equations):
-        activity = activity + absolute(load(work, p.stages + k))
-    store(work, ERROR, activity)
-    for lane in range(LANES):
-        if own[lane, ACTION] == ADVANCE and own[lane, FRESH]:
-            own[lane, FRESH], own[lane, STRAINED] = 0, 0
-            if not np.isfinite(work[ERROR, lane]):
-                own[lane, STATUS], own[lane, ACTION] = layout.NOT_FINITE, DECIDE
-            elif p.autonomous and work[ERROR, lane] == 0:
-                own[lane, schedule.RESTING], own[lane, ACTION] = 1, DECIDE
-
-
 @inlined
-def _after_step(work: Any, p: Program, own: Any, lane: int, tracing: bool) -> None:
-    now, step, accepted = work[NOW, lane], work[STEP, lane], work[ERROR, lane] < 1
-    own[lane, STEPS] += 1
-    own[lane, ALL_STEPS] += 1
-    if now == work[STOP, lane] or (tracing and accepted and not own[lane, schedule.DECADE]):
-        own[lane, ACTION] = DECIDE
-    if own[lane, STEPS] > MAX_STEPS or own[lane, ALL_STEPS] > own[lane, BUDGET]:
-        own[lane, STATUS], own[lane, ACTION] = layout.TOO_MANY_STEPS, DECIDE
-    elif not now + 0.25 * step > now or step < 1e-200:
-        own[lane, STATUS], own[lane, ACTION] = layout.STEP_VANISHED, DECIDE
-    elif accepted and work[layout.STIFFNESS, lane] > 0 and work[STOP, lane] - now > 40 * step:
-        own[lane, STRAINED] += 1
-        if own[lane, STRAINED] == _STIFF_AFTER and not p.stage:
-            own[lane, STATUS], own[lane, ACTION] = layout.NEEDS_STIFF, DECIDE
-
-
-@helper
-def _advance(
-    work: Any, p: Program, own: Any, owners: Any, typical: Any, tolerance: float, tracing: bool
-) -> None:
-    for stiff in range(2 if p.stage else 1):
-        wanted = False
-        for lane in range(LANES):
-            chosen = own[lane, ACTION] == ADVANCE and (own[lane, STRAINED] >= _STIFF_AFTER) == stiff
-            work[MASK, lane] = chosen
-            wanted |= chosen
-        if wanted:
-            choose_length(work)
-            error = stiff_step(work, p) if stiff else explicit_step(work, p)
-            judge(work, p, error, owners, typical, tolerance)
-            for lane in range(LANES):
-                if work[MASK, lane]:
-                    _after_step(work, p, own, lane, tracing)
+def _next_action(
+    work: Any,
+    p: Program,
+    own: Any,
+    lane: int,
+    plan: Schedule,
+    pending: Any,
+    window: Any,
+    tolerance: float,
+) -> int:
+    action = DECIDE
+    while action == DECIDE:
+        if own[lane, STATUS] != layout.SOLVED:
+            action = FINISH
+        elif own[lane, schedule.DECADE]:
+            action = schedule.settle(work, p, own, lane, plan.span, tolerance)
+        else:
+            action = schedule.decide(work, p, own, lane, plan.what, plan.when, pending, window)
+    return action
 
 
 @kernel
@@ -255,71 +212,87 @@ def solve(
     store(work, layout.START, plan.start)
     store(work, layout.WIDTH, plan.width)
     tracing = records.window[0] == records.window[0]
-    waiting = 0
-    for lane in range(LANES):
-        own[lane, ACTION], own[lane, SLOT] = FINISH, -1
+    # Sets of lanes. A fresh one's rates have changed since its last step.
+    empty, deciding, advancing, fresh = 2**LANES - 1, 0, 0, 0
+    n_empty, waiting = LANES, 0
 
     while True:
-        wanted, fresh = 0, 0
-        for lane in range(LANES):
-            action = own[lane, ACTION]
-            while action == DECIDE:
-                if own[lane, STATUS] != layout.SOLVED:
-                    action = FINISH
-                elif own[lane, schedule.DECADE]:
-                    action = schedule.settle(work, p, own, lane, plan.span, tolerance)
-                else:
-                    action = schedule.decide(
-                        work, p, own, lane, plan.what, plan.when, pending, records.window
-                    )
-            if action == FINISH:
-                action = BEGIN
-                if own[lane, SLOT] < 0 or not _must_repeat(work, p, own, lane):
-                    if own[lane, SLOT] >= 0:
-                        _deliver(
-                            work, p, own, lane, tables.placement, status, sums, records.details
-                        )
-                    own[lane, SLOT], own[lane, ATTEMPT], own[lane, BUDGET] = waiting, 0, _NO_BUDGET
-                    action = BEGIN if waiting < len(cells) else IDLE
-                    waiting += 1
-                if action == BEGIN:
-                    _enter(work, p, own, lane, plan, phi, cells[own[lane, SLOT]])
-            own[lane, ACTION] = action
-            wanted |= action
-            fresh |= own[lane, FRESH] if action == ADVANCE else 0
-        if wanted == IDLE:
-            return
-
-        store(work, TIME, load(work, NOW))
-        if wanted == ADVANCE:  # only once every lane is ready, so that steps are shared
-            if fresh:
-                _renew_rates(work, p, own)
-            _advance(work, p, own, tables.owners, tables.typical, tolerance, tracing)
-            continue
-        if wanted & BEGIN:
-            _mask(work, own, BEGIN)
-            schedule.refresh(work, p, own, tables.repeats)
-            call(work, p.start, 0, 0)
-        if wanted & REFRESH:
-            _mask(work, own, REFRESH)
-            schedule.refresh(work, p, own, tables.repeats)
-        if wanted & DOSE:
-            call(work, p.dose, 0, 0)
-        if wanted & JUMP:
-            _mask(work, own, JUMP)
-            _jump(work, p, own, tables.repeats)
-        if wanted & OBSERVE:
-            _mask(work, own, OBSERVE)
-            for lane in range(LANES if p.rounds_doses else 0):
-                schedule.offer_nearest_impulse(work, p, own, lane, pending)
-            call(work, p.observe, 0, 0)
-        for lane in range(LANES):
-            action = own[lane, ACTION]
-            if action == BEGIN:
-                _set_floors(work, p, own, lane, tables.sizes)
+        beginning = refreshing = dosing = jumping = observing = 0
+        while deciding:
+            lane, bit = first(deciding), deciding & -deciding
+            deciding ^= bit
+            action = _next_action(work, p, own, lane, plan, pending, records.window, tolerance)
+            if action == ADVANCE:
+                advancing |= bit
+            elif action == OBSERVE:
+                observing |= bit
+            elif action == JUMP:
+                jumping |= bit
             elif action == DOSE:
+                dosing |= bit
+            elif action == REFRESH:
+                refreshing |= bit
+            elif _must_repeat(work, p, own, lane):
+                beginning |= bit
+            else:
+                _deliver(work, p, own, lane, tables.placement, status, sums, records.details)
+                empty, n_empty = empty | bit, n_empty + 1
+        if n_empty >= _REFILL:
+            while empty and waiting < len(cells):
+                lane, bit = first(empty), empty & -empty
+                own[lane, SLOT], own[lane, ATTEMPT], work[BUDGET, lane] = waiting, 0, np.inf
+                empty, beginning = empty ^ bit, beginning | bit
+                n_empty, waiting = n_empty - 1, waiting + 1
+            if n_empty == LANES:
+                return
+
+        changing = beginning | refreshing | jumping
+        deciding, fresh = changing | dosing | observing, fresh | changing
+        if not deciding:  # only once every lane is ready, so that steps are shared
+            if p.leap:
+                leap(work, p, own, advancing)
+                deciding = advancing
+            else:
+                if fresh & advancing:
+                    deciding = renew_rates(work, p, own, fresh & advancing)
+                    fresh &= ~advancing
+                if not deciding:
+                    deciding = advance(
+                        work, p, own, advancing, tables.owners, tables.typical, tolerance, tracing
+                    )
+            advancing ^= deciding
+            continue
+
+        note(own, changing, schedule.RESTING, 0)
+        lanes = beginning
+        while lanes:
+            lane, lanes = first(lanes), lanes & (lanes - 1)
+            _enter(work, p, own, lane, plan, phi, cells)
+        store(work, TIME, load(work, NOW))
+        if beginning | refreshing:
+            store(work, MASK, marked(beginning | refreshing))
+            schedule.refresh(work, p, own, tables.repeats)
+        if beginning:
+            store(work, MASK, marked(beginning))
+            call(work, p.start, 0, 0)
+            while beginning:
+                lane, beginning = first(beginning), beginning & (beginning - 1)
+                _set_floors(work, p, own, lane, tables.sizes)
+        if dosing:
+            call(work, p.dose, 0, 0)
+            while dosing:
+                lane, dosing = first(dosing), dosing & (dosing - 1)
                 schedule.queue_impulses(work, p, own, lane, tables.impulses, pending)
-            elif action == OBSERVE and p.n_record:
+        if jumping:
+            store(work, MASK, marked(jumping))
+            _jump(work, p, own, jumping, tables.repeats)
+        if observing:
+            lanes = observing if p.rounds_doses else 0
+            while lanes:
+                lane, lanes = first(lanes), lanes & (lanes - 1)
+                schedule.offer_nearest_impulse(work, p, own, lane, pending)
+            store(work, MASK, marked(observing))
+            call(work, p.observe, 0, 0)
+            while observing and p.n_record:
+                lane, observing = first(observing), observing & (observing - 1)
                 _record(work, p, own, lane, records.rows, records.offsets)
-            if action != ADVANCE and action != IDLE:
-                own[lane, ACTION] = DECIDE

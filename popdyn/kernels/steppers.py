@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from popdyn.kernels.compiling import helper, inlined
-from popdyn.kernels.lanes import absolute, call, larger, load, root, smaller, store, where
+from popdyn.kernels.lanes import (
+    absolute,
+    call,
+    larger,
+    load,
+    rough_inverse_root,
+    smaller,
+    store,
+    where,
+)
 from popdyn.kernels.layout import (
     DRIFT,
     ERROR,
@@ -181,9 +190,9 @@ def judge(work: Any, p: Program, error: int, owners: Any, typical: Any, toleranc
         total = total + relative * relative
     store(work, STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
 
-    ratio = root(total) * (1.0 / tolerance)
-    accepted = where(1.0 - ratio, load(work, MASK), 0.0)
-    store(work, ERROR, ratio)
+    squared = total * (1.0 / tolerance**2)
+    accepted = where(1.0 - squared, load(work, MASK), 0.0)
+    store(work, ERROR, squared)
     for k in range(size):
         store(work, p.state + k, where(accepted, load(work, trial + k), load(work, p.state + k)))
         rate = p.stages + RATE * size + k
@@ -192,9 +201,8 @@ def judge(work: Any, p: Program, error: int, owners: Any, typical: Any, toleranc
         store(work, p.peak + i, larger(absolute(load(work, p.state + i)), load(work, p.peak + i)))
     store(work, NOW, where(accepted, load(work, LATER), load(work, NOW)))
 
-    # ratio^(-3/16) stands in for ratio^(-1/5), since square roots are vector instructions.
-    eighth = root(root(root(ratio)))
-    proposal = h * smaller(larger(0.85 / (eighth * root(eighth)), 0.1), 6.0)
+    # The error grows as h^5, so its square to the power -1/10 would be exact.
+    proposal = h * smaller(larger(0.82 * rough_inverse_root(squared), 0.1), 6.0)
     old = load(work, STEP)
     # A step that a stop cut short says little about how long the next can be.
     proposal = where(where(accepted, proposal - 5.0 * h, 0.0), larger(proposal, old), proposal)

@@ -10,7 +10,7 @@ import numpy as np
 from popdyn.codegen.emitter import Module, Place
 from popdyn.codegen.graph import Node, bits_of, frontier
 from popdyn.codegen.library import library
-from popdyn.codegen.ode import implicit, jumps
+from popdyn.codegen.ode import implicit, jumps, linear
 from popdyn.codegen.ode.equations import Equations, Task
 from popdyn.codegen.ode.observing import observing
 from popdyn.codegen.ode.system import System
@@ -18,6 +18,7 @@ from popdyn.kernels import layout
 from popdyn.kernels.layout import Program
 
 _FUNCTIONS = Program._fields[: Program._fields.index("jet")]
+_HOT = "rates", "leap", "observe"
 
 
 @dataclass(frozen=True)
@@ -118,11 +119,15 @@ class _Builder:
         functions = {
             "start": self._to_state(system.integrated(system.initial))
             + self._masked((old, graph.zero) for old in [*sums.values(), *seen.memory]),
-            "rates": _in_rows("target", 0, rates),
             "observe": self._masked((total, total + term) for term, total in sums.items())
             + self._masked(seen.memory.items())
             + _in_rows("work", self.rows["record"], seen.record),
         }
+        # A curve is traced through the points of ordinary steps.
+        if system.task.kind != "curve" and (leapt := linear.leap(system)):
+            functions["leap"] = self._to_state(leapt)
+        else:
+            functions["rates"] = _in_rows("target", 0, rates)
         if system.impulses:
             parts = [x for each in system.impulses for x in (each.delay, each.amount)]
             functions["dose"] = self._jets("impulses", parts)
@@ -134,7 +139,7 @@ class _Builder:
         # What stays the same between two switches is computed once, by `setup`.
         static = bits_of([*system.phi, *system.constants, *self.flags])
         static |= graph.input(layout.START).inputs | graph.input(layout.WIDTH).inputs
-        hot = [node for name in ("rates", "observe") for _, node in functions[name]]
+        hot = [node for name in _HOT for _, node in functions.get(name, ())]
         inputs, hoisted = dict(self.places), frontier(hot, static)
         setup = _in_rows("work", self._reserve(hoisted), hoisted) + self._jets(
             "switch_times", times

@@ -21,7 +21,7 @@ class Switch:
 
 
 class SwitchedLowering(Lowering):
-    """`unlocated` collects jumps that are not at a known time: ones on states, or curved in time."""
+    """`unlocated` collects jumps at no known time: ones on states, or curved in time."""
 
     def __init__(
         self, graph: Graph, symbols: Mapping[str, Node], states: int, time: Node, start: Node

@@ -146,7 +146,7 @@ class System:
         return node.uses(*self.phi)
 
     def _dependence(self) -> list[set[int]]:
-        """For each state, the columns of phi that can reach it; its other sensitivities are zero."""
+        """For each state, the columns of phi that can reach it; other sensitivities are zero."""
         sources = {switch.flag: switch.time.inputs for switch in self.switches}
         for state, initial, rate in zip(self.states, self.initial, self.rates, strict=True):
             sources[state] = initial.inputs | rate.inputs

@@ -1,6 +1,7 @@
 """The vector that an optimiser moves, and the medians and factor of Ω that it stands for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,6 +45,10 @@ class Coordinates:
 
     def jacobian(self, x: Floats) -> Floats:
         """Of the whole vector, by x."""
+        return self._selection
+
+    @cached_property
+    def _selection(self) -> Floats:
         return np.eye(len(self.held))[:, self.free]
 
     def pack(self, medians: Floats, factor: Floats) -> Floats:

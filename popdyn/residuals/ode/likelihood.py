@@ -28,7 +28,7 @@ class OdeResiduals(Residuals):
         self._fields = [_fields(task) for task in self._tasks]
         first = self._tasks[Order.FIRST]
         compiled = self._runner.compiled(first)
-        if any(state.initial.is_zero for state in model.states):
+        if compiled.program.rates and any(state.initial.is_zero for state in model.states):
             self._runner.learn_sizes(first)
         self.switch_times = tuple(
             SwitchTime(column, self._candidates(column, column in compiled.lag_columns))
@@ -130,8 +130,8 @@ class OdeResiduals(Residuals):
                 f"{prediction:g}. Add an additive term, as in sd=sympy.sqrt(a**2 + (c * x)**2)."
             )
         return (
-            f"{place} the likelihood of {output.column!r} = {seen.value[position]:g} is not finite, "
-            f"with a prediction of {prediction:g} and a variance of {variance:g}. "
+            f"{place} the likelihood of {output.column!r} = {seen.value[position]:g} is not "
+            f"finite, with a prediction of {prediction:g} and a variance of {variance:g}. "
             "Check the noise model, and the units of the values."
         )
 

@@ -9,15 +9,18 @@ import numpy as np
 from popdyn.codegen.ode.equations import Task, equations_of
 from popdyn.codegen.ode.program import Compiled, compile_program
 from popdyn.kernels import layout
+from popdyn.kernels.compiling import pinned
 from popdyn.kernels.lanes import LANES, workspace
 from popdyn.kernels.schedule import N_FIELDS, Schedule
-from popdyn.kernels.solver import MAX_STEPS, Records, Room, Tables, solve
+from popdyn.kernels.solver import Records, Room, Tables, solve
+from popdyn.kernels.stepping import MAX_STEPS
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.population import Population
 
 _NO_WINDOW = np.full(2, np.nan)
 _NO_RECORDS = Records(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), np.zeros((0, 0)), _NO_WINDOW)
 _NO_SUMS = np.zeros(0)
+_solve = pinned(solve)
 
 
 class Recorded(NamedTuple):
@@ -97,9 +100,9 @@ class Runner:
         status = np.empty(len(cells), dtype=np.int64)
         # The stiff program does all that the plain one does, to the last bit.
         stiff = (task, True) in vars(self._threads)
-        solve(*self._prepared(task, stiff), phi, cells, tolerance, status, sums, records)
+        _solve(*self._prepared(task, stiff), phi, cells, tolerance, status, sums, records)
         if not stiff and np.count_nonzero(status) and layout.NEEDS_STIFF in status:
-            solve(*self._prepared(task, True), phi, cells, tolerance, status, sums, records)
+            _solve(*self._prepared(task, True), phi, cells, tolerance, status, sums, records)
         return status
 
     def record(
@@ -115,6 +118,7 @@ class Runner:
         compiled = self.compiled(task)
         if offsets is None:
             offsets = np.concatenate([[0], np.cumsum(np.diff(self.schedule.starts)[cells])])
+        offsets, window = np.array(offsets, dtype=np.int64), np.array(window, dtype=np.float64)
         rows = np.full((offsets[-1], compiled.program.n_record), np.nan)
         details = np.zeros((len(cells), 2 + compiled.program.n_states))
         sums = np.empty(len(cells) * len(compiled.sums))

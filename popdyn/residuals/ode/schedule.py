@@ -25,7 +25,7 @@ _Entries = tuple[Integers, int, Integers | int, Floats]  # rows of the data, kin
 
 
 def build_schedule(model: Model, data: Dataset, observations: Observations | None) -> Schedule:
-    """On one row of the data, covariates change first, then doses are given, then it is observed."""
+    """On one row of the data, covariates change, then doses are given, then it is observed."""
     cell = cell_of_rows(data)
     in_phi = {parameter.name for parameter in cell_parameters(model)}
     constants = [np.full(len(data.ids), p.value) for p in model.parameters if p.name not in in_phi]
@@ -54,7 +54,9 @@ def build_schedule(model: Model, data: Dataset, observations: Observations | Non
 
     span = float(data.times.max() - model.start) if data.times.max() > model.start else 1.0
     interval = float(np.median(gaps[gaps > 0])) if np.any(gaps > 0) else span
-    table = np.column_stack(constants) if constants else np.zeros((len(data.ids), 0))
+    table = np.empty((len(data.ids), len(constants)))
+    for column, values in enumerate(constants):
+        table[:, column] = values
     starts = np.searchsorted(row, data.starts)
     return Schedule(starts, what, when, table, model.start, span, _ROUNDING * interval)
 
