@@ -97,6 +97,11 @@ def bootstrap(
     flat = estimates_table(population, fit.arrays["whole"], uncertainty, len(fit.data.ids))[1]
     estimates[flat] = np.nan
     warnings = _warnings(resampler, failures, len(estimates), flat, level)
+    if zero := [f"var({x})" for x in fit.model.varying if not fit.omega.loc[x, x]]:
+        warnings.append(
+            f"{some(zero)} is zero in the fit, and at that boundary a bootstrap's interval is too "
+            "narrow. Use popdyn.profile for its upper end."
+        )
     if stop:
         warnings.insert(0, f"Stopped by {stop} after {len(ends)} of {samples} refits.")
     return Bootstrap(

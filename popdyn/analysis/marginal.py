@@ -55,10 +55,16 @@ class MarginalLoglik(Printed):
         ]
         gaps = self.cells["foce"] - self.cells["loglik"]
         worst = gaps.abs().idxmax()
-        remarks = [f"The largest gap in one cell is {abs(gaps[worst]):.2f}, in cell {worst}."]
+        remarks = []
+        if abs(gaps[worst]) > 0.01:
+            remarks.append(
+                f"The largest gap in one cell is {abs(gaps[worst]):.2f}, in cell {worst}."
+            )
         if several := int((self.cells["modes"] > 1).sum()):
             remarks.append(f"FOCE sees one mode a cell; {several} of {len(gaps)} have more.")
         gap = self.foce - self.value
+        if abs(gap) < max(3 * self.se, 0.005):
+            return "FOCE's log-likelihood equals the integral, within its error.", rows, remarks
         side = "above" if gap > 0 else "below"
         return f"FOCE's log-likelihood is {abs(gap):.2f} {side} the integral.", rows, remarks
 

@@ -9,14 +9,12 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import fraction
-from popdyn.analysis.profile_axes import Axis
+from popdyn.analysis.profile_axes import Axis, axes_named
 from popdyn.analysis.profile_walk import Side, walk
 from popdyn.analysis.refits import WarmStart, check_refittable
 from popdyn.analysis.text_tables import Printed
-from popdyn.errors import ModelError, some, suggest
-from popdyn.estimators.foce.coordinates import Coordinates
+from popdyn.errors import some
 from popdyn.estimators.foce.optimum import find_optimum
-from popdyn.estimators.tables import quantities
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
@@ -86,13 +84,13 @@ def profile(
     check_refittable(fit, "profile", ("FOCE",))
     level = fraction(level, "level", 0.95)
     threshold = NormalDist().inv_cdf((1 + level) / 2) ** 2
-    axes, warm = _axes(fit, names), WarmStart(fit)
-    tasks = [(warm, axis, sign, threshold) for axis in axes for sign in (-1, 1)]
+    axes, warm = axes_named(Population.of(fit.model, fit.data), names), WarmStart(fit)
+    walks = [(axis, sign) for axis in axes for sign in (-1, 1)]
+    walks = list(dict.fromkeys(walks + [(x, -1) for axis in axes for x in axis.variances]))
+    tasks = [(warm, axis, sign, threshold) for axis, sign in walks]
     done, stop = until_stopped(walk, tasks, executor, f"Profiles of {fit.model.name}")
-    sides = {
-        axis: (done.get(2 * k, _UNFINISHED), done.get(2 * k + 1, _UNFINISHED))
-        for k, axis in enumerate(axes)
-    }
+    walked = {walks[position]: side for position, side in done.items()}
+    sides = {axis: _both_sides(axis, walked) for axis in axes}
     warnings = _doubts(sides)
     better, gain = _better_optimum(warm, done.values())
     if better is not None:
@@ -110,7 +108,8 @@ def profile(
     rows = [
         (
             fit.estimates["estimate"][axis.name],
-            *axis.natural(np.array([low.end, high.end])),
+            axis.natural(low.end),
+            axis.natural(high.end),
             low.is_open,
             high.is_open,
         )
@@ -129,36 +128,26 @@ def profile(
     )
 
 
-def _axes(fit: Fit, names: str | Iterable[str] | None) -> list[Axis]:
-    population = Population.of(fit.model, fit.data)
-    coordinates = Coordinates.of(population)
-    # A quantity is estimated if it differs between two arbitrary points.
-    moves = np.random.default_rng(0).uniform(0, 0.01, (2, len(coordinates.held)))
-    found = quantities(population, coordinates.held + moves * coordinates.free)
-    axes = {q.name: Axis(q.name, q.kind, k) for k, q in enumerate(found) if np.ptp(q.values)}
-    if names is None:
-        names = [name for name, axis in axes.items() if axis.kind not in ("cov", "derived")]
-    wanted = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
-    if not wanted:
-        raise ModelError(f"profile has no name to work on. {suggest('', axes)}")
-    chosen: dict[Axis, None] = {}
-    for name in map(str, wanted):
-        levels = [x for x in axes if x.startswith(f"{name}[") and name in fit.model]
-        if name in axes or levels:
-            chosen |= dict.fromkeys(axes[each] for each in levels or [name])
-        elif name in fit.estimates.index or name in [p.name for p in fit.model.parameters]:
-            raise ModelError(
-                f"{name!r} is fixed in this fit, so it has no profile. Free it with with_fixed, "
-                "and fit again."
-            )
-        else:
-            raise ModelError(f"This fit has no estimate of {name!r}. {suggest(name, axes)}")
-    return list(chosen)
+def _both_sides(axis: Axis, walked: dict[tuple[Axis, int], Side]) -> tuple[Side, Side]:
+    """Next to a variance of zero, any correlation fits as well as that variance does."""
+    low, high = (walked.get((axis, sign), _UNFINISHED) for sign in (-1, 1))
+    vanishing = [walked.get((variance, -1), _UNFINISHED) for variance in axis.variances]
+    if not (at_zero := [side.stops[-1] for side in vanishing if side.is_open]):
+        return low, high
+    ceiling = min(at_zero, key=lambda stop: stop.rise)
+
+    def opened(side: Side, edge: float) -> Side:
+        stops = [stop for stop in side.stops if stop.rise <= ceiling.rise]
+        if not (side.is_open and len(stops) == len(side.stops)):
+            stops.append(ceiling._replace(position=edge))
+        return Side(stops, edge, is_open=True, settled=True)
+
+    return opened(low, axis.edges[0]), opened(high, axis.edges[1])
 
 
 def _curves(sides: dict[Axis, tuple[Side, Side]]) -> pd.DataFrame:
     rows = [
-        (axis.name, float(axis.natural(position)), rise)
+        (axis.name, axis.natural(position), rise)
         for axis, (low, high) in sides.items()
         for position, rise in sorted({stop[:2] for stop in low.stops + high.stops})
         if np.isfinite(position)
@@ -176,7 +165,7 @@ def _doubts(sides: dict[Axis, tuple[Side, Side]]) -> list[str]:
     warnings = []
     if lost := [end for end, side in ends.items() if np.isnan(side.end)]:
         warnings.append(
-            f"The model could not be solved as far as {some(lost)}, which is left NaN. "
+            f"The profile could not be followed as far as {some(lost)}, which is left NaN. "
             "The interval reaches at least to the last value in .curves."
         )
     if rough := [end for end, side in ends.items() if not side.settled]:

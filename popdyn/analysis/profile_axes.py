@@ -4,14 +4,19 @@ A parameter moves on its unconstrained scale. A variance moves as an SD and a co
 angle, since then the edge of the range is a finite distance away, and smooth in U.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+import sympy
 
+from popdyn.errors import ModelError, suggest
 from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.tables import quantities
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import to_natural
+from popdyn.residuals.population import Population, to_natural
+from popdyn.symbolic.model import Model
 
 _NUDGE = 1e-5  # in standard errors
 
@@ -20,31 +25,80 @@ _NUDGE = 1e-5  # in standard errors
 class Axis:
     name: str
     kind: str  # as in tables.Quantity
+    scale: str  # the same, except that a derived quantity has "log" or "linear"
     row: int  # of the table
+    variances: tuple["Axis", ...] = ()  # those of a correlation
 
     @property
     def edges(self) -> tuple[float, float]:
         edges = {"var": (0, np.inf), "corr": (-np.pi / 2, np.pi / 2)}
-        return edges.get(self.kind, (-np.inf, np.inf))
+        return edges.get(self.scale, (-np.inf, np.inf))
 
-    def natural(self, position: Floats | float) -> Floats:
-        if self.kind in ("log", "logit"):
-            return to_natural(position, self.kind)
-        return {"var": np.square, "corr": np.sin}.get(self.kind, np.asarray)(position)
-
-    def positions(self, coordinates: Coordinates, x: Floats) -> Floats:
-        """Of each row of x."""
-        whole = np.tile(coordinates.held, (len(x), 1))
-        whole[:, coordinates.free] = x
-        values = quantities(coordinates.population, whole)[self.row].values
-        return {"var": np.sqrt, "corr": np.arcsin}.get(self.kind, np.asarray)(values)
+    def natural(self, position: float) -> float:
+        if self.scale in ("log", "logit"):
+            return float(to_natural(position, self.scale))
+        if self.scale == "corr":
+            return float(np.sin(position))
+        return position**2 if self.scale == "var" else position
 
     def with_slope(
         self, coordinates: Coordinates, x: Floats, errors: Floats
     ) -> tuple[float, Floats]:
         """The position of x and its gradient. `errors` says how far each entry of x is known."""
-        nudges = np.diag(_NUDGE * errors)
-        found = self.positions(coordinates, np.vstack([x, x + nudges, x - nudges]))
-        return float(found[0]), (found[1 : 1 + len(x)] - found[1 + len(x) :]) / (
-            2 * _NUDGE * errors
-        )
+        nudges = _NUDGE * np.diag(errors)
+        whole = np.tile(coordinates.held, (1 + 2 * len(x), 1))
+        whole[:, coordinates.free] = np.concatenate([[x], x + nudges, x - nudges])
+        found = quantities(coordinates.population, whole)[self.row].values
+        with np.errstate(all="ignore"):
+            if self.kind in ("var", "corr"):
+                found = np.sqrt(found) if self.kind == "var" else np.arcsin(found)
+            elif (self.kind, self.scale) == ("derived", "log"):
+                found = np.log(found)
+            up, down = found[1:].reshape(2, -1)
+            return float(found[0]), (up - down) / (2 * _NUDGE * errors)
+
+
+def axes_named(population: Population, names: str | Iterable[str] | None) -> list[Axis]:
+    """A name with `by=` levels stands for all of them, and None for the usual rows."""
+    model, (axes, fixed) = population.model, _estimated(population)
+    if names is None:
+        names = [name for name, axis in axes.items() if axis.kind not in ("cov", "derived")]
+    wanted = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    if not wanted:
+        raise ModelError(f"profile has no name to work on. {suggest('', axes)}")
+    chosen: list[str] = []
+    for name in map(str, wanted):
+        levels = [x for x in axes if x.startswith(f"{name}[") and name in model]
+        if name in axes or levels:
+            chosen += [name] if name in axes else levels
+        elif any(name == x or x.startswith(f"{name}[") for x in fixed):
+            raise ModelError(
+                f"{name!r} is fixed in this fit, so it has no profile. Free it with with_fixed, "
+                "and fit again."
+            )
+        else:
+            raise ModelError(f"This fit has no estimate of {name!r}. {suggest(name, axes)}")
+    return [axes[name] for name in dict.fromkeys(chosen)]
+
+
+def _estimated(population: Population) -> tuple[dict[str, Axis], list[str]]:
+    """An axis for each quantity that differs between two arbitrary points; and the other names."""
+    coordinates = Coordinates.of(population)
+    moves = np.random.default_rng(0).uniform(0, 0.01, (2, len(coordinates.held)))
+    found = quantities(population, coordinates.held + moves * coordinates.free)
+    pairs = {f"corr({a},{b})": (a, b) for a, b in combinations(population.varying, 2)}
+    axes: dict[str, Axis] = {}
+    for row, (name, kind, values) in enumerate(found):
+        if np.ptp(values):
+            scale = _derived_scale(population.model, name) if kind == "derived" else kind
+            variances = tuple(axes[f"var({x})"] for x in pairs.get(name, ()))
+            axes[name] = Axis(name, kind, scale, row, variances)
+    return axes, [quantity.name for quantity in found if quantity.name not in axes]
+
+
+def _derived_scale(model: Model, name: str) -> str:
+    positive = {
+        p.symbol: sympy.Dummy(positive=True) for p in model.parameters if p.scale != "linear"
+    }
+    own = [x for x in model.derived_quantities if name == x.name or name.startswith(f"{x.name}[")]
+    return "log" if all(x.expr.xreplace(positive).is_positive for x in own) else "linear"

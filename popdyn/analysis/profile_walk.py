@@ -23,8 +23,10 @@ _AT_EDGE = 1e4  # and at the edge of the range
 _GOAL = 3e-4
 _UNSETTLED = 0.05
 _MOST_POINTS = 40
+# An end is open from this far: on logs, or else in multiples of the estimate or the first step.
 _FARTHEST_LOG = np.log(1e6)
-_FARTHEST = 1e4  # for any other quantity: times its estimate or first step, whichever is larger
+_FARTHEST_SD = 30
+_FARTHEST = 1e4
 
 
 class Stop(NamedTuple):
@@ -118,9 +120,10 @@ class _Walk:
         bounded = self.warm.hessian + np.diag(1e-3 / self.warm.errors**2)
         error = np.sqrt(2 * slope @ inverse_of(bounded) @ slope)
         step = float(_STRIDE * np.sqrt(self.threshold) * error)
-        if self.axis.kind in ("log", "logit", "corr"):
+        if self.axis.scale in ("log", "logit", "corr"):
             return min(step, 0.5), _FARTHEST_LOG
-        return step, _FARTHEST * max(step, abs(self.origin))
+        multiple = _FARTHEST_SD if self.axis.kind == "var" else _FARTHEST
+        return step, multiple * max(step, abs(self.origin))
 
     def _share(self, stop: Stop) -> float:
         """How much of the way to the threshold a stop has come: near linear in its position."""
