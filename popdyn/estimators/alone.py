@@ -41,6 +41,9 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
     limit = np.full(pooled.shape[1], np.inf)
     limit[:size][logarithmic] = np.log(RUNAWAY_FOLD)
     longest = longest_steps(residuals)
+    # One term of the noise may vanish while another, or a species' own noise, remains.
+    noise = population.noise_terms
+    one_of_several = noise & (noise.sum() + len(residuals.model.molecules) > 1)
 
     def work(part: slice) -> CellFits:
         units = cells[part]
@@ -59,7 +62,8 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
                 with np.errstate(invalid="ignore"):  # a cell that cannot be solved gains NaN
                     gain[going] = np.abs(deviance[going] - reached)
                 phi[going], deviance[going] = search.phi(rows.base, z), reached
-                runaway = (np.abs(phi - pooled[units]) > limit).any(axis=1)
+                beyond = np.abs(phi - pooled[units]) > limit
+                runaway = (beyond & ~(one_of_several & (phi < pooled[units]))).any(axis=1)
         bar.advance(len(units))
         held = phi.clip(pooled[units] - limit, pooled[units] + limit)
         return CellFits(held, runaway, gain < _SETTLED)

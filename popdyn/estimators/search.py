@@ -112,13 +112,22 @@ class Search:
             best_z[better], best[better] = z[winner[better]], heights(ends)[winner[better]]
         return best_z, best
 
-    def scans(self, residuals: Residuals, rows: Rows) -> list[Floats]:
-        """Starts that keep a row's mode but for a switch time, put between each two samples."""
+    def scans(self, residuals: Residuals, rows: Rows, far: bool = True) -> list[Floats]:
+        """Starts that keep a row's mode but for a switch time, put between each two samples.
+
+        A search from the middle of an interval can step over a mode at its end, so the nearest
+        intervals get starts at their ends too.
+        """
         phi, starts = self.phi(rows.base, rows.z), []
         for switch in residuals.switch_times:
             if switch.column < len(self.factor) and self.factor[switch.column].any():
-                moves = switch.candidates[:, None] - phi[:, switch.column]
-                starts.append(rows.z + moves[..., None] * self.inverse[:, switch.column])
+                now = phi[:, switch.column]
+                nearest = np.searchsorted(switch.edges, now) + np.arange(-3, 3)[:, None]
+                near = switch.edges.take(nearest, mode="clip") if len(switch.edges) else now[None]
+                for times in (near, switch.candidates[:, None])[: 1 + far]:
+                    starts.append(
+                        rows.z + (times - now)[..., None] * self.inverse[:, switch.column]
+                    )
         return starts
 
 

@@ -39,8 +39,8 @@ _WARNINGS = {
     "FOCE can use such cells.",
     _UNSETTLED: "no maximum of their likelihood that the search could find, and were left out. "
     "FOCE can use such cells.",
-    _RUNAWAY: f"an estimate that ran away, and was held at {RUNAWAY_FOLD}-fold from the pooled one. "
-    "They inflate the variances; use STS(outlier_fold=15), or FOCE.",
+    _RUNAWAY: f"an estimate that ran away, and was held at {RUNAWAY_FOLD}-fold from the pooled "
+    "one. They inflate the variances; use STS(outlier_fold=15), or FOCE.",
     _OUTLIER: "an estimate more than {fold:g}-fold from the median, and were left out, as "
     "outlier_fold asks.",
 }

@@ -97,6 +97,15 @@ class Population:
             ]
         )
 
+    @property
+    def noise_terms(self) -> np.ndarray:
+        """Which columns of phi are positive sizes of noise, for which zero is an answer."""
+        in_noise = [each.sd for each in self.model.observations if each.sd is not None]
+        observed = [each.expr for each in self.model.observations]
+        symbols = set().union(*(sd.free_symbols for sd in in_noise))
+        symbols -= set().union(*(expr.free_symbols for expr in observed))
+        return np.array([p.scale == "log" and p.symbol in symbols for p in self.parameters], bool)
+
     def phi(self, medians: Floats | None = None, eta: Floats | None = None) -> Floats:
         phi = (self.medians if medians is None else medians)[self.index]
         if eta is not None:

@@ -74,7 +74,8 @@ class SwitchTime:
     """A column of phi that moves a switch, and values of it that land between sampling times."""
 
     column: int
-    candidates: Floats
+    candidates: Floats  # amid each interval, or a selection if those are many
+    edges: Floats  # just inside both ends of every interval, in order
 
 
 class Residuals(ABC):

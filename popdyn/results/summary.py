@@ -103,14 +103,16 @@ def estimate_table(fit: "Fit") -> list[list[str]]:
 
 
 def remarks(fit: "Fit") -> list[str]:
-    """A sentence for each variance of zero that no warning speaks of."""
+    """A sentence for each variance, or term of the noise, that is zero."""
     estimates = fit.estimates["estimate"]
     return [
         f"var({name}) is zero: these data show no spread in {name} between cells. "
         f"To share it, use with_spread({_keyword(name)})."
         for name in fit.model.varying
         if estimates.get(f"var({name})") == 0
-        and not any(warning.startswith(f"var({name}) is zero") for warning in fit.warnings)
+    ] + [
+        f"{name} is as good as zero: the other noise explains these data without it."
+        for name in fit.record.get("at_zero", ())
     ]
 
 
@@ -151,6 +153,8 @@ def _fixed_names(fit: "Fit") -> set[str]:
 
 def _why_no_error(fit: "Fit", name: str, value: float) -> str | None:
     if (name.startswith("var(") and value == 0) or (name.startswith("corr(") and abs(value) == 1):
+        return "at the boundary"
+    if name in fit.record.get("at_zero", ()):
         return "at the boundary"
     mention = re.compile(rf"(?<![\w(]){re.escape(name)}(?!\w)")
     return "not determined" if any(map(mention.search, fit.warnings)) else None

@@ -152,13 +152,17 @@ class Model(Structure):
         for key in ("duration", "lag"):
             if terms[key].is_negative:
                 raise ModelError(
-                    f"The {key} of the dose into {name!r} is {float(terms[key]):g}. "
-                    "Give zero or a positive time."
+                    f"The {key} of the dose into {name!r} is negative. Give zero or more."
                 )
         self.doses += (parts.Dose(state, column, **terms),)
 
-    def event(self, time: Any, assignments: Mapping[Expr, Any]) -> None:
-        """At `time`, which may be estimated, set states to new values, as in a wash-out."""
+    def event(
+        self, time: Any, assignments: Mapping[Expr, Any], *, after_samples: bool = False
+    ) -> None:
+        """At `time`, which may be estimated, set states to new values, as in a wash-out.
+
+        A sample at that very time sees the new values, or with `after_samples` the old ones.
+        """
         if not isinstance(assignments, Mapping) or not assignments:
             raise ModelError(
                 f"m.event was given {assignments!r}. Give a dict of new values, such as {{x: 0}}."
@@ -169,7 +173,7 @@ class Model(Structure):
             for name, value in zip(names, assignments.values(), strict=True)
         )
         when = self._expression(time, "The time of an event", _CONSTANT)
-        self.events += (parts.Event(when, tuple(assignments), values),)
+        self.events += (parts.Event(when, tuple(assignments), values, bool(after_samples)),)
 
     def species(self, name: str) -> Expr:
         """Declare a molecule that is born and dies at random, absent until `start`."""
@@ -285,6 +289,13 @@ class Model(Structure):
         expr = self._expression(expr, f"The derived quantity {name!r}", "p")
         self.derived_quantities += (parts.Derived(name, expr),)
         return expr
+
+    def rivals(self) -> list["Model"]:
+        """Copies whose values give much the same curves, for FOCE to try after its optimum.
+
+        A ready model that is known to have a mirror image overrides this.
+        """
+        return []
 
     def _new_symbol(self, name: str) -> Expr:
         _check_text(name, "A name")

@@ -1,5 +1,6 @@
-"""The observed Hessian, from differences of the exact gradient, and the covariance that it gives."""
+"""The observed Hessian, from differences of the exact gradient, and the covariance it gives."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from popdyn.residuals.observations import Floats
 FLAT = 0.02  # a curvature along the basis that counts as none
 _WIDEST = 3.0  # a direction of the basis, in log units
 _STEP = 2e-3
+_WIDE_STEPS = 0.1, -0.1, 0.25, -0.25
+_ASYMMETRY = 0.05
 _UNINFORMED = 1e-4
 
 
@@ -62,12 +65,18 @@ def observed_curvature(objective: Objective, point: Point, expected: Floats) -> 
     share, turn = np.linalg.eigh(basis.T @ expected @ basis)
     basis, informed = basis @ turn, share > _UNINFORMED
 
+    def differences(k: int, steps: Iterable[float]) -> Iterator[Floats]:
+        for step in steps:
+            if (there := objective.at(point.x + step * basis[:, k], point)).value < np.inf:
+                yield informed * ((there.gradient - point.gradient) @ basis) / step
+
     matrix = np.zeros(basis.shape)
     for k in np.flatnonzero(informed):
-        for step in (_STEP, -_STEP):
-            if (there := objective.at(point.x + step * basis[:, k], point)).value < np.inf:
-                matrix[k] = informed * ((there.gradient - point.gradient) @ basis) / step
-                break
-        else:
+        if (row := next(differences(k, (_STEP, -_STEP)), None)) is None:
             return None
+        matrix[k] = row
+    # One cell at a corner, or at 0/0 in its formula, spoils small differences and their symmetry.
+    if np.abs(matrix - matrix.T).max(initial=0) > _ASYMMETRY:
+        for k in np.flatnonzero(informed):
+            matrix[k] = np.median(list(differences(k, _WIDE_STEPS)) or [matrix[k]], axis=0)
     return Curvature(basis, (matrix + matrix.T) / 2)

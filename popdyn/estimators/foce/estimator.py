@@ -11,7 +11,7 @@ import pandas as pd
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
 from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.optimum import find_optimum
+from popdyn.estimators.foce.optimum import Optimum, find_optimum
 from popdyn.estimators.foce.result import as_fit
 from popdyn.estimators.foce.start import starting_point
 from popdyn.residuals import compile_residuals
@@ -71,6 +71,7 @@ class FOCE:
                 point = objective.at(best.x, best.z) if best is not _FAILED else point
                 record["starts"] = [end.value if end.converged else None for end in ends.values()]
             optimum = find_optimum(objective, solved(objective, point))
+            optimum = _best_of_rivals(self, objective, optimum)
         return as_fit(objective, optimum, asdict(self), record)
 
     def loglik(self, model: Model, data: Dataset | pd.DataFrame) -> float:
@@ -118,14 +119,34 @@ _FAILED = _End(np.inf, False, np.zeros(0), np.zeros(0))
 
 
 def _from_start(settings: FOCE, model: Model, data: Dataset, number: int) -> _End:
+    """Every other start goes without the pooled fit, which leads most of them to one place."""
     if number:
         model = _scattered(model, np.random.default_rng([settings.seed, number]))
-    try:
-        objective = Objective(compile_residuals(model, data, pool=settings.errors != "sandwich"))
-        optimum = find_optimum(objective, solved(objective, starting_point(objective)))
-    except ModelError:
+    optimum = _attempt(settings, model, data, pooled=number % 2 == 0)
+    if optimum is None:
         return _FAILED
     return _End(optimum.point.value, optimum.converged, optimum.point.x, optimum.point.z)
+
+
+def _attempt(settings: FOCE, model: Model, data: Dataset, pooled: bool) -> Optimum | None:
+    try:
+        objective = Objective(compile_residuals(model, data, pool=settings.errors != "sandwich"))
+        return find_optimum(objective, solved(objective, starting_point(objective, pooled)))
+    except ModelError:
+        return None
+
+
+def _best_of_rivals(settings: FOCE, objective: Objective, optimum: Optimum) -> Optimum:
+    """The optimum, or a better one at which the model itself points."""
+    residuals, point = objective.residuals, optimum.point
+    if not residuals.model.rivals():
+        return optimum
+    fitted = residuals.population.model_at(point.medians, point.factor @ point.factor.T)
+    for rival in fitted.rivals():
+        other = _attempt(settings, rival, residuals.data, pooled=False)
+        if other and other.converged and other.point.value < optimum.point.value - 1e-3:
+            optimum = other
+    return optimum
 
 
 def _scattered(model: Model, rng: np.random.Generator) -> Model:

@@ -106,7 +106,7 @@ class Objective:
         precision: float = FINE,
         tolerance: float = TOLERANCE,
     ) -> Point:
-        """With each mode sought from its prediction by a point nearby, from given z, or from zero."""
+        """With each mode sought from a nearby point's prediction, from given z, or from zero."""
         medians, factor = self.coordinates.split(self.coordinates.whole(x))
         search = Search(self.residuals.evaluate, factor, self.longest)
 
@@ -159,7 +159,7 @@ class Objective:
         tolerance: float,
     ) -> Point:
         self.evaluations += 1
-        total = sum(group.total for group in found[1:]) + found[0].total
+        total = sum((group.total for group in found[1:]), found[0].total)
         value = float(total[0]) if np.isfinite(total).all() else np.inf
         gradient = np.nan_to_num(total[1:]) if value == np.inf else total[1:]
         if self.bar is not None:
@@ -172,7 +172,7 @@ class Objective:
 
         The best mode is the one with the least deviance + z.z. Two that nearly tie can each become
         best at the optimum for the other; `cautious` ends that by changing a mode only where the
-        objective gains too.
+        objective gains too. An `effort` of 0 leaves out the distant starts.
         """
         size = len(point.factor)
         if not point.factor.any():
@@ -186,7 +186,7 @@ class Objective:
             group, units = point.groups[number], self.units[self._slices[number]]
             rows, z = group.rows, group.rows.z.copy()
             starts = [np.broadcast_to(fixed[:, None], (len(fixed), *z.shape))]
-            starts += search.scans(self.residuals, rows)
+            starts += search.scans(self.residuals, rows, far=effort > 0)
             found, height = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
             # A rough height is only a hint, so those near the old mode's are measured exactly.
             elsewhere = np.abs(found - z).max(axis=1) > 1e-2

@@ -7,12 +7,13 @@ import numpy as np
 from popdyn.errors import some
 from popdyn.estimators.foce.curvature import Curvature, observed_curvature
 from popdyn.estimators.foce.descent import SETTLED, descend
+from popdyn.estimators.foce.neighbours import across_samples
 from popdyn.estimators.foce.objective import FINE, Objective, Point
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.seam import TOLERANCE
 
 _ROUNDS = 30
-_BOLD_ROUNDS = 6  # after these, a cell changes its mode only if the objective gains too
+_BOLD_ROUNDS = 8  # after these, a cell changes its mode only if the objective gains too
 _CLOSE_ENOUGH = 1e-3  # the most that Newton's method may still expect of a converged fit
 _UNSETTLED_MODE = 1e-2
 
@@ -33,7 +34,7 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
     """Converged means: no gradient, no downward curvature, and no cell with a better mode."""
     point, changes = objective.restart(point)
     hessian: Floats | None = None
-    curvature, effort, last_value = None, 1, np.inf
+    curvature, last_value = None, np.inf
     problem = "cells kept changing between modes that fit about equally well"
     for attempt in range(_ROUNDS):
         descent = descend(objective, point, hessian, most_iterations=100)
@@ -42,11 +43,16 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
             return Optimum(
                 descent.point, None, "the model cannot be solved accurately there", changes
             )
-        # Data that have shown several modes earn a wider search.
-        effort = 3 if changes else effort
-        point, changed = objective.restart(point, effort, cautious=attempt >= _BOLD_ROUNDS)
+        # Data that have shown several modes earn a wider search, once the near ones are settled.
+        for effort in (0, 3) if changes else (1,):
+            point, changed = objective.restart(point, effort, cautious=attempt >= _BOLD_ROUNDS)
+            if changed:
+                break
         if changed:
             changes, curvature = changes + changed, None
+            continue
+        if lower := across_samples(objective, point, hessian):
+            point, hessian, curvature = lower, None, None
             continue
 
         point = onto_boundary(objective, point, hessian)

@@ -34,6 +34,8 @@ def as_fit(
     phi = population.phi(point.medians, eta)
     uncertainty = _uncertainty(objective, optimum, settings["errors"] == "sandwich")
     estimates, undetermined = estimates_table(population, whole, uncertainty, int(seen.sum()))
+    vanished = _vanished_noise(objective, point, undetermined)
+    undetermined = [name for name in undetermined if name not in vanished]
     arrays = {
         "phi": phi,
         "whole": whole,
@@ -55,7 +57,7 @@ def as_fit(
         n_observations=len(residuals.observations),
         converged=optimum.converged,
         warnings=_warnings(population.varying, optimum, undetermined) + review(residuals, phi),
-        record=_record(objective, optimum) | record,
+        record=_record(objective, optimum) | {"at_zero": vanished} | record,
         arrays=arrays,
     )
 
@@ -71,6 +73,18 @@ def _uncertainty(objective: Objective, optimum: Optimum, sandwich: bool) -> Unce
         root = root @ vectors * np.sqrt(np.maximum(values, 0))
     to_whole = objective.coordinates.jacobian(point.x)
     return Uncertainty(to_whole @ root, np.hstack([to_whole @ flat, _trade_offs(objective, point)]))
+
+
+def _vanished_noise(objective: Objective, point: Point, undetermined: list[str]) -> list[str]:
+    """The noise terms that have no standard error because they are as good as zero."""
+    population, coordinates, vanished = objective.residuals.population, objective.coordinates, []
+    for k, name in enumerate(population.names):
+        if name in undetermined and population.noise_terms[population.owner[k]]:
+            medians = point.medians - 10 * (np.arange(len(point.medians)) == k)
+            without = objective.at(coordinates.pack(medians, point.factor), point)
+            if without.value < point.value + 0.01:
+                vanished.append(name)
+    return vanished
 
 
 def _trade_offs(objective: Objective, point: Point) -> Floats:
@@ -118,19 +132,12 @@ def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> 
             "or simplify the model; popdyn.identifiability shows which trade off."
         )
     for k, name in enumerate(varying):
-        if not factor[k].any():
-            sharing = f"{name}=None" if name.isidentifier() else f"**{{{name!r}: None}}"
-            warnings.append(
-                f"var({name}) is zero: these data show no spread in {name} between cells. "
-                f"To share it, use with_spread({sharing})."
-            )
-        elif factor[k, k] == 0 and np.linalg.matrix_rank(factor[: k + 1]) == np.linalg.matrix_rank(
-            factor[:k]
-        ):
+        rank = np.linalg.matrix_rank
+        if factor[k, k] == 0 and factor[k].any() and rank(factor[: k + 1]) == rank(factor[:k]):
             others = some([varying[j] for j in range(k) if factor[j] @ factor[k]])
             warnings.append(
-                f"Ω is singular: between cells, {name} follows exactly from {others}, a correlation "
-                "of one. These data cannot show more independent spreads; consider "
+                f"Ω is singular: between cells, {name} follows exactly from {others}, a "
+                "correlation of one. These data cannot show more independent spreads; consider "
                 "omega='diagonal', or sharing a parameter."
             )
     return warnings
@@ -141,11 +148,11 @@ def _record(objective: Objective, optimum: Optimum) -> dict[str, Any]:
     # Per standard error, so that no unit enters.
     along = point.gradient @ optimum.curvature.basis if optimum.curvature else point.gradient
     gradient = float(np.abs(along).max(initial=0))
-    verdict = "Converged in" if optimum.converged else "Stopped after"
+    verdict, count = "Converged in" if optimum.converged else "Stopped after", objective.evaluations
     return {
-        "message": f"{verdict} {objective.evaluations} evaluations (largest gradient {gradient:.0e}).",
+        "message": f"{verdict} {count} evaluations (largest gradient {gradient:.0e}).",
         "start": {p.name: p.value for p in model.parameters},
-        "evaluations": objective.evaluations,
+        "evaluations": count,
         "largest_gradient": gradient,
         "modes_changed": optimum.modes_changed,
         "tolerances": {"minus2ll": SETTLED, "solver": TOLERANCE},

@@ -14,17 +14,18 @@ _LEAST_SPREAD = 0.3  # Too small a spread hides how the cells differ; too large 
 _SAMPLE = 256
 
 
-def starting_point(objective: Objective) -> Point:
-    """The better of the model's values and a pooled fit followed by a few EM steps."""
+def starting_point(objective: Objective, pooled: bool = True) -> Point:
+    """The better of the model's values, and a few EM steps from them or from a pooled fit."""
     coordinates, population = objective.coordinates, objective.residuals.population
     if len(objective.units) > 4 * _SAMPLE:
         units = evenly_spaced(objective.units, _SAMPLE)
         sample = Objective(objective.residuals, coordinates, units, objective.bar)
-        x = descend(sample, starting_point(sample), goal=1.0).point.x
+        x = descend(sample, starting_point(sample, pooled), goal=1.0).point.x
         if (point := objective.at(x, None, *_ROUGH)).value < np.inf:
             return point
 
-    size, medians = population.n_varying, pooled_medians(objective.residuals)
+    size = population.n_varying
+    medians = pooled_medians(objective.residuals) if pooled else population.medians
     spread = np.sqrt(population.model.omega_matrix().diagonal())
     for column, parameter in enumerate(population.parameters[:size]):
         if parameter.scale != "linear":

@@ -11,10 +11,9 @@ from popdyn.errors import DataError
 from popdyn.residuals.observations import Floats, Integers, Observations
 from popdyn.residuals.ode.runner import Runner, field_shapes
 from popdyn.residuals.ode.schedule import build_schedule
-from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals, SwitchTime
+from popdyn.residuals.ode.switch_times import switch_time
+from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals
 from popdyn.symbolic.model import Model
-
-_MOST_CANDIDATES = 48
 
 
 class OdeResiduals(Residuals):
@@ -31,7 +30,7 @@ class OdeResiduals(Residuals):
         if compiled.program.rates and any(state.initial.is_zero for state in model.states):
             self._runner.learn_sizes(first)
         self.switch_times = tuple(
-            SwitchTime(column, self._candidates(column, column in compiled.lag_columns))
+            switch_time(self, column, column in compiled.lag_columns)
             for column in sorted({*compiled.switch_columns, *compiled.lag_columns})
         )
         # A pass costs about as much as its derivatives, and some overhead.
@@ -56,30 +55,6 @@ class OdeResiduals(Residuals):
                         f"{seen.time[at]:g}, which correlation_time= would force to be equal. "
                         "Average them, or leave out correlation_time."
                     )
-
-    def _candidates(self, column: int, is_lag: bool) -> Floats:
-        """Midpoints between sampling times; for the lag of a dose, counted from the first dose."""
-        parameter, seen = self.population.parameters[column], self.observations
-        times = seen.time
-        if is_lag:
-            amounts = sum(
-                np.abs(np.nan_to_num(self.data.numbers(d.column))) for d in self.model.doses
-            )
-            dosed = np.where(amounts, self.data.times, np.inf)
-            times = times - np.minimum.reduceat(dosed, self.data.starts[:-1])[seen.cell]
-        origin = 0.0 if is_lag or parameter.scale != "linear" else self.model.start
-        times = np.unique(np.append(times[times > origin], origin))
-        middles = (times[1:] + times[:-1]) / 2
-        if parameter.scale == "logit":
-            middles = middles[middles < 1]
-        if len(middles) > _MOST_CANDIDATES:
-            middles = middles[np.argsort(np.abs(middles - parameter.value), kind="stable")]
-            # Every interval near the given value, and ever fewer further from it.
-            ranks = np.geomspace(8, len(middles) + 7, _MOST_CANDIDATES).astype(int) - 8
-            middles = np.sort(middles[np.unique(ranks)])
-        if parameter.scale == "linear":
-            return middles
-        return np.log(middles if parameter.scale == "log" else middles / (1 - middles))
 
     def evaluate(
         self, phi: Floats, units: Integers, order: Order, tolerance: float = TOLERANCE

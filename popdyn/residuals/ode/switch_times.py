@@ -1,0 +1,41 @@
+"""Where to look for an estimated switch time: each interval between samples can hold a mode."""
+
+import numpy as np
+
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import to_free
+from popdyn.residuals.seam import Residuals, SwitchTime
+
+_MOST_CANDIDATES = 48
+_EDGES = np.array([0.05, 0.95])
+
+
+def switch_time(residuals: Residuals, column: int, is_lag: bool) -> SwitchTime:
+    """The lag of a dose is counted from each cell's first dose."""
+    parameter, model, data = (
+        residuals.population.parameters[column],
+        residuals.model,
+        residuals.data,
+    )
+    times = residuals.observations.time
+    if is_lag:
+        amounts = sum(np.abs(np.nan_to_num(data.numbers(dose.column))) for dose in model.doses)
+        dosed = np.where(amounts, data.times, np.inf)
+        times = times - np.minimum.reduceat(dosed, data.starts[:-1])[residuals.observations.cell]
+    origin = 0.0 if is_lag or parameter.scale != "linear" else model.start
+    times = np.unique(np.append(times[times > origin], origin))
+    middles = (times[1:] + times[:-1]) / 2
+    edges = (times[:-1, None] + np.diff(times)[:, None] * _EDGES).ravel()
+    if parameter.scale == "logit":
+        middles, edges = middles[middles < 1], edges[edges < 1]
+    middles = _thinned(middles, parameter.value)
+    return SwitchTime(column, to_free(middles, parameter.scale), to_free(edges, parameter.scale))
+
+
+def _thinned(middles: Floats, given: float) -> Floats:
+    """Every interval near the given value, and ever fewer further from it."""
+    if len(middles) <= _MOST_CANDIDATES:
+        return middles
+    middles = middles[np.argsort(np.abs(middles - given), kind="stable")]
+    ranks = np.geomspace(8, len(middles) + 7, _MOST_CANDIDATES).astype(int) - 8
+    return np.sort(middles[np.unique(ranks)])
