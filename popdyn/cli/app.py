@@ -15,7 +15,7 @@ from popdyn.cli.wording import in_options
 from popdyn.errors import DataError, ModelError
 from popdyn.version import __version__
 
-BAD_INPUT = 2
+BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(
     name="popdyn",
@@ -49,7 +49,7 @@ def _program(
 def _add(command: Callable[..., None]) -> None:
     """Register a command. An argument that is a dataclass stands for an option for each field."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {k: p.annotation for k, p in own.items() if is_dataclass(p.annotation)}
     flat = [p for name, p in own.items() if name not in groups]
     for group in groups.values():
         flat += inspect.signature(group).parameters.values()
@@ -63,6 +63,9 @@ def _add(command: Callable[..., None]) -> None:
         except (DataError, ModelError) as error:
             print(in_options(str(error)), file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            raise typer.Exit(INTERRUPTED) from None
 
     keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]

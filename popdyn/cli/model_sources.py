@@ -30,18 +30,22 @@ Source = Annotated[
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def load_source(name: str, options: list[str] | None) -> "Model | Fit":
+def load_source(name: str, options: list[str] | None) -> "tuple[Model, Fit | None]":
+    """The model, and the fit that it is from, if it is from one."""
     ready, path = popdyn.models.READY, Path(name)
     given = parsing.pairs(options, "--option", alone=True)
     if name in ready:
-        return ready[name](**_arguments(name, ready[name], given))
+        return ready[name](**_arguments(name, ready[name], given)), None
     if path.suffix not in (".py", ".popdyn") and not path.is_dir():
         raise ModelError(
             f"{name!r} is not a ready model, a .py file or a saved fit. {suggest(name, ready)}"
         )
     if given:
         raise ModelError(f"--option is for the ready models, not for {name}. Leave it out.")
-    return _run_file(path) if path.suffix == ".py" else popdyn.load(fit_file(path))
+    if path.suffix == ".py":
+        return _run_file(path), None
+    fit = popdyn.load(fit_file(path))
+    return fit.model, fit
 
 
 def _arguments(

@@ -1,5 +1,7 @@
 """Models of a signal that relaxes to a new level at a single rate."""
 
+from dataclasses import replace
+
 import numpy as np
 from sympy import Max, Piecewise, exp, log
 
@@ -8,6 +10,8 @@ from popdyn.models.noise import observe_value, on_logs
 from popdyn.models.ready import ReadyModel
 from popdyn.models.typical import TypicalTrace
 from popdyn.symbolic.model import Model
+
+_MOST_UNSEEN = 3  # e-folds before the first frame, which leave 5% of the response to see
 
 
 def exponential_decay(*, noise: str = "constant", correlated: bool = False) -> Model:
@@ -50,26 +54,26 @@ def saturating_rise(
 
 
 def _guess_decay(model: Model, trace: TypicalTrace) -> dict[str, float]:
-    rates = trace.rates(60)
-    row, level, height = trace.match(np.exp(-rates[:, None] * trace.elapsed))
+    rate, level, height = _relaxation(trace)
     if height <= 0:
         raise DataError(
             f"{trace.source}: the typical cell's values do not fall after time 0, so "
             "exponential_decay cannot describe them. For values that rise, use saturating_rise."
         )
-    return {"A": height, "k": rates[row], "baseline": _baseline(model, trace, level)}
+    return {"A": height, "k": rate, "baseline": _baseline(model, trace, level)}
 
 
 def _guess_rise(model: Model, trace: TypicalTrace) -> dict[str, float]:
-    after, rates = trace.since_zero(), trace.rates(60)
+    after = trace.since_zero()
     _refuse_a_bleach(after if "before" in model else trace)
-    row, level, height = after.match(-np.expm1(-rates[:, None] * after.elapsed))
+    rate, plateau, fall = _relaxation(after)
+    level, height = plateau + fall, -fall
     if height <= 0:
         raise DataError(
             f"{trace.source}: the typical cell's values do not rise after time 0, so "
             "saturating_rise cannot describe them. For values that fall, use exponential_decay."
         )
-    guesses = {"A": height, "k": rates[row], "baseline": _baseline(model, trace, level)}
+    guesses = {"A": height, "k": rate, "baseline": _baseline(model, trace, level)}
     if "before" in model:
         if trace.times[0] >= 0:
             raise DataError(
@@ -78,6 +82,22 @@ def _guess_rise(model: Model, trace: TypicalTrace) -> dict[str, float]:
             )
         guesses["before"] = max(float(np.median(trace.values[trace.times < 0])), height)
     return guesses
+
+
+def _relaxation(trace: TypicalTrace) -> tuple[float, float, float]:
+    """The rate, level and height of the nearest `level + height * exp(-rate * t)`."""
+    first = trace.elapsed[0]
+    since_first = replace(trace, times=trace.elapsed - first)
+    rates = since_first.rates(60)
+    row, level, height = since_first.match(np.exp(-rates[:, None] * since_first.times))
+    # If the first frame is a step from time 0, the response is merely quicker than the sampling.
+    if rates[row] * first > _MOST_UNSEEN and first > 2 * np.diff(trace.times).min():
+        raise DataError(
+            f"{trace.source}: the record begins at time {first:g}, when a response that began at "
+            "time 0 would be all but over. Give the moment at which it began with time_zero=, or "
+            "count from the first frame with time_zero='first'."
+        )
+    return rates[row], level, height * np.exp(rates[row] * first)
 
 
 def _baseline(model: Model, trace: TypicalTrace, level: float) -> float:

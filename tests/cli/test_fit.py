@@ -1,7 +1,9 @@
 import inspect
+import re
 from dataclasses import fields, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -39,6 +41,8 @@ def test_files_hold_what_the_library_gives(run):
         assert str(fit).splitlines()[0] in printed
         assert (folder / "summary.txt").read_text(encoding="utf-8") == f"{fit}\n"
     assert "STS %" in printed
+    cv = (np.exp(saved().omega.loc["k", "k"]) - 1) ** 0.5
+    assert re.search(rf"^k +{100 * cv:.0f}% ", printed, re.MULTILINE)
     assert "['FOCE', 'STS']" in Path("popdyn-out/report.html").read_text()
 
 

@@ -161,6 +161,20 @@ def test_data_of_another_shape_are_refused(made_by, given_to, remedy):
         models.scaled_to(given_to, data)
 
 
+@pytest.mark.parametrize("name", ["exponential_decay", "saturating_rise", "logistic_growth"])
+def test_times_that_do_not_count_from_the_response_are_refused(name):
+    model = models.READY[name]()
+    data = simulated(model, EVEN)
+    with pytest.raises(DataError, match="time_zero='first'"):
+        models.scaled_to(model, data.assign(time=data["time"] + 3600))
+
+
+def test_a_record_that_begins_a_little_late_is_traced_back():
+    model = models.exponential_decay()
+    scaled = models.scaled_to(model, simulated(model, EVEN + 10))
+    assert scaled.parameter_named("A").value == pytest.approx(100, rel=0.3)
+
+
 def test_flat_data_and_foreign_models_are_refused():
     flat = pd.DataFrame({"id": 1, "time": EVEN, "value": 3.0})
     with pytest.raises(DataError, match="does not change"):

@@ -39,8 +39,7 @@ def fit(
     """
     estimators = methods.estimators()
     output.check_free(fit_folder.planned(out, estimators))
-    source = load_source(name, changes.option)
-    model = source.model if isinstance(source, popdyn.Fit) else source
+    model, _ = load_source(name, changes.option)
     data = _with_inputs(reading.read(files), model, parsing.constants(changes.covariate))
     model = changes.applied(model, data)
     for note in data.notes:
@@ -52,6 +51,8 @@ def fit(
         for method in sorted(estimators, key="mbi".__eq__):
             found[method] = estimators[method].fit(model, data, executor=executor)
             print(in_options(str(found[method])), end="\n\n")
+            if found[method].converged and model.varying:
+                print(_differences(found[method]), end="\n\n")
     fits = [found[method] for method in estimators]
     if len(fits) > 1:
         print(in_options(str(popdyn.compare(*fits))), end="\n\n")
@@ -97,6 +98,18 @@ def _with_inputs(data: "Dataset", model: "Model", constants: dict[str, float | s
                 f"one value with --covariate {name}=VALUE."
             )
     return data
+
+
+def _differences(fit: "Fit") -> str:
+    """The answer that most users came for, which variances of logarithms give only indirectly."""
+    from popdyn.analysis.text_tables import as_text
+    from popdyn.results.numbers import format_interval, format_percent
+
+    rows = [
+        [str(name), format_percent(row["cv"]), format_interval(row["low"], row["high"])]
+        for name, row in popdyn.variability(fit).iterrows()
+    ]
+    return as_text("", [["between cells", "CV", "95% of cells"], *rows], [])
 
 
 def _rescue(folder: Path, fits: list["Fit"]) -> None:

@@ -31,8 +31,8 @@ def models(
             print(key, indent("\n".join(lines), "    "), sep="\n", end="\n\n")
         print("`popdyn models NAME` shows a model's parameters and options.")
         return
-    source = load_source(name, changes.option)
-    print(changes.applied(source.model if isinstance(source, popdyn.Fit) else source))
+    model, _ = load_source(name, changes.option)
+    print(changes.applied(model))
     if name in ready:
         about, meanings = _described(ready[name])
         print(f"\n{about}\n\nOptions:")

@@ -63,11 +63,9 @@ def simulate(
     )
     if constants and covariates:
         raise ModelError("Give --covariate or --covariates, not both: add a column to the file.")
-    source = load_source(name, changes.option)
-    if isinstance(source, popdyn.Fit):
-        source = replace(source, model=changes.applied(source.model))
-    else:
-        source = changes.applied(source)
+    model, fit = load_source(name, changes.option)
+    model = changes.applied(model)
+    source = replace(fit, model=model) if fit else model
     seed = secrets.randbelow(1_000_000) if seed is None else seed
     table = popdyn.simulate(
         source, sampled, cells, covariates or constants, seed, bursts=bursts, division=division
