@@ -1,5 +1,6 @@
 """A model's equations set in HTML, which needs neither a script nor a font."""
 
+from itertools import count
 from typing import ClassVar, NamedTuple
 
 from markupsafe import Markup, escape
@@ -28,6 +29,10 @@ class Html(Notation):
         "times": " · ",
     }
 
+    def __init__(self, model: Model) -> None:
+        self.branches: list[str] = []  # every Piecewise that has been written
+        super().__init__(model)
+
     def name(self, name: str) -> str:
         return f"<var>{self.words(name)}</var>"
 
@@ -50,7 +55,8 @@ class Html(Notation):
             f"<span>{value}</span><span>{'otherwise' if when is None else f'if {when}'}</span>"
             for value, when in pairs
         )
-        return f'<span class="cases">{rows}</span>'
+        self.branches.append(f'<span class="cases">{rows}</span>')
+        return self.branches[-1]
 
 
 class Written(NamedTuple):
@@ -63,12 +69,25 @@ class Written(NamedTuple):
 def distinct_models(fits: dict[str, Fit]) -> list[Written]:
     found: list[Written] = []
     for label, fit in fits.items():
-        lines = [(_signed(left), _signed(right)) for left, right in equations(Html(fit.model))]
+        lines = [(_signed(left), _signed(right)) for left, right in _lines(fit.model)]
         written = Written(fit.model.name, [], lines, _roles(fit.model))
         if not (same := [each for each in found if each._replace(fits=[]) == written]):
             found.append(written)
         (same[0] if same else written).fits.append(label)
     return found
+
+
+def _lines(model: Model) -> list[tuple[str, str]]:
+    """As in a paper, a Piecewise within an equation gets a name and a line of its own."""
+    write = Html(model)
+    lines = list(equations(write))
+    names = (x for k in count() if (x := f"u{k + 1}" if k else "u") not in write.names)
+    for block in sorted(dict.fromkeys(write.branches), key=len, reverse=True):  # outermost first
+        if any(block in right and block != right for _, right in lines):
+            name = write.name(next(names))
+            lines = [(left, right.replace(block, name)) for left, right in lines]
+            lines.insert(max(k for k, (left, _) in enumerate(lines) if left) + 1, (name, block))
+    return lines
 
 
 def _signed(html: str) -> Markup:

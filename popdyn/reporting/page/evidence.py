@@ -15,7 +15,8 @@ from popdyn.errors import DataError, ModelError
 from popdyn.reporting.sampling import SEED, fit_of_some, of_cells
 from popdyn.results.fit import Fit
 
-RESPONSE_CELLS, SIMULATIONS = 5_000, 200
+RESPONSE_CELLS = 5_000
+_SIMULATIONS, _FEWER_SIMULATIONS, _MANY_CELLS = 200, 100, 150
 
 
 class Evidence:
@@ -26,6 +27,8 @@ class Evidence:
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.sample = fit, fit_of_some(fit)
+        many = len(self.sample.data.ids) > _MANY_CELLS
+        self.simulations = _FEWER_SIMULATIONS if many else _SIMULATIONS
         self.refusals: dict[str, str] = {}
         self.cautions: list[str] = []
 
@@ -44,7 +47,7 @@ class Evidence:
 
     @cached_property
     def predictive_check(self) -> pd.DataFrame | None:
-        options = {"simulations": SIMULATIONS, "seed": SEED}
+        options = {"simulations": self.simulations, "seed": SEED}
         return self._tried("predictive check", predictive_check, self.sample, **options)
 
     @cached_property

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from popdyn.errors import ModelError
-from popdyn.reporting.naming import union
-from popdyn.reporting.page.evidence import SIMULATIONS, Evidence
+from popdyn.reporting.naming import by_data, union
+from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.images import Exhibit, Gallery
 from popdyn.reporting.page.methods_text import name_of
 from popdyn.reporting.plot import cells, goodness, individuals, methods, response, uncertainty
@@ -41,17 +41,23 @@ def of_spread(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
 def of_comparison(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
     if len(fits) < 2:
         return []
-    return gallery.add(
-        methods.spread_panels(fits),
-        "comparison",
-        "The spread between cells, fit by fit",
-        "Lines are 95% intervals.",
-    ) + gallery.add(
-        methods.cell_panels(fits),
-        "comparison",
-        "Each cell's estimate by one fit against another",
-        "The fits agree on cells that lie on the line. A cell that is fitted alone can stray far "
-        "where its trace says little; mixed effects keep it near the others.",
+    medians = methods.estimate_panels(fits) if len(by_data(fits)) > 1 else []
+    return (
+        gallery.add(medians, "comparison", "The estimates, fit by fit", "Lines are 95% intervals.")
+        + gallery.add(
+            methods.spread_panels(fits),
+            "comparison",
+            "The spread between cells, fit by fit",
+            "Lines are 95% intervals.",
+        )
+        + gallery.add(
+            methods.cell_panels(fits),
+            "comparison",
+            "Each cell's estimate by one fit against another",
+            "The fits agree on cells that lie on the line."
+            + " A cell that is fitted alone can stray far where its trace says little."
+            * any(fit.method == "STS" for fit in fits.values()),
+        )
     )
 
 
@@ -129,8 +135,8 @@ def _checks(gallery: Gallery, whose: str, evidence: Evidence) -> list[Exhibit]:
             check_panels(fit, evidence.predictive_check),
             "predictive_check",
             f"Predictive check{whose}",
-            f"The experiment was simulated {SIMULATIONS} times from the fit. If the model is "
-            f"right, each line stays within its band about 95% of the time.{_sampled(evidence)}",
+            f"The experiment was simulated {evidence.simulations} times from the fit. If the model "
+            "is right, each line stays within its band about 95% of the time." + _sampled(evidence),
         )
     if evidence.predictions is not None:
         exhibits += gallery.add(

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from popdyn.data import Dataset
 from popdyn.data.description import counted
-from popdyn.errors import some
 from popdyn.reporting.naming import by_data
-from popdyn.reporting.page.evidence import RESPONSE_CELLS, SIMULATIONS, Evidence
+from popdyn.reporting.page.evidence import RESPONSE_CELLS, Evidence
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
 from popdyn.version import __version__
@@ -78,7 +77,7 @@ def paragraphs(evidence: dict[str, Evidence], cite: References) -> list[str]:
     found = []
     for group in by_data({label: each.fit for label, each in evidence.items()}):
         first = next(iter(group.values()))
-        columns = some((first.data.label(each.column) for each in first.model.observations), 10)
+        columns = _listed([f"“{first.data.label(x.column)}”" for x in first.model.observations])
         sentences = [
             f"Time courses of {columns} in {counted(len(first.data.ids), 'cell')} "
             f"({counted(first.n_observations, 'observation')}) were analysed with popdyn "
@@ -87,7 +86,7 @@ def paragraphs(evidence: dict[str, Evidence], cite: References) -> list[str]:
         for fit in group.values():
             if (model := _model(fit, cite)) not in sentences:
                 sentences.append(model)
-            sentences.append({"FOCE": _foce, "STS": _sts, "MBI": _mbi}[fit.method](fit, cite))
+            sentences.append(_ESTIMATION[fit.method](fit, cite))
             sentences += ["This fit did not converge."] * (not fit.converged)
         found.append(" ".join(sentences))
     return [*found, *filter(None, [_checks(list(evidence.values()), cite)])]
@@ -140,12 +139,14 @@ def _foce(fit: Fit, cite: References) -> str:
     how = "Parameters were estimated by maximum likelihood"
     if fit.model.varying:
         how = (
-            f"This nonlinear mixed-effects model {cite(_NLME)} was fitted to all cells at once by "
-            "first-order conditional estimation with interaction (FOCE), with exact gradients "
+            f"All cells were fitted at once as a nonlinear mixed-effects model {cite(_NLME)}, by "
+            "first-order conditional estimation with interaction (FOCE) and exact gradients "
             f"{cite(_GRADIENT)}"
         )
     several = f", keeping the best of {starts} starts (seed {fit.settings.get('seed')})"
-    return f"{how}{several * (starts > 1)}. Standard errors are from {errors}."
+    return (
+        f"{how}{several * (starts > 1)}." + f" Standard errors are from {errors}." * fit.converged
+    )
 
 
 def _sts(fit: Fit, cite: References) -> str:
@@ -173,18 +174,23 @@ def _mbi(fit: Fit, cite: References) -> str:
         f"sampled{likelihood} with the No-U-Turn sampler {cite(_NUTS)} in "
         f"{counted(chains, 'chain')} of {counted(draws, 'draw')} (seed {seed}). "
         f"Priors were {chosen}the package's weak defaults. The largest R-hat was "
-        f"{fit.estimates['rhat'].max():.3f} and the smallest effective sample size "
+        f"{fit.estimates['rhat'].max():.3f} and the smallest bulk effective sample size "
         f"{fit.estimates['ess'].min():,.0f} {cite(_RHAT)}. Estimates are posterior medians with "
         "central 95% intervals."
     )
 
 
+_ESTIMATION = {"FOCE": _foce, "STS": _sts, "MBI": _mbi}
+
+
 def _checks(evidence: list[Evidence], cite: References) -> str:
     checks = []
-    if any(each.predictions is not None for each in evidence):
-        checks.append(f"conditional weighted residuals {cite(_CWRES)}")
-    if any(each.predictive_check is not None for each in evidence):
-        checks.append(f"a visual predictive check of {SIMULATIONS} simulated experiments")
+    if methods := {each.fit.method for each in evidence if each.predictions is not None}:
+        alone = methods == {"STS"}
+        checks.append("residuals" if alone else f"conditional weighted residuals {cite(_CWRES)}")
+    if sizes := {each.simulations for each in evidence if each.predictive_check is not None}:
+        number = " or ".join(map(str, sorted(sizes)))
+        checks.append(f"a visual predictive check of {number} simulated experiments")
     sampled = list(dict.fromkeys(each.sampled for each in evidence if each.sampled))
     subset = f", on a random {_listed(sampled)}" if sampled else ""
     sentences = [f"Goodness of fit was assessed by {_listed(checks)}{subset}."] * bool(checks)

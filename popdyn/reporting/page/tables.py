@@ -18,7 +18,7 @@ from popdyn.results.summary import estimate_table, headlines
 
 class Cell(NamedTuple):
     text: str
-    detail: str = ""  # set smaller, beneath
+    detail: str = ""  # set smaller, in grey
 
 
 class Table(NamedTuple):
@@ -49,7 +49,7 @@ def spread(evidence: dict[str, Evidence]) -> Spread:
             rows.append([*first, *_spread_cells(row)])
     header = ["parameter", *["fit"] * several, "CV", "fold range", "95% of cells", "median"]
     note = (
-        "CV is the standard deviation between cells over the mean, with its 95% interval beneath. "
+        "CV is the standard deviation between cells over the mean, with its 95% interval in grey. "
         "The fold range is the ratio of the two values between which 95% of cells lie. Both "
         "describe the fitted population, not the scatter of the measurements."
     )
@@ -58,7 +58,8 @@ def spread(evidence: dict[str, Evidence]) -> Spread:
 
 def estimates(fit: Fit) -> Table:
     header, *rows = estimate_table(fit)
-    return Table("", header, [list(map(Cell, row)) for row in rows], headlines(fit)[1:])
+    notes = [line.replace("   ", "; ") for line in headlines(fit)[1:]]
+    return Table("", header, [list(map(Cell, row)) for row in rows], notes)
 
 
 def side_by_side(fits: dict[str, Fit]) -> list[Table]:
@@ -66,7 +67,9 @@ def side_by_side(fits: dict[str, Fit]) -> list[Table]:
     if len(fits) < 2:
         return []
     shown = {label: {row[0]: row for row in estimate_table(fit)[1:]} for label, fit in fits.items()}
-    names = [name for name in union(shown.values()) if not name.startswith("cov(")]
+    names = [
+        name for name in union(shown.values()) if not name.startswith(("cov(", "mean(", "cv("))
+    ]
     names.sort(key=lambda name: (name.startswith("corr("), name.startswith("var(")))
     rows = [
         [Cell(name), *(Cell(*x[name][1:4:2]) if name in x else Cell("") for x in shown.values())]
@@ -74,14 +77,13 @@ def side_by_side(fits: dict[str, Fit]) -> list[Table]:
     ]
     header = ["", *(" ".join(_label(label, fit)).strip() for label, fit in fits.items())]
     note = (
-        "Each estimate has its 95% interval beneath. A parameter's estimate is its median over "
+        "Each estimate has its 95% interval in grey. A parameter's estimate is its median over "
         "cells; var and corr are the variance and correlation between cells, on the scale on "
         "which the parameter varies."
     )
     found = [Table("", header, rows, [note])]
     for group in by_data(fits):
-        ranking = compare(*group.values())
-        ranking.columns = [*group, *ranking.columns[len(group) :]]
+        ranking = compare(*group.values(), labels=list(group))
         if criteria := [name for name in CRITERIA if name in ranking.index]:
             rows = [
                 [Cell(name), *(_criterion(name, ranking.loc[name, label]) for label in group)]
@@ -109,7 +111,7 @@ def responses(evidence: dict[str, Evidence]) -> Responses:
         ]
         note = (
             f"The median of {RESPONSE_CELLS:,} cells drawn from each fit without noise, with the "
-            "range of the middle 90% beneath. The amplitude is the largest departure from the "
+            "range of the middle 90% in grey. The amplitude is the largest departure from the "
             "level at time 0, and the duration is the time spent beyond half of it. ∞ stands for "
             "a cell that has no peak, or does not return."
         )
@@ -148,7 +150,9 @@ def _percent(fraction: float) -> str:
 def _fold(ratio: float) -> str:
     if math.isnan(ratio):
         return MISSING
-    return "over a million-fold" if ratio > 1e6 else f"{ratio:,.{1 if ratio < 9.95 else 0}f}-fold"
+    if ratio > 1e6:
+        return "over a million-fold"
+    return f"{ratio:.1f}-fold" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}-fold"
 
 
 def _in_words(evidence: dict[str, Evidence]) -> str:
@@ -158,16 +162,22 @@ def _in_words(evidence: dict[str, Evidence]) -> str:
         return "No fit of the differences converged, so these are only where the method stopped."
     label, best = min(usable, key=lambda item: item[1].fit.method == "STS")
     table = best.variability.dropna(subset="cv").sort_values("cv", kind="stable")
-    if not (table["cv"] > 0).any():
+    derived = [each.name for each in best.fit.model.derived_quantities]
+    if not ((table := table.drop(derived, errors="ignore"))["cv"] > 0).any():
         return ""
     most, least = table.iloc[-1], table.iloc[0]
     source = f"According to {label}, cells" if len(evidence) > 1 else "Cells"
-    ranked = len(table) > 1
     text = (
-        f"{source} differ {'most ' * ranked}in {most.name}, with a CV of {_percent(most['cv'])}: "
-        f"95% of them lie within a {_fold(most['fold'])} range."
+        f"{source} differ in {most.name} with a CV of {_percent(most['cv'])}: 95% of them lie "
+        f"within a range of {_fold(most['fold'])}."
     )
-    return text + f" They differ least in {least.name} (CV {_percent(least['cv'])})." * ranked
+    if len(table) == 1:
+        return text
+    if len(table) == 2:
+        return f"{text} In {least.name}, the CV is {_percent(least['cv'])}."
+    return (
+        f"{text} That is the largest CV; the smallest is {_percent(least['cv'])}, in {least.name}."
+    )
 
 
 def _criterion(name: str, value: float) -> Cell:

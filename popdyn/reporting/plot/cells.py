@@ -11,7 +11,7 @@ from popdyn.analysis.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
 from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram, shared_edges
+from popdyn.reporting.plot.histograms import density_axes, histogram
 from popdyn.reporting.plot.keys import Key, band, points
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.residuals.population import to_free, to_natural
@@ -143,12 +143,9 @@ def _left_out(fit: Fit) -> np.ndarray:
 
 def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
     having = {k: fit for k, fit in enumerate(fits.values()) if scale.name in fit.model.varying}
-    cells = {k: scale.cells(fit)[~_left_out(fit)] for k, fit in having.items()}
-    edges = shared_edges(list(cells.values()), 0, scale.log)
-    for k, fit in having.items():
+    for k, fit in reversed(having.items()):
         colour = style.colour_of(k)
-        if len(edges):
-            histogram(ax, cells[k], edges, colour, "", scale.log)
+        histogram(ax, scale.cells(fit)[~_left_out(fit)], colour, log=scale.log, among=len(having))
         spread = fit.model.parameter_named(scale.name).spread or 0
         if spread < 1e-6:
             ax.axvline(float(scale.at(fit, np.zeros(1))[0]), color=colour, linewidth=1.4)

@@ -42,10 +42,11 @@ def residuals(
         fit: Any fit.
         ax: Where to draw.
         column: The observed column to show; by default, all.
-        kind: "cwres" (the default), "iwres" or "npde", as in `popdyn.predict`.
+        kind: "cwres", "iwres" or "npde", as in `popdyn.predict`. By default "cwres"; for STS,
+            whose cells share no parameter, "iwres".
     """
     check_fit(fit, "residuals")
-    kind = chosen(kind, _KINDS, _KINDS, "a kind of residual")[0]
+    kind = None if kind is None else chosen(str(kind), _KINDS, (), "a kind of residual")[0]
     predictions = predict(fit, simulations=None if kind == "npde" else 0)
     return draw(residual_panels(fit, predictions, column, kind), ax)
 
@@ -74,8 +75,9 @@ def prediction_panels(
 
 
 def residual_panels(
-    fit: Fit, predictions: pd.DataFrame, column: str | None = None, kind: str = "cwres"
+    fit: Fit, predictions: pd.DataFrame, column: str | None = None, kind: str | None = None
 ) -> list[Panel]:
+    kind = kind or ("iwres" if fit.method == "STS" else "cwres")
     keys = [
         points("observation", style.BLUE),
         Key("running mean", style.ORANGE),
@@ -99,7 +101,7 @@ def residual_panels(
 def _cloud(ax: Axes, across: pd.Series, up: pd.Series) -> bool:
     """The points and their running mean. False if there are none."""
     x, y = across.to_numpy(float), up.to_numpy(float)
-    present = (np.abs(x) < 1e100) & (np.abs(y) < 1e100)
+    present = (np.abs(x) < style.LARGEST) & (np.abs(y) < style.LARGEST)
     x, y = x[present], y[present]
     if not len(x):
         style.note(ax, "No values")
@@ -129,7 +131,7 @@ def _scatter(x: pd.Series, values: pd.Series, log: bool, ax: Axes) -> None:
 
 
 def _quantiles(values: pd.Series, ax: Axes) -> None:
-    ordered = np.sort(values[values.abs() < 1e100])
+    ordered = np.sort(values[values.abs() < style.LARGEST])
     if not (count := len(ordered)):
         return style.note(ax, "No values")
     # Ranks at even steps of the normal score keep every point of the tails.

@@ -1,38 +1,37 @@
-"""Distributions drawn over one another, on bins that they share."""
-
-from collections.abc import Sequence
+"""Distributions drawn over one another."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from popdyn.reporting.plot import style
 
-
-def shared_edges(samples: Sequence[np.ndarray], tail: float, log: bool) -> np.ndarray:
-    """Equal bins over every sample but for this share of each end; none if nothing is finite."""
-    finite = [x[np.isfinite(x) & ((x > 0) | (not log))] for x in samples]
-    if not (finite := [np.log(x) if log else x for x in finite if len(x)]):
-        return np.zeros(0)
-    ends = np.array([np.quantile(x, [tail, 1 - tail]) for x in finite])
-    low, high = ends.min(), ends.max()
-    if high - low <= 1e-7 * max(abs(low), abs(high)):
-        margin = 0.1 * (1 if log else abs(low) or 1)
-        low, high = low - margin, high + margin
-    count = int(np.clip(2.5 * min(map(len, finite)) ** (1 / 3), 6, 40))
-    # The narrowest sample still gets several bins.
-    narrowest = max(np.diff(ends).min() / (high - low), 0.3) if len(finite) > 1 else 1
-    edges = np.linspace(low, high, int(count / narrowest) + 1)
-    return np.exp(edges) if log else edges
+_MOST_FILLED = 3  # more fills than this turn to mud
 
 
 def histogram(
-    ax: Axes, values: np.ndarray, edges: np.ndarray, colour: str, line: str = "-", log: bool = False
+    ax: Axes,
+    values: np.ndarray,
+    colour: str,
+    *,
+    line: str = "",
+    log: bool = False,
+    tail: float = 0,
+    among: int = 1,
 ) -> None:
-    """As a density on the axis's scale. What falls outside the bins still counts in the total."""
-    counts, _ = np.histogram(values[np.isfinite(values)], edges)
-    total = max(int(np.sum(~np.isnan(values))), 1)
-    density = counts / total / np.diff(np.log(edges) if log else edges)
-    ax.stairs(density, edges, fill=True, color=colour, alpha=0.18 if line else 0.35, linewidth=0)
+    """A density on the axis's scale, without the share `tail` at each end.
+
+    What is infinite, or in a tail, still counts in the total. `among` is how many are overlaid.
+    """
+    shown = values[(np.abs(values) < style.LARGEST) & ((values > 0) | (not log))]
+    if not len(shown):
+        return
+    shown = np.log(shown) if log else shown
+    counts, edges = np.histogram(shown, _edges(shown, tail, log))
+    density = counts / np.sum(~np.isnan(values)) / np.diff(edges)
+    edges = np.exp(edges) if log else edges
+    if among <= _MOST_FILLED:
+        alpha = (0.2 if line else 0.35) / among**0.5
+        ax.stairs(density, edges, fill=True, color=colour, alpha=alpha, linewidth=0)
     if line:
         ax.stairs(density, edges, color=colour, linewidth=1.1, linestyle=line)
 
@@ -43,3 +42,13 @@ def density_axes(ax: Axes, log: bool) -> None:
         style.log_scale(ax, "x")
     ax.set_yticks([])
     ax.set_ylim(bottom=0)
+
+
+def _edges(values: np.ndarray, tail: float, log: bool) -> np.ndarray:
+    """Freedman and Diaconis's bins, between 7 and 36 of them."""
+    low, first, third, high = np.quantile(values, [tail, 0.25, 0.75, 1 - tail])
+    if high - low <= 1e-7 * max(abs(low), abs(high)):
+        margin = 0.05 * (1 if log else abs(low) or 1)
+        return np.linspace(low - margin, high + margin, 16)
+    width = 2 * max(third - first, 1e-3 * (high - low)) / len(values) ** (1 / 3)
+    return np.linspace(low, high, int(np.clip((high - low) / width, 7, 36)) + 1)

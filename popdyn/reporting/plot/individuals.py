@@ -20,7 +20,7 @@ from popdyn.reporting.plot.outputs import Output, outputs
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
-_MOST_CELLS = 100
+_MOST_CELLS, _POINTS = 100, 400
 
 
 def individual_fits(
@@ -68,56 +68,48 @@ def ranked_cells(predictions: pd.DataFrame, count: int) -> dict[str, str]:
 
 
 def individual_panels(
-    fits: dict[str, Fit],
-    titles: dict[str, str],
-    column: str | None = None,
-    numbers: Sequence[int] | None = None,
+    fits: dict[str, Fit], titles: dict[str, str], column: str | None = None
 ) -> list[Panel]:
-    """`numbers` say which colour each fit has, where that is not its position."""
     first, *others = fits.values()
-    numbers = range(len(fits)) if numbers is None else numbers
-    data = first.data.select(list(titles))
-    fitted = {
-        k: curves(fit, cells=list(titles)) for k, fit in zip(numbers, fits.values(), strict=True)
-    }
+    data, varies = first.data.select(list(titles)), bool(first.model.varying)
+    fitted = [(fit, curves(fit, cells=list(titles), times=_POINTS)) for fit in fits.values()]
     keys = [points("data", style.INK)]
     keys += [
         Key(label if others else "fitted", style.colour_of(k), style.dashes_of(k))
-        for k, label in zip(numbers, fits, strict=True)
+        for k, label in enumerate(fits)
     ]
-    keys += [Key("median cell", style.GREY, "--")] * bool(first.model.varying)
+    keys += [Key("median cell", style.GREY, "--")] * varies
     panels = []
     for cell, title in titles.items():
         position = list(data.ids).index(cell)
         rows = slice(*data.starts[position : position + 2])
         for output in outputs(first, column):
-            own = {
-                k: _curve(fitted[k], fit, output, cell)
-                for k, fit in zip(numbers, fits.values(), strict=True)
-            }
+            lines = [_curve(table, fit, output, cell) for fit, table in fitted]
             seen = data.times[rows], data.numbers(output.column)[rows]
-            drawing = partial(_draw, *seen, own, bool(first.model.varying), output.log)
+            drawing = partial(_draw, *seen, lines, varies, output.log)
             panels.append(Panel(drawing, data.label("time"), output.label, title, keys, 2.2))
     return panels
 
 
 def _curve(table: pd.DataFrame, fit: Fit, output: Output, cell: str) -> pd.DataFrame:
-    same = next(each for each in outputs(fit) if each.label == output.label)
+    """Two models may spell one column differently."""
+    header = fit.data.column(output.column)
+    same = next(each for each in outputs(fit) if fit.data.column(each.column) == header)
     return same.rows(table[table["id"] == cell])
 
 
 def _draw(
     times: np.ndarray,
     values: np.ndarray,
-    lines: dict[int, pd.DataFrame],
+    lines: list[pd.DataFrame],
     with_median: bool,
     log: bool,
     ax: Axes,
 ) -> None:
     if with_median:
-        first = next(iter(lines.values()))
+        first = lines[0]
         ax.plot(first["time"], first["pred"], color=style.GREY, linewidth=1, linestyle="--")
-    for k, curve in reversed(lines.items()):
+    for k, curve in reversed(list(enumerate(lines))):
         look = {"color": style.colour_of(k), "linestyle": style.dashes_of(k)}
         ax.plot(curve["time"], curve["ipred"], linewidth=1.5, zorder=3, **look)
     style.dots(ax, times, values, style.INK, markersize=3.2 if len(times) < 60 else 2.2)

@@ -43,6 +43,7 @@ def spread_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
     found = {label: variability(fit) for label, fit in fits.items()}
     tables = {label: 100 * table[["cv", "cv_lower", "cv_upper"]] for label, table in found.items()}
     varying = set(union(table["cv"].dropna().index for table in tables.values()))
+    # A fixed median has no panel of its own, but its spread is estimated.
     held = [] if names is not None else union(fit.model.varying for fit in fits.values())
     return [
         _intervals(tables, name, f"CV of {name} between cells (%)")
@@ -82,7 +83,7 @@ def _intervals(tables: dict[str, pd.DataFrame], name: str, title: str) -> Panel:
 
 
 def _forest(labels: list[str], rows: np.ndarray, ax: Axes) -> None:
-    rows = np.where(np.abs(rows) < 1e100, rows, np.nan)
+    rows = np.where(np.abs(rows) < style.LARGEST, rows, np.nan)
     for k, (estimate, lower, upper) in enumerate(rows):
         colour = style.colour_of(k)
         ax.plot([lower, upper], [k, k], color=colour, linewidth=1.6, solid_capstyle="butt")
@@ -90,7 +91,7 @@ def _forest(labels: list[str], rows: np.ndarray, ax: Axes) -> None:
     if style.spans_decades(rows):
         style.log_scale(ax, "x")
     else:
-        ax.locator_params(axis="x", nbins=3)
+        ax.locator_params(axis="x", nbins=4)
     ax.set_yticks(range(len(labels)), [style.literal(x, 20) for x in labels], **style.TEXT)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.margins(x=0.1)
@@ -98,7 +99,7 @@ def _forest(labels: list[str], rows: np.ndarray, ax: Axes) -> None:
 
 
 def _cells(first: pd.Series, second: pd.Series, colour: str, log: bool, ax: Axes) -> None:
-    x, y = (each.to_numpy(float).clip(-1e100, 1e100) for each in (first, second))
+    x, y = (each.to_numpy(float).clip(-style.LARGEST, style.LARGEST) for each in (first, second))
     style.dots(ax, x, y, colour)
     if log and np.any(y > 0):
         style.log_scale(ax, "x")

@@ -19,7 +19,7 @@ from popdyn.reporting.sampling import of_cells, running, some_of
 from popdyn.results.fit import Fit
 
 _MOST_TRACES, _MOST_POINTS, _MOST_COLUMNS = 200, 50_000, 6
-_SPARSE = 12  # with no more samples than this in a cell, each gets a mark
+_SPARSE = 12  # with no more samples than this in most cells, each gets a mark
 _FEWEST_FOR_MEDIAN = 5
 
 
@@ -104,6 +104,8 @@ def _draw(
     if not present.any():
         return style.note(ax, "No values")
     drawn = present & np.isin(cell, shown)
+    lengths = np.bincount(cell[present])
+    sparse = len(shown) < 100 and np.median(lengths) <= _SPARSE
     alpha = float(np.interp(np.log10(len(shown)), [0, 1, 2.3], [1, 0.6, 0.16]))
     for colour, members in zip(style.COLOURS, coloured.values(), strict=False):
         rows = np.flatnonzero(drawn & members[cell])
@@ -111,12 +113,12 @@ def _draw(
         lines = np.split(points, np.flatnonzero(np.diff(cell[rows])) + 1)
         look = {"color": colour, "alpha": alpha, "rasterized": style.is_dense(len(rows) // 10)}
         ax.add_collection(LineCollection(lines, linewidth=0.7, **look))  # type: ignore[arg-type]
-        marked = np.bincount(cell[rows])[cell[rows]] <= (_SPARSE if len(shown) < 100 else 1)
+        marked = lengths[cell[rows]] <= (np.inf if sparse else 1)
         style.dots(ax, *points[marked].T, colour=colour, markersize=2.5)
 
         if members.sum() >= _FEWEST_FOR_MEDIAN:
             rows = np.flatnonzero(present & members[cell])
-            bins = np.clip(len(rows) // min(members.sum(), 15), 1, 100)
+            bins = np.clip(len(rows) // min(members.sum(), 15), 1, min(lengths.max(), 200))
             median = running(data.times[rows], values[rows], bins)
             style.trend(ax, median["x"], median["y"], colour if grouped else style.INK)
     if log:

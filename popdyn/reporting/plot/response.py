@@ -12,7 +12,7 @@ from popdyn.analysis.response import response_statistics
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Names, chosen, labelled
 from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram, shared_edges
+from popdyn.reporting.plot.histograms import density_axes, histogram
 from popdyn.reporting.plot.keys import Key, band
 from popdyn.reporting.plot.outputs import outputs
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
@@ -141,10 +141,11 @@ def _draw(samples: dict[int, np.ndarray], measured: np.ndarray | None, ax: Axes)
     finite = [x[np.isfinite(x)] for x in samples.values()]
     bulk = [np.quantile(x, [0.01, 0.99]) for x in finite if len(x)]
     log = style.spans_decades(bulk)
-    if not len(edges := shared_edges(finite, 0.005, log)):
+    if not bulk:
         return style.note(ax, "No cell has one")
-    if measured is not None and len(own := shared_edges([measured], 0.02, log)):
-        histogram(ax, measured, own, style.GREY, "", log)
-    for k, values in samples.items():
-        histogram(ax, values, edges, style.colour_of(k), style.dashes_of(k), log)
+    if measured is not None:
+        histogram(ax, measured, style.GREY, log=log, tail=0.02)
+    for k, values in reversed(samples.items()):
+        colour, line = style.colour_of(k), style.dashes_of(k)
+        histogram(ax, values, colour, line=line, log=log, tail=0.003, among=len(samples))
     density_axes(ax, log)

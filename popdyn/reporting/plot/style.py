@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from popdyn.symbolic.notation import one_line
 
@@ -20,6 +20,9 @@ _DASHES = ("-", "--", ":", "-.")
 
 # Users' text is neither mathtext nor TeX.
 TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+# Beyond this a number has run away, and an axis that held it would overflow.
+LARGEST = 1e100
 
 # Past this many marks, a layer is stored as an image, so that a vector file stays small.
 _MOST_VECTOR_MARKS = 400
@@ -82,7 +85,7 @@ def trend(ax: Axes, x: Any, y: Any, colour: str = ORANGE) -> None:
 def spans_decades(values: Any) -> bool:
     """Whether a log axis would show these numbers better."""
     numbers = np.asarray(values, dtype=float)
-    numbers = numbers[np.isfinite(numbers)]
+    numbers = numbers[np.abs(numbers) < LARGEST]
     return bool(numbers.size and numbers.min() > 0 and numbers.max() / 20 > numbers.min())
 
 
@@ -97,16 +100,28 @@ def log_scale(ax: Axes, which: str) -> None:
     ax.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(ax, f"{which}axis")
     axis.set_major_locator(_RoundNumbers())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_formatter(_PlainOrPowers())
     axis.set_minor_locator(NullLocator())
     axis.set_minor_formatter(NullFormatter())
+
+
+class _PlainOrPowers(Formatter):
+    """One notation for the whole axis. Superscript characters need no mathtext."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        low, high = sorted(self.axis.get_view_interval()) if self.axis else (x, x)
+        if low > 1e-4 and high < 1e6:
+            return f"{x:g}"
+        digits, exponent = f"{x:.3e}".split("e")
+        power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        return power if float(digits) == 1 else f"{float(digits):g}×{power}"
 
 
 class _RoundNumbers(LogLocator):
     def tick_values(self, vmin: float, vmax: float) -> Any:
         decades = np.log10(vmax) - np.log10(vmin)
         if decades < 0.7:
-            ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
+            ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
             return ticks[ticks > 0]
         steps = (1, 2, 5) if decades < 1.7 else (1, 3) if decades < 2.6 else (1,)
         return LogLocator(subs=steps, numticks=6).tick_values(vmin, vmax)

@@ -12,7 +12,7 @@ from popdyn.analysis.profile import Profile
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
 from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram, shared_edges
+from popdyn.reporting.plot.histograms import density_axes, histogram
 from popdyn.reporting.plot.keys import Key, band
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
@@ -136,10 +136,9 @@ def _posterior(fits: dict[str, Fit], name: str, truth: float | None, ax: Axes) -
     having = {k: fit for k, fit in enumerate(fits.values()) if name in _draws(fit)}
     samples = {k: _draws(fit)[name].ravel() for k, fit in having.items()}
     log = style.spans_decades(np.concatenate(list(samples.values()))) and name[:4] != "var("
-    if not len(edges := shared_edges(list(samples.values()), 0.001, log)):
-        return style.note(ax, "No draws")
     for k, values in samples.items():
-        histogram(ax, values, edges, style.colour_of(k), style.dashes_of(k), log)
+        colour, line = style.colour_of(k), style.dashes_of(k)
+        histogram(ax, values, colour, line=line, log=log, tail=0.001, among=len(samples))
     if truth is not None:
         ax.axvline(truth, color=style.INK, linestyle="--", linewidth=1)
     density_axes(ax, log)
