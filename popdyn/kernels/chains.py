@@ -10,6 +10,7 @@ from popdyn.kernels.nuts import (
     DRAW,
     DRAW_GRADIENT,
     GRADIENT,
+    LEAPS,
     POSITION,
     STEP,
     advance,
@@ -19,7 +20,8 @@ from popdyn.kernels.nuts import (
 
 # A chain's count of draws, before it has any.
 UNPLACED, STARTING = -2, -1
-_MOST_RETREATS = 40
+_MOST_RETREATS, _MOST_FROM_WALLS = 40, 6
+_WALL = 30.0  # a gradient, where one is typical
 
 
 class Chains(NamedTuple):
@@ -45,6 +47,15 @@ def _record(chains: Chains, c: int, target: float) -> None:
     chains.counts[c] += 1
     if target:
         numbers[STEP] *= math.exp(1.5 * (numbers[ACCEPTANCE] - target) / math.sqrt(k + 4))
+
+
+@inlined
+def _on_a_wall(h: Hierarchy, gradient: Any, numbers: Any) -> bool:
+    """Whether a chain would spend its warm-up climbing down from this start."""
+    steepest = 0.0
+    for i in range(len(h.centre)):
+        steepest = max(steepest, abs(gradient[i]))
+    return steepest > _WALL and numbers[LEAPS] < _MOST_FROM_WALLS
 
 
 @kernel
@@ -76,14 +87,14 @@ def step_chains(
                 if advance(vectors, numbers, state, density):
                     _record(chains, c, target)
                     depart(vectors, numbers, state)
-            elif math.isfinite(density):
+            elif math.isfinite(density) and not (target and _on_a_wall(h, out, numbers)):
                 chains.counts[c] = 0
                 settle(vectors, numbers, density)
                 depart(vectors, numbers, state)
             else:
                 # The origin is the best guess at the posterior's middle.
-                numbers[ACCEPTANCE] += 1
-                if numbers[ACCEPTANCE] > _MOST_RETREATS:
+                numbers[LEAPS] += 1
+                if numbers[LEAPS] > _MOST_RETREATS:
                     return -1
                 for i in range(len(position)):
                     position[i] *= 0.7

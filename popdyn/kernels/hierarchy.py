@@ -1,8 +1,11 @@
 """The posterior of a population and its cells, in coordinates where it is near a standard normal.
 
-A position is (y, u). The population has the scores x = centre + root y. Medians and log spreads
-are tabulated functions of their scores, whose prior is standard normal. Row a of Ω's factor U is
-the spread times the unit vector along (sinh x_a0, ..., sinh x_a(a-1), 1).
+A position is (y, u). The population has the scores x = bend(centre + root y). Medians and log
+spreads are tabulated functions of their scores, whose prior is standard normal. Row a of Ω's
+factor U is the spread times the unit vector along (sinh x_a0, ..., sinh x_a(a-1), 1).
+
+A bend is knee + width log(softplus(.)), or nothing if its width is zero. It softens the wall that
+a likelihood has on logs where the data allow any value from zero up to some limit.
 
 A unit's log-likelihood is near a quadratic, its *site*: -η'Jη / 2 + h'η, where h falls linearly
 with the medians. With J + Ω⁻¹ = L L', its η is L⁻ᵀ (L⁻¹ h + u). That is the centred form where a
@@ -19,8 +22,8 @@ TABLE_EDGE, TABLE_STEP = 30.0, 0.05
 
 # Rows of the scratch vectors, and the scratch matrices.
 SCORES, SLOPES, MEDIANS, SPREADS, BY_SCORES, BY_MEDIANS = range(6)
-PULL, SHIFT, ETA, BY_ETA, BY_U, BY_PULL = range(6, 12)
-GAMMA, GAMMA_SLOPES, N_ROWS = 12, 15, 18  # each three rows, as the gamma tables are
+PULL, SHIFT, ETA, BY_ETA, BY_U, BY_LENGTH, BEND_SLOPES, BY_BEND = range(6, 14)
+GAMMA, GAMMA_SLOPES, N_ROWS = 14, 17, 20  # each three rows, as the gamma tables are
 FACTOR, INVERSE, PRECISION, CHOLESKY, WHITENER, BY_PRECISION, SPARE, OTHER, N_MATRICES = range(9)
 
 
@@ -37,6 +40,7 @@ class Hierarchy(NamedTuple):
     index: Any  # N by P: each unit's medians
     centre: Any
     root: Any
+    bends: Any  # by score: knee and width
     pulls: Any  # N by V: h where the medians are zero
     information: Any  # N by V by P: J, and how h falls with the medians
 
@@ -85,7 +89,13 @@ def _set_population(h: Hierarchy, position: Any, rows: Any, matrices: Any) -> No
         total = h.centre[i]
         for j in range(len(h.centre)):
             total += h.root[i, j] * position[j]
-        rows[SCORES, i] = total
+        rows[SCORES, i], rows[BEND_SLOPES, i], rows[BY_BEND, i] = total, 1.0, 0.0
+        if h.bends[i, 1]:
+            soft = max(total, 0.0) + math.log1p(math.exp(-abs(total)))
+            logistic = 1 / (1 + math.exp(-total))
+            rows[SCORES, i] = h.bends[i, 0] + h.bends[i, 1] * math.log(soft)
+            rows[BEND_SLOPES, i] = h.bends[i, 1] * logistic / soft
+            rows[BY_BEND, i] = 1 - logistic - logistic / soft  # of the slope's logarithm
     for m in range(len(h.medians)):
         rows[MEDIANS, m] = h.medians[m]
     for i in range(count):
@@ -232,11 +242,11 @@ def _through_omega(h: Hierarchy, normal_units: int, rows: Any, matrices: Any) ->
         total = power
         for b in range(a + 1):
             total += by_factor[a, b] * factor[a, b]
-        rows[BY_PULL, a] = total  # by the log of the whole row's length
+        rows[BY_LENGTH, a] = total  # by the log of the whole row's length
         rows[BY_SCORES, count + a] += (total - h.powers[a]) * rows[SLOPES, count + a]
     for k in range(len(h.pairs)):
         a, b, score = h.pairs[k, 0], h.pairs[k, 1], rows[SCORES, count + size + k]
-        by_entry = by_factor[a, b] - rows[BY_PULL, a] * factor[a, b] / rows[SPREADS, a] ** 2
+        by_entry = by_factor[a, b] - rows[BY_LENGTH, a] * factor[a, b] / rows[SPREADS, a] ** 2
         density += math.log(math.cosh(score))
         rows[BY_SCORES, count + size + k] = (
             math.tanh(score) + math.cosh(score) * factor[a, a] * by_entry
@@ -248,7 +258,7 @@ def _through_omega(h: Hierarchy, normal_units: int, rows: Any, matrices: Any) ->
 def log_density(
     h: Hierarchy, position: Any, deviance: Any, slopes: Any, out: Any, rows: Any, matrices: Any
 ) -> float:
-    """Up to a constant, from each unit's deviance and its slopes by phi. `out` gets the gradient."""
+    """From each unit's deviance and its slopes by phi, up to a constant. `out` is its gradient."""
     count, size, first, density = len(h.free), len(h.powers), len(h.centre), 0.0
     gamma = len(h.tables) > count + size
     _set_population(h, position, rows, matrices)
@@ -283,6 +293,9 @@ def log_density(
     for i in range(count + size):
         density -= 0.5 * rows[SCORES, i] ** 2
         rows[BY_SCORES, i] -= rows[SCORES, i]
+    for i in range(first):
+        density += math.log(abs(rows[BEND_SLOPES, i]))
+        rows[BY_SCORES, i] = rows[BY_SCORES, i] * rows[BEND_SLOPES, i] + rows[BY_BEND, i]
     for j in range(first):
         total = 0.0
         for i in range(first):

@@ -26,11 +26,11 @@ MOST_DOUBLINGS = 8
     DRAW_GRADIENT,
     CANDIDATE,  # likewise, the draw from the half that is being added
     _,
-    SUM,  # of the momenta, towards the growing end
-    HALF_SUM,
-    MARKS,  # for each open subtree, its first momentum and HALF_SUM before it
+    FIRST,  # the momentum at the start of the subtree that has just been completed
+    SUM,  # of that subtree's momenta
+    WAITING,  # by height, the subtree that waits for its other half: first, sum and last
 ) = range(13)
-N_VECTORS = MARKS + 2 * MOST_DOUBLINGS
+N_VECTORS = WAITING + 3 * MOST_DOUBLINGS
 
 # A chain's numbers. The first N_STATISTICS describe a draw once it is made.
 (
@@ -51,8 +51,7 @@ N_VECTORS = MARKS + 2 * MOST_DOUBLINGS
 N_STATISTICS = DENSITY + 1
 
 _DIVERGENCE = 1000.0
-# On a normal density, some fixed steps make a trajectory come full circle unnoticed.
-_JITTER = 0.15
+_JITTER = 0.1  # of the step, so that no trajectory has one length for ever
 
 
 @inlined
@@ -81,15 +80,16 @@ def _leap(vectors: Any, step: float) -> None:
 
 @helper
 def _double(vectors: Any, numbers: Any, state: Any) -> None:
-    if _uniform(state) <= 0.5:
-        for i in range(vectors.shape[1]):
-            vectors[SUM, i] = -vectors[SUM, i]
-            for row in range(3):
-                other = vectors[OTHER_END + row, i]
-                vectors[OTHER_END + row, i] = vectors[POSITION + row, i]
-                vectors[POSITION + row, i] = other
+    """Choose an end to grow, and let the trajectory so far wait for its other half."""
+    backwards, old = _uniform(state) <= 0.5, WAITING + 3 * int(numbers[DOUBLINGS])
     for i in range(vectors.shape[1]):
-        vectors[HALF_SUM, i] = 0.0
+        for row in range(3 * backwards):
+            other = vectors[OTHER_END + row, i]
+            vectors[OTHER_END + row, i] = vectors[POSITION + row, i]
+            vectors[POSITION + row, i] = other
+        vectors[old, i] = -vectors[OTHER_END + MOMENTUM, i]
+        vectors[old + 1, i] = -vectors[SUM, i] if backwards else vectors[SUM, i]
+        vectors[old + 2, i] = vectors[MOMENTUM, i]
     numbers[LEAF] = numbers[HALF_WEIGHT] = 0.0
     _leap(vectors, numbers[JITTERED_STEP])
 
@@ -118,37 +118,23 @@ def depart(vectors: Any, numbers: Any, state: Any) -> None:
     _double(vectors, numbers, state)
 
 
-@inlined
-def _subtree_turns(vectors: Any, leaf: int) -> bool:
-    """Mark the subtrees that this point opens, or test those that it closes."""
-    mark, higher = MARKS, leaf >> 1
-    while higher:
-        mark += 2 * (higher & 1)
-        higher >>= 1
-    for i in range(vectors.shape[1]):
-        if not leaf & 1:
-            vectors[mark, i], vectors[mark + 1, i] = vectors[MOMENTUM, i], vectors[HALF_SUM, i]
-        vectors[HALF_SUM, i] += vectors[MOMENTUM, i]
-    while leaf & 1:
-        first = last = 0.0
-        for i in range(vectors.shape[1]):
-            total = vectors[HALF_SUM, i] - vectors[mark + 1, i]
-            first += total * vectors[mark, i]
-            last += total * vectors[MOMENTUM, i]
-        if first <= 0 or last <= 0:
-            return True
-        leaf, mark = leaf >> 1, mark - 2
-    return False
+@helper
+def _joined_turns(vectors: Any, height: int) -> bool:
+    """Join the completed subtree to the one that waits, and test the whole for a U-turn.
 
-
-@inlined
-def _whole_turns(vectors: Any) -> bool:
-    first = last = 0.0
+    Each half is also tested with the nearest point of the other. Without that, a trajectory on a
+    normal density can come full circle unnoticed, and double again and again.
+    """
+    old, a, b, c, d, e, f = WAITING + 3 * height, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for i in range(vectors.shape[1]):
-        vectors[SUM, i] += vectors[HALF_SUM, i]
-        first -= vectors[SUM, i] * vectors[OTHER_END + MOMENTUM, i]
-        last += vectors[SUM, i] * vectors[MOMENTUM, i]
-    return first <= 0 or last <= 0
+        first, inner, last = vectors[old, i], vectors[FIRST, i], vectors[MOMENTUM, i]
+        whole = vectors[old + 1, i] + vectors[SUM, i]
+        early, late = vectors[old + 1, i] + inner, vectors[old + 2, i] + vectors[SUM, i]
+        a, b = a + whole * first, b + whole * last
+        c, d = c + early * first, d + early * inner
+        e, f = e + late * vectors[old + 2, i], f + late * last
+        vectors[FIRST, i], vectors[SUM, i] = first, whole
+    return min(a, b, c, d, e, f) <= 0
 
 
 @helper
@@ -158,6 +144,7 @@ def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
     for i in range(vectors.shape[1]):
         vectors[MOMENTUM, i] += 0.5 * step * vectors[GRADIENT, i]
         error += 0.5 * vectors[MOMENTUM, i] ** 2
+        vectors[FIRST, i] = vectors[SUM, i] = vectors[MOMENTUM, i]
     weight = math.exp(min(-error, 600.0)) if error < _DIVERGENCE else 0.0
     numbers[LEAPS] += 1
     numbers[ACCEPTANCE] += (min(weight, 1.0) - numbers[ACCEPTANCE]) / numbers[LEAPS]
@@ -169,10 +156,17 @@ def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
     if _uniform(state) * numbers[HALF_WEIGHT] <= weight:
         _copy_point(vectors, POSITION, CANDIDATE)
         numbers[CANDIDATE_DENSITY] = density
-    if _subtree_turns(vectors, int(numbers[LEAF])):
-        return True
-    numbers[LEAF] += 1
-    if numbers[LEAF] < 1 << int(numbers[DOUBLINGS]):
+    height = 0
+    while int(numbers[LEAF]) >> height & 1:
+        if _joined_turns(vectors, height):
+            return True
+        height += 1
+    if height < numbers[DOUBLINGS]:
+        for row in range(3):
+            source = (FIRST, SUM, MOMENTUM)[row]
+            for i in range(vectors.shape[1]):
+                vectors[WAITING + 3 * height + row, i] = vectors[source, i]
+        numbers[LEAF] += 1
         _leap(vectors, step)
         return False
 
@@ -182,7 +176,7 @@ def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
         numbers[DENSITY] = numbers[CANDIDATE_DENSITY]
     numbers[WEIGHT] += numbers[HALF_WEIGHT]
     numbers[DOUBLINGS] += 1
-    if _whole_turns(vectors) or numbers[DOUBLINGS] == MOST_DOUBLINGS:
+    if _joined_turns(vectors, height) or numbers[DOUBLINGS] == MOST_DOUBLINGS:
         return True
     _double(vectors, numbers, state)
     return False

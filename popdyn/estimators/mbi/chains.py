@@ -12,6 +12,7 @@ from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.estimators.mbi.posterior import scratch_for
 from popdyn.kernels.chains import UNPLACED, Chains, step_chains
+from popdyn.kernels.compiling import pinned
 from popdyn.kernels.hierarchy import Hierarchy
 from popdyn.kernels.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
 from popdyn.residuals import Residuals, compile_residuals
@@ -104,8 +105,8 @@ def _advance(
     """Run the chains to their ends, yielding now and then how many draws they have."""
     units = np.tile(np.arange(len(h.index)), len(chains.counts))
     phi, scratch = np.zeros((len(units), h.index.shape[1])), scratch_for(h)
-    deviance, slopes, calls = np.zeros(0), phi[:0], 0
-    while (asked := step_chains(h, chains, target, deviance, slopes, phi, *scratch)) > 0:
+    deviance, slopes, calls, step = np.zeros(0), phi[:0], 0, pinned(step_chains)
+    while (asked := step(h, chains, target, deviance, slopes, phi, *scratch)) > 0:
         if stop.is_set():
             return
         deviance, slopes = residuals.gradient(phi[:asked], units[:asked])

@@ -19,7 +19,7 @@ FEWEST_DRAWS = 4
 
 @dataclass(frozen=True)
 class Mixing:
-    """`rhat`, `ess` (of the bulk) and `tail_ess` are for each of `names`, which are not constant."""
+    """`rhat`, `ess` (of the bulk) and `tail_ess` are for the `names` that are not constant."""
 
     values: dict[str, Floats]  # of every reported quantity: chains by draws
     names: list[str]

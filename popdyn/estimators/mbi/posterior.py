@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from popdyn.estimators.mbi.bends import bent
 from popdyn.estimators.mbi.priors import SCORES, correlation_powers
 from popdyn.estimators.mbi.start import Start
 from popdyn.kernels.hierarchy import N_MATRICES, N_ROWS, Hierarchy, locate
@@ -31,7 +32,7 @@ def values_at(h: Hierarchy, positions: Floats) -> tuple[Floats, Floats]:
 
 
 def scores_at(h: Hierarchy, positions: Floats) -> Floats:
-    return h.centre + positions[..., : len(h.centre)] @ h.root.T
+    return bent(h.centre + positions[..., : len(h.centre)] @ h.root.T, h.bends)
 
 
 def with_sites(h: Hierarchy, phi: Floats, slopes: Floats, information: Floats) -> Hierarchy:
@@ -53,8 +54,8 @@ def laplace_hierarchy(residuals: Residuals, start: Start, tables: Floats) -> Hie
     centre = np.append(np.clip(scores, -_FURTHEST_SCORE, _FURTHEST_SCORE), np.arcsinh(tilts))
 
     index = population.index[residuals.cell_of_unit]
-    powers, identity = correlation_powers(population), np.eye(len(centre))
-    h = Hierarchy(tables, start.medians, free, pairs, powers, index, centre, identity, None, None)
+    layout = tables, start.medians, free, pairs, correlation_powers(population), index
+    h = Hierarchy(*layout, centre, np.eye(len(centre)), np.zeros((len(centre), 2)), None, None)
     h = with_sites(h, start.phi, start.seen.gradient, start.seen.information)
 
     whole = values_at(h, _NUDGE * np.eye(len(centre) + 1, dimension(h), -1))[0][:, start.free]

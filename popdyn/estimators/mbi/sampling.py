@@ -1,4 +1,4 @@
-"""The course of a run: warm up, draw until the chains have mixed, and step finer if they diverge."""
+"""A run's course: warm up, draw until the chains have mixed, and step finer if they diverge."""
 
 import math
 
@@ -16,7 +16,7 @@ _TARGETS = 0.8, 0.92, 0.98  # of the acceptance, each tried if the one before it
 _WINDOWS = 25, 50, 100, 150, 200
 _SETTLED = 1.5  # the change of scale in a window, below which warm-up ends
 _STEP_WINDOW = 30
-_SHORTEST, _LONGEST = 50, 250  # stretches
+_SHORTEST, _LONGEST = 50, 150  # stretches
 _OVERDISPERSION = 1.5
 _FAIR_TRIAL = 1000  # draws, after which a run that is far from its goal is given up
 
@@ -68,7 +68,7 @@ class Run:
 
     def _draw(self, ess: int, most: int, patient: bool) -> bool:
         """False if it stopped at a divergence."""
-        wanted, fresh = min(max(math.ceil(2 * ess / len(self.positions)), 100), most), True
+        wanted, fresh = min(max(math.ceil(3 * ess / len(self.positions)), 100), most), True
         while True:
             while left := wanted - (0 if fresh else len(self.draws)):
                 self._stretch(min(left, _LONGEST), 0.0, fresh, left)
@@ -89,7 +89,7 @@ class Run:
         return self._stretch(length, self.target, not self.warm, 0)
 
     def _stretch(self, length: int, target: float, fresh: bool, left: int) -> Stretch:
-        """Its draws replace the earlier ones if `fresh`. Those of warm-up serve until there are better."""
+        """If `fresh`, its draws replace the earlier ones, so an interrupt always finds some."""
         chains, note = len(self.positions), "(warming up)" if target else "(sampling)"
         self.runner.bar.advance(0, total=chains * (self._done + (left or length + _LONGEST)))
         stretch = self.runner.run(self.h, self.positions, self.step, length, target, note)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from popdyn.estimators.mbi.bends import best_bends, straightened
 from popdyn.estimators.mbi.chains import Stretch
 from popdyn.estimators.mbi.posterior import scores_at, values_at, with_sites
 from popdyn.kernels.hierarchy import Hierarchy
@@ -25,12 +26,21 @@ def retuned(
     size, skipped = len(h.centre), stretch.positions.shape[1] // 5
     positions = stretch.positions[:, skipped:].reshape(-1, stretch.positions.shape[2])
     gradients = stretch.gradients[:, skipped:, :size].reshape(-1, size)
-    stretches, axes = np.linalg.eigh(_balanced(positions[:, :size], gradients))
-    root = h.root @ (axes * np.sqrt(stretches)) @ axes.T
-    new = h._replace(centre=scores_at(h, positions).mean(axis=0), root=root)
+    scores = scores_at(h, positions)
+    _, old_slope, by_bend = straightened(scores, h.bends)
+    gradients = (np.linalg.solve(h.root.T, gradients.T).T - by_bend) / old_slope
+    bends = best_bends(scores, gradients, len(h.free) + len(h.powers))
+    straight, slope, by_bend = straightened(scores, bends)
+
+    old = np.median(old_slope / slope, axis=0)[:, None] * h.root
+    covariance = _balanced(np.linalg.solve(old, straight.T).T, (gradients * slope + by_bend) @ old)
+    stretches, axes = np.linalg.eigh(covariance)
+    root = old @ (axes * np.sqrt(stretches)) @ axes.T
+    new = h._replace(centre=straight.mean(axis=0), root=root, bends=bends)
 
     last = stretch.positions[:, -1].copy()
-    last[:, :size] = np.linalg.solve(root, (scores_at(h, last) - new.centre).T).T
+    ends = straight.reshape(len(last), -1, size)[:, -1]
+    last[:, :size] = np.linalg.solve(root, (ends - new.centre).T).T
     if h.pulls.size:
         chosen = positions[np.linspace(0, len(positions) - 1, _SITE_DRAWS).astype(int)]
         new = with_sites(new, *_mean_sites(residuals, values_at(h, chosen)[1]))
