@@ -86,8 +86,7 @@ def _normal_scores(fit: Fit) -> pd.DataFrame:
     if "conditional" in fit.arrays:
         # Cells with fewer data shrink more, which alone would look like heavy tails.
         kept = variances - fit.arrays["conditional"].diagonal(axis1=1, axis2=2)
-        informed = kept > 0.01 * variances if fit.draws is None else np.ones(eta.shape, bool)
-        eta = eta / np.sqrt(np.where(informed, np.maximum(kept, 0.01 * variances), np.nan))
+        eta = eta / np.sqrt(np.where(kept > 0.01 * variances, kept, np.nan))
     seen = read_observations(model, fit.data).counts > 0
     eta = np.where(seen[:, None] & (variances > 0), eta, np.nan)
     return pd.DataFrame(eta, index=fit.individuals.index, columns=model.varying)

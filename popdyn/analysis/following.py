@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from popdyn.analysis.sampling_design import Mask
 from popdyn.errors import ModelError
 from popdyn.kernels import excursions as ex
 from popdyn.residuals import Simulator
@@ -16,12 +16,22 @@ from popdyn.runtime.threads import groups, map_threads
 
 # What became of a cell.
 FAILED, FLAT, CALM, PERIODIC, ENDLESS = range(5)
+MOST_FAILED = 0.05  # of the cells; any more would bias what is said of the others
 
 _GROWTH = 4.0  # from one window to the next
 _SHORTEST, _LONGEST = 1 / 256, 1e8  # windows, in lengths of the experiment
 _SCOUTS = 16
 _MOST_CORNERS = 32  # an input that switches more often is taken to repeat
 _POINTS_IN_A_CHUNK = 60_000
+
+
+class Spans(NamedTuple):
+    """The lengths of windows, all of which begin at the origin."""
+
+    first: float
+    least: float  # before a calm cell is trusted to stay so
+    patience: float  # after which an oscillation is taken to last
+    most: float
 
 
 class Followed(NamedTuple):
@@ -33,8 +43,6 @@ class Followed(NamedTuple):
 
 @dataclass(frozen=True)
 class Follower:
-    """Times are the model's own; spans count from `origin`."""
-
     simulator: Simulator
     output: int
     origin: float
@@ -46,19 +54,21 @@ class Follower:
         """Each cell's fate and figures."""
         scouts = self._scouts(phi, cells)
         spans = self._spans(phi[scouts], cells[scouts])
-        points = self._run(phi[scouts], cells[scouts], spans[0], 0, spans[0]).points
+        points = self._run(phi[scouts], cells[scouts], _only(spans.first)).points
         fates, figures = np.empty(len(cells), np.int64), np.empty((len(cells), ex.N_FIGURES))
 
         def work(part: slice) -> None:
-            fates[part], figures[part] = self._run(phi[part], cells[part], *spans)[:2]
+            fates[part], figures[part] = self._run(phi[part], cells[part], spans)[:2]
             bar.advance(part.stop - part.start)
 
         map_threads(work, groups(len(cells), max(8, _POINTS_IN_A_CHUNK // max(points, 30))))
         # A cell that is far quicker than the scouts may overflow in a window that suits them.
-        again = np.flatnonzero(fates == FAILED)[: len(cells) // 10 + _SCOUTS]
+        again, short = np.flatnonzero(fates == FAILED), spans._replace(first=spans.first / 4**5)
         for part in groups(len(again), _SCOUTS) if self.until is None else ():
-            rows, short = again[part], spans[0] * _SHORTEST
-            fates[rows], figures[rows] = self._run(phi[rows], cells[rows], short, *spans[1:])[:2]
+            rows = again[part]
+            fates[rows], figures[rows] = self._run(phi[rows], cells[rows], short)[:2]
+            if np.sum(fates[again[: part.stop]] == FAILED) > MOST_FAILED * len(cells):
+                break
         return fates, figures
 
     def _scouts(self, phi: Floats, cells: Integers) -> Integers:
@@ -70,33 +80,34 @@ class Follower:
         spread = np.linspace(0, len(cells) - 1, _SCOUTS)
         return np.concatenate([spread, extremes]).astype(np.int64)
 
-    def _spans(self, phi: Floats, cells: Integers) -> tuple[float, float, float]:
-        """The first window, the shortest that can be trusted, and the longest, from the scouts.
-
-        A curve can look settled before a late switch or a slow recovery, so they go on far beyond.
-        """
+    def _spans(self, phi: Floats, cells: Integers) -> Spans:
+        """Windows that suit most cells, from what these scouts do."""
         if self.until is not None:
-            return (self.until - self.origin,) * 3
-        longest = _LONGEST * self.experiment
-        # Molecules have no inputs to wait for, and their curves coarsen in a long window.
-        molecules = bool(self.simulator.model.molecules)
-        found = self._run(
-            phi, cells, _SHORTEST * self.experiment, longest * (not molecules), longest
-        )
-        self._refuse_if_typical(found.fates[:_SCOUTS], phi, cells)
+            return _only(self.until - self.origin)
+        first, most = _SHORTEST * self.experiment, _LONGEST * self.experiment
+        if self.simulator.model.molecules:
+            return self._spans_of_molecules(phi, cells, first, most)
+        # A curve can look settled before a late switch or a slow recovery, so look far beyond.
+        found = self._run(phi, cells, Spans(first, most, most, most))
+        self._refuse_if_typical(found.fates, phi, cells)
         least = 2 * (max(found.last_corner, self.simulator.data.times.max()) - self.origin)
-        calm, periodic = found.fates == CALM, found.fates == PERIODIC
-        if molecules and (calm | periodic).any():
-            first = 8 * (np.median(found.figures[calm | periodic, ex.FIRST_CROSSING]) - self.origin)
-        elif calm.any():
-            first = 2 * (np.quantile(found.figures[calm, ex.CALM_SINCE], 0.7) - self.origin)
-        else:
-            first = 0
-        first = max(first, least) or self.experiment
-        return first, least, max(longest, first)
+        calm = found.figures[found.fates == CALM, ex.CALM_SINCE] - self.origin
+        first = max(2 * np.quantile(calm, 0.7) if len(calm) else 0, least) or self.experiment
+        return Spans(first, least, most, max(most, first))
+
+    def _spans_of_molecules(self, phi: Floats, cells: Integers, span: float, most: float) -> Spans:
+        """Molecules have no input to wait for, and their curves coarsen in a long window."""
+        while span < most:
+            found = self._run(phi, cells, _only(span))
+            risen = found.figures[:, ex.FIRST_CROSSING] < self.origin + span / 5
+            if np.mean(risen & (found.fates != FLAT)) > 0.5:
+                return Spans(span, 0, _GROWTH * span, most)
+            span *= 2
+        self._refuse_if_typical(found.fates, phi, cells)
+        return _only(span)
 
     def _refuse_if_typical(self, fates: Integers, phi: Floats, cells: Integers) -> None:
-        model = self.simulator.model
+        model, fates = self.simulator.model, fates[:_SCOUTS]
         remedy = "To describe the response up to some time, give it as until=."
         if np.mean(fates == ENDLESS) > 0.5:
             raise ModelError(
@@ -107,12 +118,10 @@ class Follower:
             row = int(np.argmax(fates == FAILED))
             raise ModelError(f"{self.simulator.explain(phi[row], cells[row])} {remedy}")
 
-    def _run(
-        self, phi: Floats, cells: Integers, span: float, least: float, most: float
-    ) -> Followed:
+    def _run(self, phi: Floats, cells: Integers, spans: Spans) -> Followed:
         """Trace ever longer windows, each for the cells that the last one left undecided."""
         fates, figures = np.full(len(cells), FAILED), np.full((len(cells), ex.N_FIGURES), np.nan)
-        rows, begin, curves = np.arange(len(cells)), self.origin, None
+        rows, begin, span, curves = np.arange(len(cells)), self.origin, spans.first, None
         last_corner, points = self.origin, 0
         while len(rows):
             end = self.origin + span
@@ -120,17 +129,48 @@ class Follower:
             solved, points = more.status == 0, points or more.times.shape[1]
             curves = more if curves is None else _joined(curves, more)
             found = _measured(curves, self.level)
-            fate, decided = _judged(found, self.origin + span / 2, last=span >= most)
+            fate, decided = self._judged(found, span, spans)
+            if self.simulator.model.pasts:
+                # A loop's first overshoot is its highest. A later, higher one is the closure of
+                # its moments breaking down, as it does in an oscillation that lasts.
+                height, final = figures[rows][:, [ex.AMPLITUDE, ex.FINAL]].T
+                diverged = (final < 0.99 * height) & (found[:, ex.AMPLITUDE] > 1.01 * height)
+                fates[rows[diverged]], solved[diverged] = PERIODIC, False
             fates[rows[solved]], figures[rows[solved]] = fate[solved], found[solved]
-            if span < least:
+            if span < spans.least:
                 corners = _corners(more)
                 last_corner = max(last_corner, corners.max(initial=-np.inf))
-                decided &= (fate == PERIODIC) & (span >= last_corner - self.origin)
+                decided &= fate == PERIODIC
                 decided |= (corners > -np.inf).sum(axis=1) > _MOST_CORNERS
-            going = solved & ~decided & (span < most)
+            going = solved & ~decided & (span < spans.most)
             rows, curves = rows[going], Trajectories(*(part[going] for part in curves))
             begin, span = end, span * _GROWTH
         return Followed(fates, figures, last_corner, points)
+
+    def _judged(self, figures: Floats, span: float, spans: Spans) -> tuple[Integers, Mask]:
+        """Each cell's fate if it cannot be followed further, and whether that fate is certain."""
+        amplitude, final, resolution = figures[:, [ex.AMPLITUDE, ex.FINAL, ex.RESOLUTION]].T
+        earlier_low, earlier_high, low, high, travel = figures[:, ex.EARLIER_LOW :].T
+        flat, last = amplitude <= resolution, span >= spans.most
+        with np.errstate(invalid="ignore", over="ignore"):
+            swing, rise, fall = high - low, high - earlier_high, earlier_low - low
+            oscillating = ~flat & (travel > 4 * swing)
+            # An oscillation that does not grow changes nothing if it keeps clear of both heights.
+            clear = np.abs((high + low) / 2 - self.level * amplitude) > 0.6 * swing
+            clear &= np.maximum(high, -low) + 0.1 * swing < amplitude
+            bounded = oscillating & clear & (np.maximum(rise, fall) < 0.01 * swing)
+            calm = ~flat & (figures[:, ex.CALM_SINCE] <= self.origin + span / 2)
+            repeats = np.maximum(np.abs(rise), np.abs(fall)) < 1e-3 * swing
+            periodic = oscillating & (repeats | (span >= spans.patience))
+            # Short of the last window, only growth that is about to overflow counts as endless.
+            endless = (final >= amplitude) & (rise > (0.01 if last else 0.99) * amplitude)
+        cases = [flat, calm, periodic, endless, bounded | last]
+        fates = np.select(cases, [FLAT, CALM, PERIODIC, ENDLESS, CALM], FAILED)
+        return fates, calm | periodic | bounded
+
+
+def _only(span: float) -> Spans:
+    return Spans(span, 0, span, span)
 
 
 def _measured(curves: Trajectories, level: float) -> Floats:
@@ -138,21 +178,6 @@ def _measured(curves: Trajectories, level: float) -> Floats:
     counts, room = curves.counts * (curves.status == 0), np.empty((3 * curves.times.shape[1], 4))
     ex.measure_excursions(counts, *map(np.ascontiguousarray, curves[2:]), level, figures, room)
     return figures
-
-
-def _judged(figures: Floats, middle: float, last: bool) -> tuple[Integers, NDArray[np.bool_]]:
-    """Each cell's fate if it cannot be followed further, and whether that fate is certain."""
-    amplitude, final, resolution = figures[:, [ex.AMPLITUDE, ex.FINAL, ex.RESOLUTION]].T
-    earlier, later = figures[:, ex.EARLIER_LOW : ex.LATER_LOW], figures[:, ex.LATER_LOW :]
-    with np.errstate(invalid="ignore"):
-        gain, change = later[:, 1] - earlier[:, 1], np.abs(later - earlier).max(axis=1)
-        flat = amplitude <= resolution
-        calm = ~flat & (figures[:, ex.CALM_SINCE] <= middle)
-        periodic = ~flat & ~calm & (change < 1e-3 * (later[:, 1] - later[:, 0]))
-        # Short of the last window, only growth that is about to overflow counts as endless.
-        endless = (final >= amplitude) & (gain > (0.01 if last else 0.99) * amplitude)
-    fates = np.select([flat, calm, periodic, endless], [FLAT, CALM, PERIODIC, ENDLESS], FAILED)
-    return np.where(last & (fates == FAILED), CALM, fates), calm | periodic
 
 
 def _corners(curves: Trajectories) -> Floats:

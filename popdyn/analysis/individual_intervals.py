@@ -14,44 +14,64 @@ from popdyn.results.fit import Fit
 
 _NUDGE = 1e-6
 _RIDGE = 1e-10
+_DRAWS_OUTSIDE = 4  # an interval; with fewer, a normal approximation places its ends better
+
+_Ends = dict[str, Floats]  # by name, each cell's lower and upper end
 
 
 def individual_intervals(fit: Fit, level: float = 0.95) -> pd.DataFrame:
     """Intervals on each cell's varying parameters and derived quantities.
 
-    They come from a normal approximation, on each parameter's own scale, about the cell's estimate.
-    From FOCE they hold the population at its estimates; from STS they use the cell's data alone.
+    From MBI they are quantiles of the posterior. Otherwise they come from a normal approximation
+    on each parameter's own scale: FOCE's holds the population at its estimates, and STS's uses
+    the cell's data alone.
 
     Returns:
         `id`, `parameter`, `estimate`, and the interval from `lower` to `upper`.
     """
     check_fit(fit, "individual_intervals")
-    reach = ndtri(0.5 + fraction(level, "level", 0.95) / 2)
+    level = fraction(level, "level", 0.95)
     if not fit.model.varying:
         raise ModelError(
             f"No parameter of model {fit.model.name!r} varies between cells. See fit.estimates "
             "for the shared ones, or give one a spread with with_spread."
         )
     population, phi = Population.of(fit.model, fit.data), fit.arrays["phi"]
-    covariances = fit.arrays["conditional"] if "conditional" in fit.arrays else _covariances(fit)
-    size = covariances.shape[1]
-    nudges = _NUDGE * np.diag(population.typical_change)[:size]
-    above, below = (population.natural(phi[:, None] + side * nudges) for side in (1, -1))
     names = [*fit.model.varying, *(each.name for each in fit.model.derived_quantities)]
-    found = np.empty((len(phi), len(names), 3))
-    for k, name in enumerate(names):
-        # The ends lie where the quantity changes fastest, which is exact for products of powers.
-        slope = (above[name] - below[name]) / nudges.diagonal()
-        along = np.einsum("cab,cb->ca", covariances, slope)
-        length = np.sqrt(np.abs(np.einsum("ca,ca->c", along, slope)))[:, None]
-        step = np.zeros(phi.shape)
-        step[:, :size] = reach * along / np.where(length > 0, length, 1)
-        found[:, k] = population.natural(phi[:, None] + [[0], [-1], [1]] * step[:, None])[name]
-    found[fit.individuals[names].isna().to_numpy()] = np.nan
+    enough = len(fit.arrays.get("phi_draws", ())) * (1 - level) > _DRAWS_OUTSIDE
+    ends = (_from_draws if enough else _from_curvature)(fit, population, names, level)
+    found = np.stack([np.column_stack([fit.individuals[name], ends[name]]) for name in names], 1)
+    found[np.isnan(found[..., 0])] = np.nan
     table = pd.DataFrame(found.reshape(-1, 3), columns=["estimate", "lower", "upper"])
     table.insert(0, "parameter", np.tile(np.array(names, dtype=object), len(phi)))
     table.insert(0, "id", fit.data.ids.repeat(len(names)))
     return table
+
+
+def _from_draws(fit: Fit, population: Population, names: list[str], level: float) -> _Ends:
+    drawn, shares = population.natural(fit.arrays["phi_draws"]), [(1 - level) / 2, (1 + level) / 2]
+    ends = {name: np.quantile(drawn[name], shares, axis=0, method="weibull").T for name in names}
+    if level == 0.95:  # these were taken from all the draws, of which the fit keeps only some
+        known = population.natural(np.stack([fit.arrays["phi_lower"], fit.arrays["phi_upper"]], 1))
+        ends |= {name: known[name] for name in population.varying}
+    return ends
+
+
+def _from_curvature(fit: Fit, population: Population, names: list[str], level: float) -> _Ends:
+    """The ends lie where a quantity changes fastest, which is exact for products of powers."""
+    covariances = fit.arrays["conditional"] if "conditional" in fit.arrays else _covariances(fit)
+    phi, size, ends = fit.arrays["phi"][:, None], covariances.shape[1], {}
+    nudges = _NUDGE * np.diag(population.typical_change)[:size]
+    above, below = population.natural(phi + nudges), population.natural(phi - nudges)
+    sides = ndtri((1 + level) / 2) * np.array([[-1], [1]])
+    for name in names:
+        slope = (above[name] - below[name]) / nudges.diagonal()
+        along = np.einsum("cab,cb->ca", covariances, slope)
+        length = np.sqrt(np.abs(np.einsum("ca,ca->c", along, slope)))[:, None]
+        step = np.zeros(phi.shape)
+        step[:, 0, :size] = along / np.where(length > 0, length, 1)
+        ends[name] = population.natural(phi + sides * step)[name]
+    return ends
 
 
 def _covariances(fit: Fit) -> Floats:

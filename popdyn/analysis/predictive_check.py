@@ -1,4 +1,4 @@
-"""Visual predictive checks: the data's quantiles over time beside those of simulated experiments."""
+"""Visual predictive checks: the data's quantiles over time beside simulated experiments."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -56,7 +56,7 @@ def predictive_check(
 
     rows = []
     strata = pd.Series(seen.time).groupby([seen.output, groups], observed=True).indices
-    for (output, group), stratum in sorted(strata.items(), key=lambda item: item[1][0]):
+    for (output, group), stratum in sorted(strata.items(), key=lambda x: (x[0][0], x[1][0])):
         for at in _binned(stratum, seen.time[stratum], bins):
             times = seen.time[at]
             simulated = np.quantile(pool[source[:, seen.cell[at]], at], shares, axis=1)
@@ -77,7 +77,7 @@ def _groups(fitted: Fitted, by: str | None) -> np.ndarray:
     labels = pd.Series(data.labels(by), dtype="string").groupby(cell).ffill().groupby(cell).bfill()
     if (count := labels.nunique()) > _MOST_GROUPS:
         raise DataError(
-            f"{data.source}: {by!r} has {count:,} levels, and a check takes {_MOST_GROUPS} at most. "
+            f"{data.source}: {by!r} has {count:,} levels, and the most is {_MOST_GROUPS}. "
             "Add a column that sorts the cells into a few classes, as pandas.qcut does."
         )
     return labels.fillna("missing").to_numpy(object)[fitted.seen.row]

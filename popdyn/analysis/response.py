@@ -120,7 +120,7 @@ class Responses:
         if len(failed := np.flatnonzero(fates == following.FAILED)):
             cause = follower.simulator.explain(phi[failed[0]], cells[failed[0]])
             summary = f"{len(failed):,} of {len(cells):,} simulated cells could not be followed"
-            if len(failed) > 0.05 * len(cells):
+            if len(failed) > following.MOST_FAILED * len(cells):
                 raise ModelError(f"{summary}. {cause}")
             warnings.warn(f"{summary}, and their rows are empty. {cause}", stacklevel=4)
             found[failed] = np.nan

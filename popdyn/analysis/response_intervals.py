@@ -9,17 +9,18 @@ from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, who
 from popdyn.analysis.response import STATISTICS, Responses
 from popdyn.analysis.templates import Covariates, assign_templates
 from popdyn.errors import ModelError
-from popdyn.estimators.foce.coordinates import Coordinates, factor_of
+from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.residuals.families import eta_of_normals
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population, to_free
+from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.runtime.threads import groups
 
 _CELLS_FOR_THE_ESTIMATE = 100  # for each cell of a draw
 _CELLS_AT_ONCE = 50_000
-_NUDGE = 2e-3  # along a direction that the data leave free
+_NUDGE = 0.05
+_NOTABLE_SLOPE = 0.05  # of a statistic's logarithm, along a nudge
 
 
 def response_intervals(
@@ -62,25 +63,16 @@ def response_intervals(
         whole_number(draws, "draws", 40, 10_000),
         whole_number(cells, "cells", 50, 10_000),
     )
-    if not fit.converged or (fit.draws is None and "root" not in fit.arrays):
+    if not (fit.converged and fit.arrays.keys() & {"root", "whole_draws"}):
         raise ModelError(
             f"This {fit.method} fit of {fit.model.name!r} did not converge, so it has no "
             "uncertainty to carry. Follow the advice in fit.warnings, and fit again."
         )
     responses = Responses(fit, covariates, onset, level, column, until)
     fitted, population = Population.of(fit.model, fit.data), responses.population
-    coordinates = Coordinates.of(fitted)
-    # The fit's own factor of Ω may have other signs, which its errors go with.
-    centre = fit.arrays["whole"] if fit.draws is None else coordinates.held
-    if fit.draws is None:
-        half = rng.standard_normal((-(-draws // 2), fit.arrays["root"].shape[1]))
-        drawn = centre + np.vstack([half, -half])[:draws] @ fit.arrays["root"].T
-    else:
-        drawn = _from_posterior(fit.draws, fitted, draws, rng)
-    nudges = _NUDGE * fit.arrays.get("flat", np.zeros((len(centre), 0))).T
-    medians, factors = coordinates.split(
-        np.vstack([centre, centre + nudges, centre - nudges, drawn])
-    )
+    centre, nudges = fit.arrays["whole"], _nudges(fit, fitted)
+    wholes = np.vstack([centre, centre + nudges, centre - nudges, _drawn(fit, draws, rng)])
+    medians, factors = Coordinates.of(fitted).split(wholes)
     # The covariates may pick some of the fit's levels, or a new level of a fixed parameter.
     place = pd.Index(fitted.names).get_indexer(population.names)
     medians = np.where(place >= 0, medians[:, place], population.medians)
@@ -105,8 +97,8 @@ def response_intervals(
         # The few cells of the draws share a sampling error, which the estimate's many reveal.
         scale = np.nan_to_num(estimate / own[0], nan=1, posinf=1)
         ends = _quantiles(np.moveaxis(spread, 0, -1), np.array([0.025, 0.975]))
-        free = np.abs(up - down).sum(axis=0) / (2 * _NUDGE)
-        ends[free > 0.5 * np.abs(own[0])] = np.nan
+        free = np.abs(up - down).max(axis=0, initial=0) / (2 * _NUDGE)
+        ends[free > _NOTABLE_SLOPE * np.abs(own[0])] = np.nan
     ends *= np.where(scale > 0, scale, 1)[..., None]
     return pd.DataFrame(
         {
@@ -125,19 +117,17 @@ def _quantiles(values: Floats, shares: Floats) -> Floats:
     return np.take_along_axis(np.sort(values), (known * shares).astype(np.int64), axis=-1)
 
 
-def _from_posterior(
-    draws: dict[str, np.ndarray], population: Population, count: int, rng: np.random.Generator
-) -> Floats:
-    """Whole vectors, medians and then the factor of Ω, for a random choice of the draws."""
-    total = np.prod(next(iter(draws.values())).shape[:2])
-    chosen = rng.choice(total, count, replace=count > total)
-    picked = {name: values.reshape(total, -1)[chosen, 0] for name, values in draws.items()}
-    medians = np.tile(population.medians, (count, 1))
-    for k in np.flatnonzero(population.estimated):
-        medians[:, k] = to_free(picked[population.names[k]], population.scales[k])
-    omega = np.zeros((count, population.n_varying, population.n_varying))
-    for j, b in enumerate(population.varying):
-        omega[:, j, j] = picked[f"var({b})"]
-        for i, a in enumerate(population.varying[:j]):
-            omega[:, i, j] = omega[:, j, i] = picked.get(f"cov({a},{b})", 0)
-    return np.hstack([medians, np.array([factor_of(each).ravel() for each in omega])])
+def _drawn(fit: Fit, count: int, rng: np.random.Generator) -> Floats:
+    """Whole vectors: the medians, then the factor of Ω."""
+    if (posterior := fit.arrays.get("whole_draws")) is not None:
+        return rng.choice(posterior, count, replace=count > len(posterior))
+    half = rng.standard_normal((-(-count // 2), fit.arrays["root"].shape[1]))
+    return fit.arrays["whole"] + np.vstack([half, -half])[:count] @ fit.arrays["root"].T
+
+
+def _nudges(fit: Fit, population: Population) -> Floats:
+    """A small step along each direction that the data leave free."""
+    size = population.n_varying
+    units = population.typical_change[np.append(population.owner, np.arange(size).repeat(size))]
+    flat = fit.arrays.get("flat", np.zeros((len(units), 0))).T
+    return _NUDGE * flat / np.abs(flat / units).max(axis=1, keepdims=True, initial=0)

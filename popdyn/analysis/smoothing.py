@@ -36,7 +36,7 @@ def smoothing_splines(starts: Integers, times: Floats, values: Floats) -> Spline
     """Minimise each trace's squared errors plus a penalty times its integrated squared curvature.
 
     The penalty maximises the trace's restricted likelihood. The curvatures c at the knots solve
-    (R + penalty Q'Q) c = Q'y, where Q' takes second differences; all traces share one banded system.
+    (R + penalty Q'Q) c = Q'y, where Q' takes second differences; all traces make one banded system.
     """
     counts = np.diff(starts)
     trace, first, last = np.repeat(np.arange(len(counts)), counts), starts[:-1], starts[1:] - 1

@@ -19,8 +19,9 @@ from popdyn.kernels.compiling import helper, inlined, kernel
     EARLIER_HIGH,
     LATER_LOW,  # ...and in its second half
     LATER_HIGH,
+    LATER_TRAVEL,  # up and down
     N_FIGURES,
-) = range(13)
+) = range(14)
 
 # The columns of the points between which a curve is monotone.
 _TIME, _DEVIATION, _STEP, _SHARE = range(4)
@@ -110,7 +111,7 @@ def measure_excursions(
         # Once it has recovered, only a change that nears the level or the amplitude matters.
         slack = max(resolution, 0.1 * min(half - final, amplitude + final))
 
-        first, beyond, calm = math.inf, 0.0, t[0]
+        first, beyond, calm, travel = math.inf, 0.0, t[0], 0.0
         out[EARLIER_LOW] = out[LATER_LOW] = math.inf
         out[EARLIER_HIGH] = out[LATER_HIGH] = -math.inf
         for k in range(n):
@@ -120,6 +121,8 @@ def measure_excursions(
                 out[low], out[low + 1] = min(out[low], deviation), max(out[low + 1], deviation)
             if k + 1 == n:
                 break
+            if 2 * (now - t[0]) > end - t[0]:
+                travel += abs(points[k + 1, _DEVIATION] - points[k, _DEVIATION])
             if abs(deviation - final) > slack:
                 calm = points[k + 1, _TIME]
             if (deviation > half) != (sign * points[k + 1, _DEVIATION] > half):
@@ -128,4 +131,4 @@ def measure_excursions(
                 beyond += crossing - first if deviation > half else first - crossing
         out[BASELINE], out[AMPLITUDE], out[PEAK_TIME] = y[0], amplitude, points[peak, _TIME]
         out[FIRST_CROSSING], out[TIME_BEYOND], out[FINAL] = first, beyond, final
-        out[RESOLUTION], out[CALM_SINCE] = resolution, calm
+        out[RESOLUTION], out[CALM_SINCE], out[LATER_TRAVEL] = resolution, calm, travel
