@@ -33,6 +33,8 @@ _HOMES = {
     "profile": "analysis.profile",
     "bootstrap": "analysis.bootstrap",
     "marginal_loglik": "analysis.marginal",
+    "hellinger": "analysis.heterogeneity",
+    "steps_and_spread": "analysis.heterogeneity",
     "identifiability": "analysis.identifiability",
     "variability": "analysis.variability",
     "report": "reporting.report",

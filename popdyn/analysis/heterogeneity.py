@@ -1,0 +1,179 @@
+"""Sets of cells against one another, as in Kim, Hong and Kim 2022, doi:10.1126/sciadv.abl4598."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.text_tables import Printed
+from popdyn.errors import DataError, ModelError, some, suggest
+from popdyn.residuals.observations import Floats
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import format_number
+
+_TRUE = "true_"
+_BINS_TO_A_BANDWIDTH, _REACH = 16, 6  # the kernel reaches this many bandwidths
+_FEWEST_FITS = 3
+
+
+def hellinger(first: Any, second: Any) -> float | pd.Series:
+    """The Hellinger distance between two sets of cells: 0 if they are alike, 1 with no overlap.
+
+    The densities are Gaussian kernel estimates with one bandwidth, on logs if every value is
+    positive. Two samples of 100 from one distribution are about 0.09 apart.
+
+    Args:
+        first: A value for each cell; or a fit, a table from `simulate`, or a table with a row
+            for each cell.
+        second: The same for the other set, which may have another number of cells.
+
+    Returns:
+        A number; or for fits and tables, a Series over the quantities that both hold.
+    """
+    tables = [isinstance(each, Fit | pd.DataFrame) for each in (first, second)]
+    if not any(tables):
+        return _distance(_values(first, "The first set"), _values(second, "The second set"))
+    if not all(tables):
+        raise ModelError(
+            "hellinger was given a fit or table, and a list of values. Give two of a kind, as in "
+            "hellinger(fit.individuals['lambda_b'], values)."
+        )
+    a, b = _cells(first), _cells(second)
+    if not (names := [name for name in a if name in b]):
+        raise DataError(
+            f"The two sets share no quantity: one has {some(a) or 'none'}, and the other "
+            f"{some(b) or 'none'}. Give fits in which the same parameters vary, or rename columns."
+        )
+    distances = [_distance(*(_values(x[name], f"{name!r}") for x in (a, b))) for name in names]
+    return pd.Series(distances, index=names, name="hellinger")
+
+
+def _cells(source: Fit | pd.DataFrame) -> pd.DataFrame:
+    """A row for each cell, and a column for each quantity that differs between them."""
+    if isinstance(source, Fit):
+        table = source.individuals.drop(columns=[f"eta_{name}" for name in source.model.varying])
+        return table.loc[:, table.nunique() > 1]
+    true = [name for name in source if str(name).startswith(_TRUE)]
+    if true and "id" in source:
+        return source.drop_duplicates("id")[true].rename(columns=lambda name: name[len(_TRUE) :])
+    return source.select_dtypes("number").drop(columns="id", errors="ignore")
+
+
+def _values(given: Any, place: str) -> Floats:
+    try:
+        values = np.asarray(given, dtype=float)
+    except (TypeError, ValueError):
+        values = np.zeros(0)
+    if values.ndim != 1 or len(values) < 2:
+        raise DataError(f"{place} is not a list of two or more numbers. Give one for each cell.")
+    if bad := int(np.sum(~np.isfinite(values))):
+        raise DataError(f"{place} has {bad} missing or infinite values. Leave those cells out.")
+    return values
+
+
+def _distance(a: Floats, b: Floats) -> float:
+    if min(a.min(), b.min()) > 0:
+        a, b = np.log(a), np.log(b)
+    if not np.ptp(a) and not np.ptp(b):
+        return float(a[0] != b[0])
+    count = len(a) + len(b)
+    within = np.sqrt((len(a) * a.var() + len(b) * b.var()) / (count - 2))
+    bandwidth = 1.06 * within * (count / 2) ** -0.2
+    # Gaps that no kernel spans are closed up, so that a far outlier cannot coarsen the grid.
+    values, position = np.unique(np.append(a, b), return_inverse=True)
+    gaps = np.minimum(np.diff(values, prepend=values[0]) / bandwidth, 2 * _REACH)
+    bins = np.round(np.cumsum(gaps) * _BINS_TO_A_BANDWIDTH).astype(int)[position]
+    kernel = np.exp(-0.5 * np.linspace(-_REACH, _REACH, 2 * _REACH * _BINS_TO_A_BANDWIDTH + 1) ** 2)
+    p, q = (
+        np.convolve(np.bincount(part, minlength=bins.max() + 1), kernel)
+        for part in np.split(bins, [len(a)])
+    )
+    return float(np.sqrt(max(1 - np.sum(np.sqrt(p / p.sum() * q / q.sum())), 0)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StepsAndSpread(Printed):
+    """What `steps_and_spread` found.
+
+    Attributes:
+        table: A row for each fit, and for each quantity its estimate, `<name>_lower` and
+            `<name>_upper`.
+        correlations: For each quantity, Pearson's `r` with the number of steps, and its `p`.
+        warnings: On fits that did not converge, and quantities with no correlation.
+    """
+
+    table: pd.DataFrame
+    correlations: pd.DataFrame
+    warnings: list[str]
+
+    def _printed(self) -> tuple[str, list[list[str]], list[str]]:
+        steps, names = self.table.columns[0], [self.table.columns[0], *self.correlations.index]
+        rows = [["", *names]]
+        for label, row in self.table[names].iterrows():
+            rows.append([str(label), *(format_number(value, digits=3) for value in row)])
+        rows.append([f"r with {steps}", "", *(f"{r:.2f}" for r in self.correlations["r"])])
+        rows.append(["p", "", *(f"{p:.2g}" for p in self.correlations["p"])])
+        return f"Steps and spread between cells in {len(self.table)} fits.", rows, []
+
+
+def steps_and_spread(
+    fits: Mapping[Any, Fit] | Sequence[Fit],
+    *,
+    steps: str = "n",
+    against: Sequence[str] = ("t_r", "mean_delay", "cv(lambda_b)", "cv(mean_delay)"),
+) -> StepsAndSpread:
+    """Whether cells differ more where a signal takes more steps, over fits of several promoters.
+
+    Args:
+        fits: Three or more MBI fits, as a list or by label.
+        steps: The name of the number of rate-limiting steps.
+        against: The rows of each fit's `estimates` to tabulate and to correlate with it.
+    """
+    from scipy.stats import pearsonr
+
+    if not isinstance(fits, Mapping):
+        fits = dict(enumerate(fits if isinstance(fits, Sequence) else [fits], 1))
+    if len(fits) < _FEWEST_FITS:
+        raise ModelError(
+            f"steps_and_spread needs {_FEWEST_FITS} or more fits to correlate, and has {len(fits)}. "
+            "Give one for each promoter or condition, as in {'dnaK': fit, ...}."
+        )
+    others = [
+        name for name in ([against] if isinstance(against, str) else against) if name != steps
+    ]
+    rows = [_row(label, fit, [steps, *others]) for label, fit in fits.items()]
+    table = pd.DataFrame(rows, index=list(fits))
+    warnings = [
+        f"The fit of {label} did not converge, so neither its row nor the correlations can be "
+        "trusted. Follow its warnings, or leave it out."
+        for label, fit in fits.items()
+        if not fit.converged
+    ]
+    correlations = pd.DataFrame(np.nan, index=others, columns=["r", "p"])
+    for name in others:
+        if np.ptp(table[steps]) > 0 and np.ptp(table[name]) > 0:
+            correlations.loc[name] = tuple(pearsonr(table[steps], table[name]))
+        else:
+            warnings.append(
+                f"{steps} or {name} is the same in every fit, so the two have no correlation. "
+                "Estimate it, and do not fix it."
+            )
+    return StepsAndSpread(table, correlations, warnings)
+
+
+def _row(label: Any, fit: Fit, names: list[str]) -> dict[str, float]:
+    check_fit(fit, "steps_and_spread")
+    row = {}
+    for name in names:
+        if name not in fit.estimates.index:
+            raise ModelError(
+                f"The fit of {label} has no estimate {name!r}. A CV needs an MBI fit in which the "
+                f"quantity varies; for other names, give steps= and against=. "
+                f"{suggest(name, fit.estimates.index)}"
+            )
+        estimate, lower, upper = fit.estimates.loc[name, ["estimate", "lower", "upper"]]
+        row |= {name: estimate, f"{name}_lower": lower, f"{name}_upper": upper}
+    return row
