@@ -46,6 +46,11 @@ class TypicalTrace:
         cells = np.repeat(np.arange(len(data.ids)), np.diff(data.starts))[seen]
         times, values = data.times[seen], values[seen]
         distinct, position = np.unique(times, return_inverse=True)
+        if not len(values):
+            raise DataError(
+                f"{data.source}: every value of {data.label('value')!r} is missing. Name the "
+                "measured column with value=."
+            )
         if np.sum(distinct >= 0) < 2 or np.ptp(values) == 0:
             raise DataError(
                 f"{data.source}: {data.label('value')!r} does not change after time 0, where the "

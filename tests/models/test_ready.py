@@ -179,6 +179,8 @@ def test_flat_data_and_foreign_models_are_refused():
     flat = pd.DataFrame({"id": 1, "time": EVEN, "value": 3.0})
     with pytest.raises(DataError, match="does not change"):
         models.scaled_to(models.logistic_growth(), flat)
+    with pytest.raises(DataError, match="is missing"):
+        models.scaled_to(models.logistic_growth(), flat.assign(value=np.nan))
     with pytest.raises(ModelError, match="with_values"):
         models.scaled_to(declared_mig1(), flat)
     with pytest.raises(ModelError, match="Did you mean 'proportional'"):

@@ -43,6 +43,7 @@ def demo(
     for each, folder in folders.items():
         table = popdyn.simulate(each.truth, TIMES, each.cells, each.covariates, seed=each.number)
         table = table[["id", "time", "value", "glucose"]].round(1)
+        table = table.rename(columns={"time": "time (s)"})
         data = replace(popdyn.read_data(table), source=_DATA)
         model = popdyn.models.scaled_to(popdyn.models.mig1(), data)
         fits = [popdyn.FOCE().fit(model, data), popdyn.STS().fit(model, data)]
