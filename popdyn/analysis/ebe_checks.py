@@ -149,7 +149,9 @@ def _warnings(covariates: pd.DataFrame, normality: pd.DataFrame) -> list[str]:
         for row in covariates[clear].itertuples()
     ]
     for row in normality.itertuples():
-        split = row.separation > _APART and row.minor_share > _NOTABLE_SHARE
+        # Two groups also fit a skewed tail, so the smaller one is, the further off it must lie.
+        apart = _APART - special.logit(row.minor_share) / 2
+        split = row.separation > apart and row.minor_share > _NOTABLE_SHARE
         if split and row.bic_gain > _CLEAR_GAIN:
             warnings.append(
                 f"The cells fall into two groups in {row.Index}, the smaller holding "
@@ -160,7 +162,7 @@ def _warnings(covariates: pd.DataFrame, normality: pd.DataFrame) -> list[str]:
             warnings.append(
                 f"{row.Index} is not distributed between cells as the model assumes (skewness "
                 f"{row.skewness:.2g}, excess kurtosis {row.kurtosis:.2g}), so simulated extremes "
-                "may mislead. Check the outlying cells' fits, or try another scale=."
+                "may mislead. Look for a subgroup in plot.ebe_histograms, or try another scale=."
             )
         if row.shrinkage > _HIGH_SHRINKAGE:
             warnings.append(

@@ -32,8 +32,8 @@ def observed_responses(
 
     Args:
         data: The data, or a fit of them.
-        method: "points" reads the values themselves; "spline" reads a cubic smoothing spline
-            through them at 1,000 times.
+        method: "points" reads the values themselves; "spline" reads, at 1,000 times, a cubic
+            smoothing spline through them that leaves the baseline at the onset.
         onset: From when times count.
         level: The fraction of the amplitude that `half_time` and `duration` refer to.
         column: Which measured column, if there are several.
@@ -60,9 +60,10 @@ def observed_responses(
             f"{onset:g}. Give onset= the time of the stimulus."
         )
     baseline = table[resting].groupby("cell")["value"].mean()
-    table["value"] -= table["cell"].map(baseline)
+    table["value"] = (table["value"] - table["cell"].map(baseline)).mask(resting, 0)
     responding = ~resting | np.append(~resting[1:], False)  # from the last resting point on
     cell, times, deviations = (table[name].to_numpy()[responding] for name in table)
+    times = np.maximum(times - onset, 0)
     cells, first = np.unique(cell, return_index=True)
     starts = np.append(first, len(cell))
 
@@ -70,7 +71,7 @@ def observed_responses(
     for part in groups(len(cells), _CELLS_IN_A_CHUNK):
         bounds = starts[part.start : part.stop + 1]
         rows = slice(bounds[0], bounds[-1])
-        curves = bounds - bounds[0], times[rows] - onset, deviations[rows]
+        curves = bounds - bounds[0], times[rows], deviations[rows]
         peak, half, amplitude, duration = _read(
             *(_resampled(*curves) if method == "spline" else curves), level
         )
@@ -83,21 +84,15 @@ def observed_responses(
 
 def _resampled(starts: Integers, times: Floats, values: Floats) -> tuple[Integers, Floats, Floats]:
     count = len(starts) - 1
-    ends = np.maximum(times[starts[:-1]], 0), times[starts[1:] - 1]
-    dense = np.linspace(*ends, _SPLINE_SAMPLES, axis=1).ravel()
+    dense = np.linspace(times[starts[:-1]], times[starts[1:] - 1], _SPLINE_SAMPLES, axis=1).ravel()
     trace = np.repeat(np.arange(count), _SPLINE_SAMPLES)
     smooth = smoothing_splines(starts, times, values).at(trace, dense)
     return _SPLINE_SAMPLES * np.arange(count + 1), dense, smooth
 
 
 def _read(starts: Integers, times: Floats, deviations: Floats, level: float) -> tuple[Floats, ...]:
-    """The time of the peak, the half time, the amplitude and the duration of each trace.
-
-    Its first point belongs to the baseline, and takes no part.
-    """
+    """The time of the peak, the half time, the amplitude and the duration of each trace."""
     first, counts = starts[:-1], np.diff(starts)
-    deviations = deviations.copy()
-    deviations[first] = 0
 
     def earliest(where: np.ndarray) -> Floats:
         return np.minimum.reduceat(np.where(where, times, np.inf), first)

@@ -9,6 +9,7 @@ from popdyn.residuals.observations import Floats, Integers
 
 # Penalties, in cubed sampling intervals: from interpolation to a window of about 300 samples.
 _PENALTIES = np.logspace(-4, 10, 43)
+_FEWEST_WINDOWS = 20
 _SHORTEST_GAP = 1e-3  # of the mean gap; the equations lose their digits below it
 
 
@@ -35,8 +36,9 @@ class Splines:
 def smoothing_splines(starts: Integers, times: Floats, values: Floats) -> Splines:
     """Minimise each trace's squared errors plus a penalty times its integrated squared curvature.
 
-    The penalty maximises the trace's restricted likelihood. The curvatures c at the knots solve
-    (R + penalty Q'Q) c = Q'y, where Q' takes second differences; all traces make one banded system.
+    Each spline passes through its first point. The penalty maximises the trace's restricted
+    likelihood. The curvatures c at the knots solve (R + penalty Q'Q) c = Q'y, where Q' takes second
+    differences; all traces make one banded system.
     """
     counts = np.diff(starts)
     trace, first, last = np.repeat(np.arange(len(counts)), counts), starts[:-1], starts[1:] - 1
@@ -48,6 +50,7 @@ def smoothing_splines(starts: Integers, times: Floats, values: Floats) -> Spline
     left, right = inner / before, inner / after
     middle = -left - right
     differences = left * (np.roll(values, 1) - values) + right * (np.roll(values, -1) - values)
+    left[first + 1] = 0  # the first point has no error
     overlap = np.array(
         [
             np.where(inner, (before + after) / 3, 1),
@@ -70,8 +73,11 @@ def smoothing_splines(starts: Integers, times: Floats, values: Floats) -> Spline
         misfit = np.maximum(np.bincount(trace, curvatures * differences), np.finfo(float).tiny)
         return curvatures, (counts - 2) * np.log(misfit) + 2 * np.bincount(trace, np.log(factor[0]))
 
-    # Beyond this a trace is a straight line already, or its equations are singular.
-    stiffest = np.minimum(counts**4.0, 1e13 / np.maximum(np.maximum.reduceat(squares[0], first), 1))
+    # A stiffer spline could not show a peak, or its equations would be singular.
+    stiffest = np.minimum(
+        (counts / _FEWEST_WINDOWS) ** 4,
+        1e13 / np.maximum(np.maximum.reduceat(squares[0], first), 1),
+    )
     tried = np.minimum(_PENALTIES[:, None], stiffest)
     best = np.argmin([solve(each[trace])[1] for each in tried], axis=0)
     penalty = tried[best, np.arange(len(counts))][trace]

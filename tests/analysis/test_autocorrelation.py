@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import reference_models
 from linear_cells import TIMES, fit_of_lines, line
 
 import popdyn
@@ -22,7 +21,10 @@ def test_replicates_make_no_correlation():
     assert (found["cwres"].abs() < 1.3 * found["limit"]).all()
 
 
-def test_the_lag_one_correlation_of_sfp1(shared):
-    frame = popdyn.read_data(shared("data/sfp1.csv")).frame
-    fit = popdyn.FOCE().fit(reference_models.sfp1(), frame[frame["replicate"] == 1])
-    assert popdyn.autocorrelation(fit, 1).loc[0, "iwres"] == pytest.approx(0.52, abs=0.01)
+def test_the_figures_are_those_of_predicts_residuals():
+    table = popdyn.predict(fit_of_lines(), simulations=0)
+    later = table.groupby("id")[["time", "iwres", "cwres"]].shift(-2)
+    found = popdyn.autocorrelation(fit_of_lines(), 2).iloc[-1]
+    assert found["gap"] == (later["time"] - table["time"]).median()
+    for name in ("iwres", "cwres"):
+        assert found[name] == pytest.approx(table[name].corr(later[name]), abs=0.002)

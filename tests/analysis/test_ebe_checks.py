@@ -47,6 +47,13 @@ def test_a_subpopulation_is_found(data):
     assert found.tolist() == pytest.approx([0.25, 2 / 0.41], rel=0.1)
 
 
+def test_a_skewed_population_is_not_called_two(data):
+    skewed = 2 * np.log(np.random.default_rng(2).exponential(size=300))
+    data["value"] += (skewed[data["id"].astype(int) - 1] - data["true_b"]) * data["time"]
+    (warning,) = popdyn.ebe_checks(popdyn.FOCE().fit(line(), data), []).warnings
+    assert "b is not distributed" in warning
+
+
 def test_bad_covariates(data):
     fit = popdyn.FOCE().fit(line(), data.assign(day=1))
     with pytest.raises(popdyn.DataError, match="does not differ"):

@@ -50,6 +50,15 @@ def test_splines_of_clean_traces_give_the_models_figures_and_of_noisy_ones_beat_
     assert spline < 0.7 * points
 
 
+def test_a_quick_dip_in_few_noisy_samples_is_not_smoothed_away():
+    model = popdyn.models.mig1().with_values(k2=0.005, k4=0.03, sd=150)
+    times = [-30, 0, 30, 60, 90, 120, 180, 240, 300, 360, 420, 480, 600, 900, 1200]
+    found = popdyn.observed_responses(
+        popdyn.simulate(model, times, 200, {"glucose": 0.5}, 1), "spline"
+    )
+    assert found["response_time"].quantile(0.05) > 30
+
+
 def test_a_fit_stands_for_its_data():
     fit = fit_of_lines()
     assert popdyn.observed_responses(fit).equals(popdyn.observed_responses(fit.data))

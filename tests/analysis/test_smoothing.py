@@ -18,7 +18,10 @@ def test_each_trace_gets_scipys_spline_at_a_penalty_that_suits_its_noise():
         assert np.std(found - np.sin(fine)) < error
 
         def distance(power, k=k, fine=fine, found=found):
-            return np.std(make_smoothing_spline(times[k], values[k], lam=10**power)(fine) - found)
+            weights = np.append(1e10, np.ones(counts[k] - 1))
+            return np.std(
+                make_smoothing_spline(times[k], values[k], weights, 10**power)(fine) - found
+            )
 
         assert minimize_scalar(distance, bounds=(-9, 2), options={"xatol": 1e-8}).fun < 1e-6
     assert splines.at(np.array([1]), times[1].mean(keepdims=True)) == pytest.approx(
@@ -31,5 +34,6 @@ def test_long_traces_with_nearly_equal_times_in_any_unit(unit):
     rng = np.random.default_rng(2)
     times = np.sort(rng.uniform(0, 6, 5000))
     values = np.sin(times) + 0.2 * rng.normal(size=5000)
+    values[0] = np.sin(times[0])
     splines = smoothing_splines(np.array([0, 5000]), unit * times, unit * values)
     assert np.std(splines.at(np.zeros(5000, int), unit * times) / unit - np.sin(times)) < 0.02

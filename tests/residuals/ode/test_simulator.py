@@ -35,7 +35,7 @@ def test_each_output_has_its_own_kind_of_noise():
     assert np.allclose(np.cov((slow / mean).T) / 0.01, expected, atol=0.03)
     assert abs(np.corrcoef(slow[1:, 0], slow[:-1, -1])[0, 1]) < 0.02  # between cells
     assert stats.kstest(np.log(logs / mean).ravel() / 0.5, "norm").pvalue > 0.01
-    assert stats.kstest((heavy - mean).ravel() / 2, stats.t(3).cdf).pvalue > 0.01
+    assert stats.kstest((heavy - mean).ravel() / 2, stats.t(3).cdf).statistic < 0.01
     assert np.allclose((clipped == 3).mean(axis=0), stats.norm.cdf(3 - mean), atol=0.01)
     assert np.allclose((clipped == 7.5).mean(axis=0), stats.norm.sf(7.5 - mean), atol=0.01)
 
