@@ -77,7 +77,7 @@ def _default_labels(sources: list[Any]) -> list[str]:
         files = {digest: f"data {k}" for k, digest in enumerate(files, 1)}
     models, data = differs(lambda fit: fit.model.name), len(files) > 1
     return [
-        ", ".join([fit.method, *[fit.model.name] * models, *[files[fit.data.digest]] * data])
+        fit.method + f" of {fit.model.name}" * models + f" on {files[fit.data.digest]}" * data
         for fit in sources
     ]
 

@@ -8,13 +8,14 @@ from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.images import Exhibit, Gallery
 from popdyn.reporting.page.methods_text import name_of
 from popdyn.reporting.plot import cells, goodness, individuals, methods, response, uncertainty
-from popdyn.reporting.plot.covariates import covariate_panels
+from popdyn.reporting.plot.covariates import covariate_panels, usable_covariates
 from popdyn.reporting.plot.delays import delay_panels
+from popdyn.reporting.plot.histograms import MOST_FILLED
 from popdyn.reporting.plot.observations import trace_panels
 from popdyn.reporting.plot.predictive import check_panels
 from popdyn.results.fit import Fit
 
-_CELLS_SHOWN, _MOST_CHAINS = 6, 6
+_MOST_CHAINS, _MOST_COVARIATE_PANELS = 6, 15
 
 
 class Chapter(NamedTuple):
@@ -32,9 +33,12 @@ def of_spread(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
         cells.histogram_panels(fits),
         "ebe_histograms",
         "Parameters between cells",
-        "Bars count the cells' own estimates, and curves are the fitted population. Bars are "
-        "narrower than the curve where single traces say little; two peaks suggest two kinds of "
-        "cell.",
+        "Curves are the fitted population."
+        + (
+            " Bars count the cells' own estimates. They are narrower than the curve where single "
+            "traces say little; two peaks suggest two kinds of cell."
+        )
+        * (len(fits) <= MOST_FILLED),
     )
 
 
@@ -87,7 +91,7 @@ def of_data(gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence
     )
     for label, fit in fits.items():
         exhibits += _sampling(gallery, f" ({label})" * (len(evidence) > 1), fit)
-    return Chapter(f"{name_of(first.data)} ({', '.join(fits)})", exhibits, omissions)
+    return Chapter(f"{name_of(first.data)}: {', '.join(fits)}", exhibits, omissions)
 
 
 def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibit]:
@@ -119,9 +123,11 @@ def _individual_fits(
     first = evidence[next(iter(fits))]
     if first.predictions is None:
         return []
-    titles = individuals.ranked_cells(first.predictions, _CELLS_SHOWN)
+    columns = [each.column for each in first.fit.model.observations]
+    titles = individuals.ranked_cells(first.predictions, 6 if len(columns) == 1 else 3)
+    samples = {label: evidence[label].sample for label in fits}
     return gallery.add(
-        individuals.individual_panels({label: evidence[label].sample for label in fits}, titles),
+        [panel for x in columns for panel in individuals.individual_panels(samples, titles, x)],
         "individual_fits",
         "Single cells, from the best fitted to the worst",
         f"A curve should pass through its cell's points with no lasting gap.{_sampled(first)}",
@@ -161,6 +167,7 @@ def _cells(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
     if not (varying := {label: fit for label, fit in fits.items() if fit.model.varying}):
         return []
     label, fit = min(varying.items(), key=lambda item: item[1].method == "STS")
+    covariates = usable_covariates(fit)[: _MOST_COVARIATE_PANELS // len(fit.model.varying) or 1]
     return gallery.add(
         cells.pair_panels(fits),
         "ebe_pairs",
@@ -168,7 +175,7 @@ def _cells(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
         "Each point is a cell, and the ellipses come from the fitted covariance Ω. A tilt is a "
         "correlation between cells; separate clusters are subpopulations that the model lacks.",
     ) + gallery.add(
-        covariate_panels(fit),
+        covariate_panels(fit, covariates),
         "ebe_covariates",
         "Cells' parameters against covariates" + f" ({label})" * (len(fits) > 1),
         "η is a cell's departure from the median, on the parameter's own scale. A trend is an "

@@ -16,7 +16,7 @@ from popdyn.reporting.plot.keys import Key
 from popdyn.reporting.plot.panels import WIDTH, Panel, keys_of
 from popdyn.runtime.progress import Progress
 
-_DPI = 200  # of the layers that have too many marks to be vectors
+_DPI = 170  # of the layers that have too many marks to be vectors
 # Text stays text, for the browser's fonts and a drawing program. The salt makes ids repeatable.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "popdyn", "axes.formatter.limits": (-4, 6)}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -84,8 +84,9 @@ def _set_margins(figure: Figure, ax: Axes) -> None:
     across, up = ax.get_xticklabels(), ax.get_yticklabels()
     slanted = max((len(x.get_text()) for x in across if x.get_rotation()), default=0)
     widest = max((len(y.get_text()) for y in up), default=0)
+    offset = ax.yaxis.get_major_formatter().get_offset()
     left = 0.16 + 0.07 * max(widest, 3 * bool(up)) + 0.17 * lines(ax.get_ylabel())
     bottom = 0.3 + 0.16 * lines(ax.get_xlabel()) + 0.055 * slanted
-    top = 0.1 + 0.16 * lines(ax.get_title("left") or ax.yaxis.get_major_formatter().get_offset())
+    top = 0.1 + 0.16 * (lines(ax.get_title("left")) + lines(offset))
     width, height = figure.get_size_inches()
     figure.subplots_adjust(left / width, bottom / height, 1 - 0.2 / width, 1 - top / height)

@@ -54,7 +54,7 @@ def verdict(label: str, evidence: dict[str, Evidence]) -> Verdict:
 def _convergence(fit: Fit) -> Iterator[Finding]:
     message = " ".join([fit.record.get("message", ""), *headlines(fit)[2:]])
     if fit.converged:
-        yield Finding("good", f"The method reached its answer. {message}")
+        yield Finding("good", message)
     else:
         yield Finding(
             "stop",

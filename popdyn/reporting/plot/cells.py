@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -81,7 +82,9 @@ class Scale:
             return eta
         free = to_free(fit.model.parameter_named(self.name).value, self.kind) + eta
         # A runaway estimate must stay within what an axis can hold.
-        return to_natural(np.clip(free, -200, 200) if self.log else free, self.kind)
+        return to_natural(free, self.kind).clip(
+            1 / style.LARGEST if self.log else -style.LARGEST, style.LARGEST
+        )
 
     def cells(self, fit: Fit) -> np.ndarray:
         return self.at(fit, fit.individuals[f"eta_{self.name}"].to_numpy(float))
@@ -169,8 +172,14 @@ def _pair(fits: dict[str, Fit], x: Scale, y: Scale, ax: Axes) -> None:
         style.dots(ax, across[out], up[out], colour, total, marker="x", markeredgewidth=0.8)
         for share, line in ((0.5, "-"), (0.95, "--")):
             eta = eta_contour(fit.model.population, fit.omega.loc[pair, pair].to_numpy(), share)
-            look = {"color": colour if len(fits) > 1 else style.INK, "linestyle": line}
-            ax.plot(x.at(fit, eta[:, 0]), y.at(fit, eta[:, 1]), linewidth=1, zorder=3, **look)
+            look: dict[str, Any] = {
+                "color": colour if len(fits) > 1 else style.INK,
+                "linestyle": line,
+            }
+            ellipse = x.at(fit, eta[:, 0]), y.at(fit, eta[:, 1])
+            if style.is_dense(total):
+                ax.plot(*ellipse, color="white", linewidth=2.4, alpha=0.8, zorder=3)
+            ax.plot(*ellipse, linewidth=1, zorder=4, **look)
     for which, scale in (("x", x), ("y", y)):
         if scale.log:
             style.log_scale(ax, which)

@@ -1,6 +1,7 @@
 """Cells' estimates against what else is known of each cell."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def ebe_covariates(
 def covariate_panels(fit: Fit, covariates: Names = None, names: Names = None) -> list[Panel]:
     data, parameters = fit.data, varying_names({"": fit}, names)
     if covariates is None:
-        covariates = _covariates(fit)[:_MOST_COVARIATES]
+        covariates = usable_covariates(fit)[:_MOST_COVARIATES]
     keys = [points("cell", style.BLUE), Key("median", style.ORANGE)]
     panels = []
     for column in [covariates] if isinstance(covariates, str) else covariates:
@@ -60,7 +61,7 @@ def covariate_panels(fit: Fit, covariates: Names = None, names: Names = None) ->
     return panels
 
 
-def _covariates(fit: Fit) -> list[str]:
+def usable_covariates(fit: Fit) -> list[str]:
     data = fit.data
     used = [*(x.column for x in fit.model.observations), *(x.column for x in fit.model.doses)]
     return [
@@ -92,5 +93,7 @@ def _draw(values: pd.Series, eta: np.ndarray, ax: Axes) -> None:
     style.dots(ax, place + np.random.default_rng(SEED).uniform(-0.22, 0.22, len(eta)), eta)
     labels = [style.literal(level, 12) for level in found]
     crowded = len(labels) * max(map(len, labels), default=0) > 30
-    slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     ax.set_xticks(range(len(labels)), labels, **slant, **style.TEXT)

@@ -67,7 +67,8 @@ def prediction_panels(
             partial(_against, output.rows(predictions), which, output.log),
             f"predicted for {words}",
             f"observed {output.label}",
-            keys=keys,
+            _thinned(output.rows(predictions)),
+            keys,
         )
         for output in outputs(fit, column)
         for which, words in whose.items()
@@ -88,7 +89,8 @@ def residual_panels(
     panels = []
     for output in outputs(fit, column):
         rows, name = output.rows(predictions), f"residual ({kind.upper()})"
-        title = output.label if len(fit.model.observations) > 1 else ""
+        named = output.label * (len(fit.model.observations) > 1)
+        title = ", ".join(filter(None, [named, _thinned(rows)]))
         drawings = {
             fit.data.label("time"): partial(_scatter, rows["time"], rows[kind], False),
             f"predicted {output.label}": partial(_scatter, rows[against], rows[kind], output.log),
@@ -96,6 +98,10 @@ def residual_panels(
         }
         panels += [Panel(drawing, x, name, title, keys) for x, drawing in drawings.items()]
     return panels
+
+
+def _thinned(rows: pd.DataFrame) -> str:
+    return f"{_MOST_POINTS:,} of {len(rows):,} points" * (len(rows) > _MOST_POINTS)
 
 
 def _cloud(ax: Axes, across: pd.Series, up: pd.Series) -> bool:

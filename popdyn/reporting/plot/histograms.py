@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from popdyn.reporting.plot import style
 
-_MOST_FILLED = 3  # more fills than this turn to mud
+MOST_FILLED = 3  # more fills than this turn to mud
 
 
 def histogram(
@@ -29,7 +29,7 @@ def histogram(
     counts, edges = np.histogram(shown, _edges(shown, tail, log))
     density = counts / np.sum(~np.isnan(values)) / np.diff(edges)
     edges = np.exp(edges) if log else edges
-    if among <= _MOST_FILLED:
+    if among <= MOST_FILLED:
         alpha = (0.2 if line else 0.35) / among**0.5
         ax.stairs(density, edges, fill=True, color=colour, alpha=alpha, linewidth=0)
     if line:
@@ -45,10 +45,11 @@ def density_axes(ax: Axes, log: bool) -> None:
 
 
 def _edges(values: np.ndarray, tail: float, log: bool) -> np.ndarray:
-    """Freedman and Diaconis's bins, between 7 and 36 of them."""
+    """Freedman and Diaconis's bins, but neither very few nor very many."""
     low, first, third, high = np.quantile(values, [tail, 0.25, 0.75, 1 - tail])
     if high - low <= 1e-7 * max(abs(low), abs(high)):
         margin = 0.05 * (1 if log else abs(low) or 1)
         return np.linspace(low - margin, high + margin, 16)
     width = 2 * max(third - first, 1e-3 * (high - low)) / len(values) ** (1 / 3)
-    return np.linspace(low, high, int(np.clip((high - low) / width, 7, 36)) + 1)
+    most = np.clip(2 * len(values) ** 0.5, 7, 36)
+    return np.linspace(low, high, int(np.clip((high - low) / width, 7, most)) + 1)

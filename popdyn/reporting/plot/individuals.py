@@ -21,6 +21,7 @@ from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
 _MOST_CELLS, _POINTS = 100, 400
+_REACH = 10  # a curve this many times the data must not flatten them
 
 
 def individual_fits(
@@ -49,7 +50,7 @@ def individual_fits(
         count = whole_number(cells, "cells", 1, _MOST_CELLS)
         titles = ranked_cells(predict(first, simulations=0), count)
     else:
-        ids = first.data.select(cells).ids  # type: ignore[arg-type]
+        ids = first.data.select(cells).ids
         whole_number(len(ids), "The number of cells", 1, _MOST_CELLS)
         titles = {cell: f"cell {cell}" for cell in ids}
     panels, columns = individual_panels(named, titles, column), len(outputs(first, column))
@@ -110,8 +111,12 @@ def _draw(
         first = lines[0]
         ax.plot(first["time"], first["pred"], color=style.GREY, linewidth=1, linestyle="--")
     for k, curve in reversed(list(enumerate(lines))):
-        look = {"color": style.colour_of(k), "linestyle": style.dashes_of(k)}
+        look: dict[str, Any] = {"color": style.colour_of(k), "linestyle": style.dashes_of(k)}
         ax.plot(curve["time"], curve["ipred"], linewidth=1.5, zorder=3, **look)
     style.dots(ax, times, values, style.INK, markersize=3.2 if len(times) < 60 else 2.2)
     if log:
         style.log_scale(ax, "y")
+    elif reach := _REACH * np.nanmax(np.abs(values), initial=0):
+        low, high = ax.get_ylim()
+        if max(-low, high) > reach:
+            ax.set_ylim(max(low, -reach * (np.nanmin(values) < 0)), min(high, reach))

@@ -37,7 +37,12 @@ def points(label: str, colour: str, marker: str = "o") -> Key:
 def legend(owner: Axes | Figure, keys: Sequence[Key], **place: Any) -> None:
     if not keys:
         return
-    look = {"fontsize": 8, "edgecolor": "none", "framealpha": 0.8, "handlelength": 1.6}
+    look: dict[str, Any] = {
+        "fontsize": 8,
+        "edgecolor": "none",
+        "framealpha": 0.8,
+        "handlelength": 1.6,
+    }
     look |= {"labelspacing": 0.25, "borderpad": 0.3, "columnspacing": 1.4}
     # The labels go in afterwards, as matplotlib drops those that begin with an underscore.
     box = owner.legend([key.sample() for key in keys], ["-"] * len(keys), **(look | place))

@@ -90,7 +90,7 @@ def _forest(labels: list[str], rows: np.ndarray, ax: Axes) -> None:
         ax.plot(estimate, k, color=colour, marker=style.marker_of(k), markersize=5)
     if style.spans_decades(rows):
         style.log_scale(ax, "x")
-    else:
+    elif ax.get_xscale() == "linear":
         ax.locator_params(axis="x", nbins=4)
     ax.set_yticks(range(len(labels)), [style.literal(x, 20) for x in labels], **style.TEXT)
     ax.set_ylim(len(labels) - 0.4, -0.6)

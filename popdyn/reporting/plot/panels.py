@@ -3,12 +3,14 @@
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib import get_backend
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from popdyn.errors import ModelError
 from popdyn.reporting.plot.keys import Key, legend
@@ -35,13 +37,14 @@ class Panel:
     def render(self, ax: Axes) -> None:
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=8, length=3)
-        ax.locator_params(nbins=5)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.get_offset_text().set_fontsize(8)
+            if isinstance(locator := axis.get_major_locator(), MaxNLocator):
+                locator.set_params(nbins=5)
         ax.set_xlabel(_wrapped(self.x), fontsize=9, **TEXT)
         ax.set_ylabel(_wrapped(self.y, 30), fontsize=9, **TEXT)
         ax.set_title(_wrapped(self.title), fontsize=9, loc="left", **TEXT)
         self.draw(ax)
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.get_offset_text().set_fontsize(8)
 
     @property
     def description(self) -> str:
@@ -56,7 +59,7 @@ class _ShownOnce(Figure):
             from matplotlib import pyplot
 
             pyplot.close(self)
-        return super()._repr_html_()  # type: ignore[misc]
+        return super()._repr_html_()
 
 
 def keys_of(panels: Sequence[Panel]) -> list[Key]:
@@ -94,8 +97,10 @@ def draw(panels: Sequence[Panel], ax: Where, columns: int = 3) -> Drawn:
 def _on_new_figure(panels: Sequence[Panel], columns: int) -> Figure:
     from matplotlib import pyplot
 
-    rows, columns = _shape(len(panels), columns)
-    heights = [max(p.height for p in panels[k * columns :][:columns]) for k in range(rows)]
+    columns = _shape(len(panels), columns)[1]
+    alike = [list(run) for _, run in groupby(panels, key=lambda panel: panel.height)]
+    rows = [run[k : k + columns] for run in alike for k in range(0, len(run), columns)]
+    heights, columns = [row[0].height for row in rows], max(map(len, rows))
     width, height = np.multiply((WIDTH * columns, sum(heights)), 1.4 if len(panels) == 1 else 1)
     keys = keys_of(panels)
     widest = 0.55 + 0.065 * max((len(literal(key.label, 48)) for key in keys), default=0)
@@ -103,9 +108,12 @@ def _on_new_figure(panels: Sequence[Panel], columns: int) -> Figure:
     height += 0.18 * -(-len(keys) // abreast)
 
     figure = pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=_ShownOnce)
-    grid = figure.add_gridspec(rows, columns, height_ratios=np.subtract(heights, 0.6))
-    for number, panel in enumerate(panels):
-        panel.render(figure.add_subplot(grid[number]))
+    grid = figure.add_gridspec(
+        len(rows), columns, height_ratios=np.subtract(heights, 0.6), hspace=0.06
+    )
+    for down, row in enumerate(rows):
+        for across, panel in enumerate(row):
+            panel.render(figure.add_subplot(grid[down, across]))
     legend(figure, keys, loc="outside lower center", ncols=abreast)
     return figure
 

@@ -68,12 +68,15 @@ def check_panels(
 def _draw(table: pd.DataFrame, log: bool, ax: Axes) -> None:
     for quantile, rows in table.sort_values("time").groupby("quantile"):
         middle, time = quantile == 0.5, rows["time"]
-        shade = {"color": style.BLUE, "alpha": 0.4 if middle else 0.2}
+        shade: dict[str, Any] = {"color": style.BLUE, "alpha": 0.4 if middle else 0.2}
         if len(rows) > 1:
             ax.fill_between(time, rows["lower"], rows["upper"], linewidth=0, **shade)
         else:
             ax.vlines(time, rows["lower"], rows["upper"], linewidth=12, **shade)
-        line = {"ls": "-" if middle else "--", "marker": "" if len(rows) > 1 else "_"}
+        line: dict[str, Any] = {
+            "ls": "-" if middle else "--",
+            "marker": "" if len(rows) > 1 else "_",
+        }
         ax.plot(time, rows["observed"], color=style.INK, linewidth=1.3 if middle else 0.9, **line)
     missed = table[outside(table)]
     style.dots(ax, missed["time"], missed["observed"], style.ORANGE, markersize=3.5, alpha=1)

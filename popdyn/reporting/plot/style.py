@@ -50,7 +50,7 @@ def literal(text: object, most: int = 28) -> str:
 def dots(ax: Axes, x: Any, y: Any, colour: str = BLUE, among: int = 0, **more: Any) -> Line2D:
     """Points that get smaller and fainter as there are more of them, or of all that are drawn."""
     crowd = np.log10(max(len(x), among, 1))
-    look = {
+    look: dict[str, Any] = {
         "marker": "o",
         "markersize": np.interp(crowd, [1, 2, 4], [4.5, 3.4, 1.6]),
         "alpha": np.interp(crowd, [1, 2, 3, 4.5], [0.9, 0.7, 0.4, 0.12]),
@@ -123,5 +123,6 @@ class _RoundNumbers(LogLocator):
         if decades < 0.7:
             ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
             return ticks[ticks > 0]
-        steps = (1, 2, 5) if decades < 1.7 else (1, 3) if decades < 2.6 else (1,)
+        choices = {1: (1, 2, 3, 5), 1.7: (1, 2, 5), 2.6: (1, 3)}
+        steps = next((each for most, each in choices.items() if decades < most), (1,))
         return LogLocator(subs=steps, numticks=6).tick_values(vmin, vmax)
