@@ -138,7 +138,7 @@ def steps_and_spread(
         fits = dict(enumerate(fits if isinstance(fits, Sequence) else [fits], 1))
     if len(fits) < _FEWEST_FITS:
         raise ModelError(
-            f"steps_and_spread needs {_FEWEST_FITS} or more fits to correlate, and has {len(fits)}. "
+            f"steps_and_spread needs {_FEWEST_FITS} or more fits, and has {len(fits)}. "
             "Give one for each promoter or condition, as in {'dnaK': fit, ...}."
         )
     others = [

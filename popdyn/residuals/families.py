@@ -30,22 +30,14 @@ def gamma_shape(spread: Floats) -> Floats:
     return shape
 
 
-def gamma_spread(shape: Floats) -> Floats:
-    """The SD of the logarithm of a gamma variable."""
-    from scipy.special import polygamma
-
-    return np.sqrt(polygamma(1, shape))
-
-
 def gamma_log_median(shape: Floats) -> Floats:
     """The logarithm of the median of a gamma variable whose mean is one."""
     from scipy.special import gammaincinv, gammaln
 
     # Where the median underflows, the distribution function is x^k / Γ(k + 1).
     tiny = (gammaln(shape + 1) - np.log(2)) / shape
-    return np.where(shape < 0.01, tiny, np.log(gammaincinv(np.maximum(shape, 0.01), 0.5))) - np.log(
-        shape
-    )
+    exact = np.log(gammaincinv(np.maximum(shape, 0.01), 0.5))
+    return np.where(shape < 0.01, tiny, exact) - np.log(shape)
 
 
 def gamma_eta(spread: Floats, normals: Floats) -> Floats:

@@ -51,7 +51,7 @@ class Runner:
     ) -> Stretch:
         """With a `target` above zero, each chain tunes its step towards that acceptance."""
         states = self.seeds.spawn(1)[0].generate_state(len(starts), np.uint64)
-        chains, interrupted = _new_chains(starts, states, step, length), False
+        chains, interrupted = new_chains(starts, states, step, length), False
         try:
             if self.executor is None:
                 self._here(h, chains, target, note)
@@ -91,7 +91,7 @@ class Runner:
             self.bar.advance(length, note=note)
 
 
-def _new_chains(starts: Floats, states: np.ndarray, step: float, length: int) -> Chains:
+def new_chains(starts: Floats, states: np.ndarray, step: float, length: int) -> Chains:
     count, size = starts.shape
     vectors, numbers = np.zeros((count, N_VECTORS, size)), np.zeros((count, N_NUMBERS))
     vectors[:, POSITION], numbers[:, STEP] = starts, step
@@ -132,7 +132,7 @@ def _one_chain(
     step: float,
     length: int,
 ) -> tuple[Floats, Floats, Floats]:
-    chains = _new_chains(start[None], state, step, length)
+    chains = new_chains(start[None], state, step, length)
     # Arrays may arrive read-only, for which the kernel would be compiled again.
     h = Hierarchy(*(np.array(part) for part in h))
     for _ in _advance(

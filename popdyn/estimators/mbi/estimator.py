@@ -72,6 +72,11 @@ class MBI:
         residuals = compile_residuals(self._in_family(model), read_data(data), self.likelihood)
         population = residuals.population
         check_family(population)
+        if not (population.n_varying or population.estimated.any()):
+            raise ModelError(
+                f"Model {model.name!r} has nothing to estimate: every parameter is fixed and "
+                "shared. Free one, as in with_fixed(k=None)."
+            )
         given = priors.given_tables(population)
         with progress(f"MBI fit of {model.name}") as bar:
             start = find_start(residuals, given)

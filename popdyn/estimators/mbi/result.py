@@ -104,5 +104,7 @@ def _cell_arrays(residuals: Residuals, draws: Draws) -> dict[str, Floats]:
     chosen = np.arange(kept) * len(medians) // kept
     joint = medians[chosen][:, index]
     joint[..., :size] = varying[chosen][:, unit]
-    names = "phi", "phi_lower", "phi_upper", "phi_draws"
-    return dict(zip(names, map(np.ascontiguousarray, (*phi, joint)), strict=True))
+    varying = varying - varying.mean(axis=0)
+    conditional = np.einsum("dna,dnb->nab", varying, varying)[unit] / len(varying)
+    names = "phi", "phi_lower", "phi_upper", "phi_draws", "conditional"
+    return dict(zip(names, map(np.ascontiguousarray, (*phi, joint, conditional)), strict=True))

@@ -1,10 +1,15 @@
 """Whether a run can be trusted, and what to do where it cannot."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from popdyn.errors import some
 from popdyn.estimators.mbi.mixing import GOOD_RHAT
 from popdyn.estimators.mbi.sampling import Run
+from popdyn.symbolic.expressions import Expr
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.structure import expressions_in
 
 _TOLERATED_DIVERGENCES = 0.01  # as a share of the draws
 _PRIOR_BOUND = 0.45  # a posterior SD, as a share of the prior's
@@ -65,10 +70,11 @@ def _poor_mixing(run: Run, ess: int) -> list[str]:
 def _on_priors(run: Run) -> list[str]:
     """A score is standard normal under the prior, so its draws show what the data have added."""
     population, warnings, vague = run.runner.residuals.population, [], []
+    of_interest = _outside_the_noise(population.model)
     for column, k in enumerate(run.h.free):
-        name, prior = population.names[k], population.parameters[population.owner[k]].prior
-        scores = run.draws.scores[..., column]
-        if prior is None and scores.std() > _PRIOR_BOUND:
+        name, parameter = population.names[k], population.parameters[population.owner[k]]
+        prior, scores = parameter.prior, run.draws.scores[..., column]
+        if prior is None and scores.std() > _PRIOR_BOUND and parameter.symbol in of_interest:
             vague.append(name)
         elif prior is not None and abs(np.median(scores)) > _CONFLICT:
             warnings.append(
@@ -82,3 +88,9 @@ def _on_priors(run: Run) -> list[str]:
             "comes from the default prior. Give what you know with with_priors or with_fixed."
         )
     return warnings
+
+
+def _outside_the_noise(model: Model) -> set[Expr]:
+    """A part of the noise that is too small to show, as on exact counts, is an ordinary answer."""
+    quiet = model.copy(observations=tuple(replace(each, sd=None) for each in model.observations))
+    return set().union(*(expr.free_symbols for expr in expressions_in(quiet.dynamics())))
