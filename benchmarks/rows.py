@@ -1,8 +1,15 @@
 """One measured ratio, and the table that shows a list of them."""
 
+import os
+import subprocess
+import sys
 import time
+import timeit
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +60,25 @@ def as_table(rows: Iterable[Row]) -> str:
 
 def cpu_seconds(job: Callable[[], object], repeats: int = 1) -> float:
     """The least CPU time that the job takes, since a shared machine only ever adds to it."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
+    return min(timeit.repeat(job, "import gc; gc.enable()", time.process_time, repeats, 1))
+
+
+def wall_seconds(job: Callable[[], object], repeats: int = 1) -> float:
+    return min(timeit.repeat(job, "import gc; gc.enable()", time.perf_counter, repeats, 1))
+
+
+def threads(count: int) -> AbstractContextManager[object]:
+    return patch.dict(os.environ, NUMBA_NUM_THREADS=str(count))
+
+
+def in_new_process(code: str, **environment: str) -> tuple[float, float, str]:
+    """The CPU seconds and peak gigabytes of a Python process, and what it printed."""
+    command, root = [sys.executable, "-c", code], Path(__file__).parents[1]
+    child = subprocess.Popen(
+        command, stdout=subprocess.PIPE, cwd=root, env=os.environ | environment
+    )
+    printed = child.stdout.read().decode()
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"This benchmark failed: {code}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6, printed

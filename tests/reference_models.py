@@ -1,8 +1,17 @@
 """The models of the reference problems, at their stated start values."""
 
-from sympy import Max, Piecewise, exp, sqrt
+from sympy import Max, Piecewise, exp
 
 import popdyn
+from case_studies.validation.models import (
+    phenobarbital,
+    sleepstudy,
+    theophylline,
+    wang2007,
+    warfarin,
+)
+
+__all__ = ["egfp", "phenobarbital", "sfp1", "sleepstudy", "theophylline", "wang2007", "warfarin"]
 
 
 def sfp1(correlated=False):
@@ -29,52 +38,14 @@ def egfp():
     return m
 
 
-def sleepstudy():
-    m = popdyn.Model("sleepstudy")
-    a = m.parameter("a", 250, spread=20, scale="linear")
-    b = m.parameter("b", 10, spread=5, scale="linear")
-    m.observe("Reaction", a + b * m.t, sd=m.parameter("sd", 30))
-    return m
-
-
-def wang2007(proportional=False):
-    m = popdyn.Model("wang2007")
-    f = 10 * exp(-m.parameter("k", 0.5, spread=0.2) * m.t)
-    m.observe("Y", f, sd=m.parameter("sd", 0.1**0.5) * (f if proportional else 1))
-    return m
-
-
-def _oral(name, values, variances):
-    m = popdyn.Model(name, omega="diagonal")
-    declared = zip(("ka", "cl", "v"), values, variances, strict=True)
-    ka, cl, v = (m.parameter(key, value, spread=var**0.5) for key, value, var in declared)
-    depot, central = m.state("depot", 0), m.state("central", 0)
-    m.ode(depot, -ka * depot)
-    m.ode(central, ka * depot - cl / v * central)
-    m.dose(depot, "amt")
-    return m, central / v
-
-
-def theophylline(lower=None):
-    m, f = _oral("theophylline", (1.57, 2.72, 31.5), (0.6, 0.3, 0.1))
-    m.observe("dv", f, sd=m.parameter("sd", 0.7), lower=lower)
-    return m
-
-
-def warfarin():
-    m, f = _oral("warfarin", (1, 0.135, 8), (0.5, 0.1, 0.05))
-    m.observe("cp", f, sd=sqrt(m.parameter("add", 0.5) ** 2 + (m.parameter("prop", 0.1) * f) ** 2))
-    return m
-
-
-def phenobarbital():
-    m = popdyn.Model("phenobarbital", omega="diagonal")
-    cl, v = m.parameter("cl", 0.005, spread=0.03**0.5), m.parameter("v", 1, spread=0.03**0.5)
-    low_apgar = Piecewise((1, m.covariate("APGR") < 5), (0, True))
-    weight = m.covariate("WT")
-    volume = v * weight * (1 + m.parameter("apgr_v", 0.1, scale="linear") * low_apgar)
-    central = m.state("central", 0)
-    m.ode(central, -cl * weight / volume * central)
-    m.dose(central, "AMT")
-    m.observe("DV", central / volume, sd=m.parameter("sd", 0.12) * central / volume)
+def unreduced_mig1(k3_spread=None):
+    """Before X is scaled to one at rest, where k2 trades off against k3."""
+    m = popdyn.Model("unreduced", start=-30)
+    k1, k2 = m.parameter("k1", 5, spread=0.1), m.parameter("k2", 0.005, spread=0.1)
+    k3, k4 = m.parameter("k3", 0.002, spread=k3_spread), m.parameter("k4", 0.008, spread=0.1)
+    glucose = Piecewise((4, m.t < 0), (m.covariate("glucose"), True))
+    M, X = m.state("M", k1 * k4 / (k2 * k3)), m.state("X", 4 * k3 / k4)
+    m.ode(M, k1 * glucose - k2 * X * M)
+    m.ode(X, k3 * glucose - k4 * X)
+    m.observe("value", M, sd=m.parameter("sd", 200))
     return m

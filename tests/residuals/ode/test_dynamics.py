@@ -14,11 +14,22 @@ from popdyn.residuals import Order
 TIMES = np.array([0.3, 0.9, 1.7, 2.6, 4.1, 6.3, 9.2])
 
 
+BEND = [0]
+
+
+@pytest.fixture(params=[0, 1e-30], ids=["closed form", "steps"])
+def both_ways(request):
+    """A linear model is solved in closed form; the least nonlinearity makes the solver step."""
+    BEND[0] = request.param
+    yield
+    BEND[0] = 0
+
+
 def decay(source=lambda m: 0, initial=0, start=0):
     """x' = source - 0.4 x."""
     m = popdyn.Model("decay", start=start)
     k, x = m.parameter("k", 0.4, spread=0.2), m.state("x", initial)
-    m.ode(x, source(m) - k * x)
+    m.ode(x, source(m) - k * x - BEND[0] * x**2)
     m.observe("value", x, sd=m.parameter("sd", 0.5))
     return m
 
@@ -46,7 +57,7 @@ def test_a_pulse_with_estimated_ends_however_it_is_written(source):
     assert_exact_derivatives(m, table(TIMES))
 
 
-def test_a_train_of_pulses_with_an_estimated_period():
+def test_a_train_of_pulses_with_an_estimated_period(both_ways):
     def source(m):
         return Piecewise(
             (1, Mod(m.t, varying(m, "period", 2.2)) < varying(m, "on", 0.01)), (0, True)
@@ -81,7 +92,7 @@ def dosed(**options):
     return m, frame
 
 
-def test_boluses_with_an_estimated_lag_and_fraction():
+def test_boluses_with_an_estimated_lag_and_fraction(both_ways):
     m, frame = dosed(
         lag=lambda m: varying(m, "lag", 0.5), fraction=lambda m: varying(m, "f", 0.7, scale="logit")
     )
@@ -91,7 +102,7 @@ def test_boluses_with_an_estimated_lag_and_fraction():
     assert_exact_derivatives(m, frame)
 
 
-def test_overlapping_infusions_of_estimated_length():
+def test_overlapping_infusions_of_estimated_length(both_ways):
     m, frame = dosed(lag=lambda m: varying(m, "lag", 0.5), duration=lambda m: varying(m, "d", 4))
     expected = 2 / 4 * pulse(TIMES, 0.5, 4.5) + 5 / 4 * pulse(TIMES, 3.5, 7.5)
     np.testing.assert_allclose(predictions(m, frame), expected, atol=1e-6)
@@ -112,7 +123,7 @@ def test_rows_at_one_time_keep_their_order_around_a_dose():
     assert predictions(m, frame).tolist() == [0, 3]
 
 
-def test_an_event_at_an_estimated_time():
+def test_an_event_at_an_estimated_time(both_ways):
     m = decay(initial=8)
     m.event(varying(m, "wash", 2), {m["x"]: varying(m, "left", 0.25) * m["x"] + m.t})
     after = (2 * np.exp(-0.8) + 2) * np.exp(-0.4 * (TIMES - 2))

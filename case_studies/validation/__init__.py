@@ -1,0 +1,1 @@
+"""popdyn beside NONMEM, nlmixr2 and lme4."""
