@@ -33,9 +33,12 @@ def _check_data(fit: Fit) -> None:
 
 def _check_tables(fit: Fit) -> None:
     model, estimates, individuals = fit.model, fit.estimates, fit.individuals
-    for labels in (*estimates.axes, *individuals.axes, fit.shrinkage.index):
-        named = labels.is_unique and (labels.empty or labels.inferred_type == "string")
-        require(named, "a table's labels are not distinct names")
+    keys = (*estimates.axes, individuals.index, fit.shrinkage.index)
+    require(
+        all(labels.is_unique for labels in keys)
+        and all(isinstance(x, str) for labels in (*keys, individuals.columns) for x in labels),
+        "a table's labels are not distinct names",
+    )
     require(
         set(_COLUMNS) <= set(estimates) and all(kind.kind == "f" for kind in estimates.dtypes),
         "the estimates lack a column",
@@ -45,7 +48,8 @@ def _check_tables(fit: Fit) -> None:
     varying = set(model.varying)
     require(
         individuals.index.isin(fit.data.ids).all()
-        and {*varying, *(f"eta_{name}" for name in varying)} <= set(individuals.select_dtypes(float)),
+        and {*varying, *(f"eta_{name}" for name in varying)}
+        <= set(individuals.select_dtypes(float)),
         "the table of cells does not match the model and data",
     )
     require(

@@ -84,7 +84,7 @@ def _check_size(plain: dict[str, Any]) -> None:
     terms, pending = 0, [plain]
     while pending:
         part = pending.pop()
-        terms += isinstance(part, dict) or not isinstance(part, list) or not part
+        terms += not (isinstance(part, list) and part)  # a function is counted by its name
         if isinstance(part, dict | list):
             pending.extend(part.values() if isinstance(part, dict) else part)
         require(terms <= MAX_NODES, f"the model is past the limit of {MAX_NODES:,} terms")
@@ -132,7 +132,8 @@ def _dynamics(model: Model, plain: dict[str, Any]) -> None:
         model.dose(read(each["state"]), each["column"], **terms)
     for each in plain["events"]:
         changes = zip(map(read, each["states"]), map(read, each["values"]), strict=True)
-        model.event(read(each["time"]), dict(changes))
+        after = entry(each, "after_samples", bool)
+        model.event(read(each["at"]), dict(changes), after_samples=after)
     for symbol, each in zip(species, plain["molecules"], strict=True):
         delay = each["delay"]
         if delay is not None:

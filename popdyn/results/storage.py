@@ -14,7 +14,7 @@ from popdyn.results import archive
 from popdyn.results.consistency import check_consistent
 from popdyn.results.fit import Fit
 from popdyn.results.model_format import pack_model, unpack_model
-from popdyn.results.plain import Unusable, decode, encode, entry, require
+from popdyn.results.plain import MAX_NESTING, Unusable, decode, encode, entry, require
 from popdyn.runtime.files import atomic_write
 from popdyn.version import __version__
 
@@ -36,6 +36,7 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write a fit to one file. If that fails, an earlier file of this name stays whole."""
+    path = _file_path(path)
     try:
         check_consistent(fit)
         document, arrays = _pack(fit)
@@ -55,8 +56,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. Nothing in the file is unpickled or run."""
+    path = _file_path(path)
     try:
-        file = archive.BoundedFile(Path(path))
+        file = archive.BoundedFile(path)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     with file:
@@ -83,11 +85,25 @@ def load(path: str | os.PathLike[str]) -> Fit:
     )
 
 
+def _file_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise DataError(f"{path!r:.60} is not a path. Give one such as 'fit.popdyn'.")
+    expanded = os.path.expanduser(path)  # noqa: PTH111 (Path's own raises on an unknown user)
+    if os.path.exists(expanded or ".") and not Path(expanded).is_file():  # noqa: PTH110 (likewise)
+        raise DataError(
+            f"{str(path)!r} is a folder or a device, not a file. Give a fit's own path, such as "
+            "'results/foce/fit.popdyn'."
+        )
+    return Path(expanded)
+
+
 def _cause(error: Exception) -> str:
     if isinstance(error, Unusable):
         return str(error)
     if isinstance(error, zipfile.BadZipFile):
         return "it is damaged, cut short, or another kind of file"
+    if isinstance(error, RecursionError):
+        return f"it is past the limit of {MAX_NESTING} levels of nesting"
     if isinstance(error, MemoryError):
         return "there is not enough memory"
     if isinstance(error, KeyError):
@@ -104,14 +120,13 @@ def _pack(fit: Fit) -> tuple[dict[str, Any], Arrays]:
     document |= {"model": pack_model(fit.model), "data": data}
     tables = {"estimates": fit.estimates, "individuals": fit.individuals}
     for name, table in (tables | {"shrinkage": fit.shrinkage.to_frame("shrinkage")}).items():
-        document[name] = {"index": _labels(table.index), "columns": _labels(table.columns)}
-        texts = document[name]["texts"] = {}
-        for i, (header, column) in enumerate(table.items()):
+        texts = {}
+        for i, (_, column) in enumerate(table.items()):
             if pd.api.types.is_numeric_dtype(column):
                 arrays[f"{name}/{i}"] = column.to_numpy()
             else:
-                texts[header] = _labels(pd.Index(column, dtype=column.dtype))
-    document["shrinkage_name"] = fit.shrinkage.name
+                texts[str(i)] = _texts(column.to_numpy(object, na_value=None).tolist())
+        document[name] = {"index": list(table.index), "columns": list(table), "texts": texts}
     # Members are numbered, as a user's names need not be valid names of files.
     for name, group in {"arrays": fit.arrays, "draws": fit.draws}.items():
         document[name] = None if group is None else list(group)
@@ -119,23 +134,22 @@ def _pack(fit: Fit) -> tuple[dict[str, Any], Arrays]:
     return document, arrays
 
 
-def _labels(index: pd.Index) -> dict[str, Any]:
-    require(all(isinstance(label, str) for label in index), "a table has labels that are not text")
-    dtype = "range" if isinstance(index, pd.RangeIndex) else str(index.dtype)
-    return {"name": index.name, "labels": index.tolist(), "dtype": dtype}
+def _texts(entries: Any) -> list[str | None]:
+    plain = isinstance(entries, list) and all(x is None or isinstance(x, str) for x in entries)
+    require(plain, "a table has entries that are neither numbers nor text")
+    return entries
 
 
 def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
     def table(name: str) -> pd.DataFrame:
-        index, headers = (_index(document[name][axis]) for axis in ("index", "columns"))
+        index, headers = (_texts(document[name][axis]) for axis in ("index", "columns"))
         texts = entry(document[name], "texts", dict)
         columns = {
-            i: _index(texts[header]) if header in texts else arrays[f"{name}/{i}"]
-            for i, header in enumerate(headers)
+            i: _texts(texts[str(i)]) if str(i) in texts else arrays[f"{name}/{i}"]
+            for i in range(len(headers))
         }
-        require(all(x.shape == index.shape for x in columns.values()), f"{name!r} is ragged")
-        series = {i: pd.Series(x, index=index, dtype=x.dtype) for i, x in columns.items()}
-        return pd.DataFrame(series, index=index).set_axis(headers, axis="columns")
+        require(all(np.shape(x) == (len(index),) for x in columns.values()), f"{name!r} is ragged")
+        return pd.DataFrame(columns, index=index).set_axis(headers, axis="columns")
 
     def group(name: str) -> Arrays:
         keys = entry(document, name, list)
@@ -148,16 +162,8 @@ def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
         model=unpack_model(entry(document, "model", dict)),
         data=Dataset.from_state(document["data"], data),
         estimates=table("estimates"),
-        individuals=table("individuals"),
-        shrinkage=table("shrinkage")["shrinkage"].rename(document["shrinkage_name"]),
+        individuals=table("individuals").rename_axis("id"),
+        shrinkage=table("shrinkage")["shrinkage"],
         arrays=group("arrays"),
         draws=None if document["draws"] is None else group("draws"),
     )
-
-
-def _index(saved: dict[str, Any]) -> pd.Index:
-    labels, name = entry(saved, "labels", list), entry(saved, "name", str, type(None))
-    require(all(isinstance(label, str) for label in labels), "a table's labels are not text")
-    if saved["dtype"] == "range":
-        return pd.RangeIndex(0, name=name)
-    return pd.Index(labels, name=name, dtype=object if saved["dtype"] == "object" else str)

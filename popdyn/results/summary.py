@@ -39,7 +39,7 @@ def as_html(fit: "Fit") -> str:
     def line(row: list[str], tag: str) -> str:
         sides = ["left" if title in ("", INTERVAL) else "right" for title in header]
         cells = (
-            f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>'
+            f'<{tag} style="text-align:{side};padding:0.2em 0.7em">{escape(text)}</{tag}>'
             for text, side in zip(row, sides, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"

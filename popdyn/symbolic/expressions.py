@@ -40,6 +40,11 @@ def as_expression(value: object, known: Mapping[Expr, str], place: str) -> Expr:
     """`value` as an expression of the known symbols and listed functions, or a ModelError."""
     if isinstance(value, Real) and not isinstance(value, sympy.Basic):
         value = as_number(float(value))
+    if isinstance(value, sympy.logic.boolalg.Boolean) and not isinstance(value, sympy.Expr):
+        raise ModelError(
+            f"{place} is a condition, not a number. To switch on it, write "
+            "sympy.Piecewise((1, condition), (0, True))."
+        )
     if not isinstance(value, sympy.Expr):
         raise ModelError(
             f"{place} is {value!r}, which is neither a number nor an expression. Write it with "

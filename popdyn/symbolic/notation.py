@@ -207,6 +207,8 @@ class Latex(Notation):
         stem, subscript = found[1] or found[3], found[2] or found[4]
         if not subscript:
             return self._word(stem)
+        if len(stem) > 1 and stem not in _LETTERS.values() and not subscript.isdigit():
+            return f"{{{self.words(name)}}}"  # two words, such as half_life
         return f"{{{self._word(stem)}_{{{self._word(subscript)}}}}}"
 
     def _word(self, word: str) -> str:

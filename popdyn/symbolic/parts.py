@@ -48,11 +48,17 @@ class Dose:
 
 @dataclass(frozen=True)
 class Event:
-    """At `time`, each of `states` takes its entry of `values`, all computed beforehand."""
+    """At one time, each of `states` takes its entry of `values`, all computed beforehand."""
 
-    time: Expr
+    at: Expr
     states: tuple[Expr, ...]
     values: tuple[Expr, ...]
+    after_samples: bool = False
+
+    @property
+    def time(self) -> Expr:
+        """For a solver, which puts events before samples: later by a rounding error if asked."""
+        return self.at + abs(self.at) * 2.0**-51 + 1e-100 if self.after_samples else self.at
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,14 @@ def equations(write: Notation) -> Iterator[Line]:
             write(state) + write.words(" becomes ") + write(value)
             for state, value in zip(event.states, event.values, strict=True)
         )
-        when = f"{write.time} = {write(event.time)}"
-        yield "", write.words("at ") + when + write.words(", ") + changes
+        when = f"{write.time} = {write(event.at)}"
+        yield (
+            "",
+            write.words("just after " if event.after_samples else "at ")
+            + when
+            + write.words(", ")
+            + changes,
+        )
     for species in model.molecules:
         yield from _species(write, species)
     for definition in model.definitions:

@@ -1,6 +1,7 @@
 """Checks that need a whole observation or a whole model."""
 
 from functools import lru_cache
+from itertools import combinations
 from typing import Any
 
 from popdyn.errors import ModelError, some
@@ -71,6 +72,25 @@ def check_estimable(model: Structure) -> None:
             raise ModelError(
                 f"Parameter {parameter.name!r} has no effect on the data, as no equation or "
                 "observation uses it. Use it, or remove it."
+            )
+    _check_reported_names(model)
+
+
+def _check_reported_names(model: Structure) -> None:
+    """The tables of a fit have names of their own, which one of the user's would hide."""
+    varying = model.varying
+    made = {
+        form.format(name)
+        for name in varying
+        for form in ("var({})", "mean({})", "cv({})", "eta_{}")
+    }
+    made |= {f"{kind}({a},{b})" for a, b in combinations(varying, 2) for kind in ("cov", "corr")}
+    levels = tuple(f"{p.name}[" for p in model.parameters if p.by)
+    for name in [p.name for p in model.parameters] + [d.name for d in model.derived_quantities]:
+        if name in made or (name.startswith(levels) and name.endswith("]")):
+            raise ModelError(
+                f"{name!r} is also what a fit calls one of its own results, for a spread or a "
+                "level of another parameter. Choose another name."
             )
 
 

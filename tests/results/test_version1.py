@@ -1,0 +1,59 @@
+"""Files of format version 1 open whole, and mean what they meant when they were written."""
+
+import zipfile
+
+import numpy as np
+import pytest
+import saved_fits
+
+import popdyn
+
+NAMES = sorted(path.stem for path in (saved_fits.FOLDER / "version1").iterdir())
+
+
+def test_there_is_a_file_for_each_fit():
+    assert sorted(saved_fits.FITS) == NAMES
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_tables_are_those_in_the_file(name, unzipped):
+    fit, (document, arrays) = saved_fits.frozen(name), unzipped(name)
+    for key in ("estimates", "individuals"):
+        table, saved = getattr(fit, key), document[key]
+        assert (list(table.index), list(table)) == (saved["index"], saved["columns"])
+        for i, header in enumerate(table):
+            expected = saved["texts"].get(str(i)) or arrays[f"{key}/{i}"]
+            np.testing.assert_array_equal(table[header].tolist(), expected)
+    assert list(fit.data.ids) == document["data"]["ids"]
+    assert f"{document['method']} fit of {document['model']['name']}" in repr(fit)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_saving_again_loses_and_adds_nothing(name, tmp_path):
+    """If this fails, what is written has changed: the format needs a new version."""
+    saved_fits.frozen(name).save(tmp_path / "again.popdyn")
+    contents = []
+    for path in (saved_fits.FOLDER / "version1" / f"{name}.popdyn", tmp_path / "again.popdyn"):
+        with zipfile.ZipFile(path) as archive:
+            members = {member: archive.read(member) for member in archive.namelist()}
+        members["fit.json"] = members["fit.json"].partition(b'"method"')[2]  # past the release
+        contents.append(members)
+    assert contents[0] == contents[1]
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name.endswith("foce")])
+def test_the_model_and_data_still_give_the_saved_likelihood(name):
+    fit = saved_fits.frozen(name)
+    assert popdyn.FOCE().loglik(fit.model, fit.data) == pytest.approx(fit.loglik, abs=0.01)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_predictions_and_simulations_resemble_the_data(name):
+    fit = saved_fits.frozen(name)
+    table = popdyn.predict(fit, simulations=0)
+    assert len(table) == fit.n_observations
+    assert 0.7 < table["iwres"].std() < 1.5
+    simulated = popdyn.simulate(fit, cells=200, seed=1)
+    for each in fit.model.observations:
+        observed = np.nanmean(fit.data.numbers(each.column))
+        assert simulated[each.column].mean() == pytest.approx(observed, rel=0.2)
