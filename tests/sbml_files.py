@@ -56,7 +56,10 @@ def write_sbml(
         add(model.createParameter(), Id=name, Value=value, Constant=name not in changing)
     for name, (reactants, products, rate, *local) in (reactions or {}).items():
         reaction = add(model.createReaction(), Id=name, Reversible=False, Fast=False)
-        for create, side in [(reaction.createReactant, reactants), (reaction.createProduct, products)]:
+        for create, side in [
+            (reaction.createReactant, reactants),
+            (reaction.createProduct, products),
+        ]:
             for each, count in side.items():
                 given = {"Id" if isinstance(count, str) else "Stoichiometry": count}
                 add(create(), Species=each, Constant=count not in changing, **given)

@@ -16,6 +16,8 @@ def read_sbml(path: str | os.PathLike[str]) -> Model:
     values until `with_spread` or `with_fixed(id=None)` frees them. What popdyn cannot reproduce
     exactly is refused by name.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"read_sbml was given a {type(path).__name__}. Give the path of a file.")
     if find_spec("libsbml") is None:
         raise ModelError(
             f"{path}: reading SBML needs python-libsbml, which is not installed. "
@@ -25,7 +27,7 @@ def read_sbml(path: str | os.PathLike[str]) -> Model:
     from popdyn.models.sbml.translation import translate
 
     try:
-        document = read_document(path)
+        document = read_document(os.path.expanduser(path))  # noqa: PTH111 (Path's own may raise)
         return translate(document.getModel())
     except ModelError as error:
         raise ModelError(f"{path}: {error}") from None

@@ -13,6 +13,7 @@ MAX_BYTES = 20 << 20
 MAX_DEPTH = 200
 MAX_ELEMENTS = 200_000
 MAX_QUANTITIES = 1_000
+_OF_FUNCTIONS = ("distrib", "l3v2extendedmath")
 
 
 def unsupported(what: str, remedy: str) -> ModelError:
@@ -40,8 +41,11 @@ def _check_limits(path: Path) -> None:
     """libsbml recurses in C++, where nesting without end would crash Python itself."""
     depth = elements = 0
 
-    def enter(*_: Any) -> None:
+    def enter(tag: str, _: Any) -> None:
         nonlocal depth, elements
+        # libsbml drops this early form of the distrib package, and keeps the function's mean.
+        if tag.endswith("drawFromDistribution"):
+            raise unsupported("a function draws a random number", "Use a parameter with a spread.")
         depth, elements = depth + 1, elements + 1
         if depth > MAX_DEPTH or elements > MAX_ELEMENTS:
             raise ModelError(
@@ -88,11 +92,18 @@ def _refuse_invalid(document: Any) -> None:
 
 
 def _refuse_packages(document: Any) -> None:
+    if (model := document.getModel()) is None or document.getLevel() < 3:
+        return
     for plugin in map(document.getPlugin, range(document.getNumPlugins())):
         name = plugin.getPackageName()
-        # The extended mathematics of Level 3 Version 2 is core, though libsbml holds it apart.
-        required = document.getLevel() > 2 and document.getPackageRequired(name)
-        if name == "fbc" or (required and name != "l3v2extendedmath"):
+        # Some programs declare these in every file, so what counts is whether they are used.
+        if name == "comp":
+            needed = model.getPlugin(name).getNumSubmodels() > 0
+        elif name == "fbc":
+            needed = not all(each.isSetKineticLaw() for each in model.getListOfReactions())
+        else:  # the functions that these two add are met in the formulas
+            needed = document.getPackageRequired(name) and name not in _OF_FUNCTIONS
+        if needed:
             raise unsupported(
                 f"the model needs the SBML package {name!r}",
                 "Export it as a flat kinetic model in core SBML.",

@@ -14,6 +14,7 @@ class _Firing(NamedTuple):
     place: str
     time: Expr
     values: dict[Expr, Expr]
+    strict: bool  # as in time > 2, which is still false at a sample at 2
 
 
 def declare_events(sbml: Any, known: Quantities) -> None:
@@ -27,7 +28,7 @@ def declare_events(sbml: Any, known: Quantities) -> None:
                 "Merge them into one event.",
             )
     for firing in firings:
-        known.model.event(firing.time, firing.values)
+        known.model.event(firing.time, firing.values, after_samples=firing.strict)
 
 
 def _numbers(known: Quantities) -> dict[Expr, Expr]:
@@ -42,10 +43,12 @@ def _interfere(a: _Firing, b: _Firing) -> bool:
 
 def _firing(event: Any, known: Quantities) -> _Firing | None:
     """None for an event that never fires or changes nothing."""
-    place = f"event {event.getId()!r}" if event.isSetId() else f"the event on line {event.getLine()}"
+    place = (
+        f"event {event.getId()!r}" if event.isSetId() else f"the event on line {event.getLine()}"
+    )
     if event.isSetPriority():
         raise unsupported(f"{place} has a priority", "Merge events that fire together into one.")
-    time, guard = _trigger(event.getTrigger(), known, place)
+    time, guard, strict = _trigger(event.getTrigger(), known, place)
     values = _values(event, known, place)
     if event.isSetDelay():
         delay = known.formulas.number(event.getDelay(), known.now, f"the delay of {place}")
@@ -62,15 +65,15 @@ def _firing(event: Any, known: Quantities) -> _Firing | None:
     if guard == sympy.false or not values:
         return None
     guarded = {x: sympy.Piecewise((value, guard), (x, True)) for x, value in values.items()}
-    return _Firing(place, time, guarded)
+    return _Firing(place, time, guarded, strict)
 
 
 def _varies(expr: Expr, known: Quantities) -> bool:
     return expr.has(known.model.t, *known.states.values())
 
 
-def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr]:
-    """When the trigger turns true, and a condition on the constants for it to do so at all."""
+def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr, bool]:
+    """When the trigger turns true, a condition for it to do so at all, and whether it is strict."""
     t = known.model.t
     condition = known.formulas.condition(trigger, known.now, f"the trigger of {place}")
     if condition.has(*known.states.values()):
@@ -88,14 +91,17 @@ def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr]:
         )
     (threshold, time), numbers = rising[0], _numbers(known)
     at_zero = threshold.xreplace({t: sympy.S.Zero})
+    strict = isinstance(threshold, sympy.Gt | sympy.Lt)
     if (time.xreplace(numbers) <= 0) == sympy.true:
+        strict = strict and bool(time.xreplace(numbers).is_zero)
         # True at the start is a change only if the trigger counts as false before it.
         if trigger.getLevel() < 3 or trigger.getInitialValue():
             terms = (*terms, ~at_zero)
         elif isinstance(threshold, sympy.Eq):
             terms = (*terms, time >= 0)
         time = sympy.Max(time, 0)
-    return time, sympy.And(*(term.xreplace({t: time}) for term in terms if term is not threshold))
+    guard = sympy.And(*(term.xreplace({t: time}) for term in terms if term is not threshold))
+    return time, guard, strict
 
 
 def _bound(term: Expr, t: Expr) -> tuple[Expr, bool] | None:

@@ -97,7 +97,13 @@ _OF_NUMBERS = _by_type(
     ARCCOTH=lambda x: _atanh(1 / x),
 )
 _RELATIONS = _by_type(
-    "AST_RELATIONAL_", EQ=sympy.Eq, NEQ=sympy.Ne, LT=sympy.Lt, LEQ=sympy.Le, GT=sympy.Gt, GEQ=sympy.Ge
+    "AST_RELATIONAL_",
+    EQ=sympy.Eq,
+    NEQ=sympy.Ne,
+    LT=sympy.Lt,
+    LEQ=sympy.Le,
+    GT=sympy.Gt,
+    GEQ=sympy.Ge,
 )
 _OF_CONDITIONS = _by_type(
     "AST_LOGICAL_",

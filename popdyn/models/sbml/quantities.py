@@ -128,7 +128,9 @@ class Quantities:
             if (name, used) not in self._locals:
                 value = local[used].getValue() if local[used].isSetValue() else math.nan
                 what = f"parameter {used!r} of reaction {name!r}"
-                self._locals[name, used] = self._constant(self._unused(f"{name}_{used}"), value, what)
+                self._locals[name, used] = self._constant(
+                    self._unused(f"{name}_{used}"), value, what
+                )
             return self._locals[name, used]
 
         return self.formulas.number(law, inner, f"the rate of reaction {name!r}")

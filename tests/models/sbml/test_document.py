@@ -18,10 +18,26 @@ DOUBLING = {"f0": "lambda(x, sin(x) + cos(x))"} | {
 }
 
 
-def use_comp(model):
+def declare_packages(model):
     document = model.getSBMLDocument()
-    document.enablePackage(libsbml.CompExtension.getXmlnsL3V1V1(), "comp", True)
-    document.setPackageRequired("comp", True)
+    for name, version, required in (("comp", 1, True), ("fbc", 2, False), ("distrib", 1, True)):
+        namespace = f"http://www.sbml.org/sbml/level3/version1/{name}/version{version}"
+        document.enablePackage(namespace, name, True)
+        document.setPackageRequired(name, required)
+    model.getPlugin("fbc").setStrict(False)
+
+
+def using(use):
+    def edit(model):
+        declare_packages(model)
+        use(model)
+
+    return {"level": (3, 1), "edit": edit}
+
+
+def draw_at_random(model):
+    math(assignment := model.createInitialAssignment(), "normal(0, 1)")
+    assignment.setSymbol("y")
 
 
 @pytest.mark.parametrize(
@@ -30,7 +46,9 @@ def use_comp(model):
         ({"edit": lambda m: math(m.createAlgebraicRule(), "y - 1")}, "algebraic rule"),
         ({"edit": lambda m: math(m.createConstraint(), "A > 0")}, "constraint"),
         ({"level": (3, 1), "edit": lambda m: m.getReaction(0).setFast(True)}, "'R' is marked fast"),
-        ({"level": (3, 1), "edit": use_comp}, "package 'comp'"),
+        (using(lambda m: m.getPlugin("comp").createSubmodel()), "package 'comp'"),
+        (using(lambda m: m.getReaction(0).unsetKineticLaw()), "package 'fbc'"),
+        (using(draw_at_random), "of 'y' uses the function 'normal'"),
         ({"edit": lambda m: m.getReaction(0).unsetKineticLaw()}, "'R' has no kinetic law"),
         ({"assign": {"y": "delay(A, 1)"}}, "rule for 'y' uses the function 'delay'"),
         ({"assign": {"y": "rateOf(A)"}}, "'rateOf'"),
@@ -67,16 +85,23 @@ def test_what_cannot_be_reproduced_is_refused_by_name(change, words, tmp_path):
         (None, "cannot be read"),
         ("id,time\n1,2\n", "not XML"),
         ("<html></html>", "not valid SBML"),
+        ("<drawFromDistribution/>", "draws a random number"),
         ("<a>" * 100_000, "past the limit"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "entity"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_other_files_are_refused(content, words, tmp_path):
     if content:
         (tmp_path / "model.xml").write_text(content)
     with pytest.raises(popdyn.ModelError, match=words):
         popdyn.read_sbml(tmp_path / "model.xml")
+
+
+def test_packages_that_are_declared_and_not_used_do_no_harm(tmp_path):
+    plain = write_sbml(tmp_path / "plain.xml", **DECAY)
+    declared = write_sbml(tmp_path / "declared.xml", **DECAY | using(lambda m: None))
+    assert repr(popdyn.read_sbml(declared)) == repr(popdyn.read_sbml(plain))
 
 
 def test_a_missing_libsbml_is_named(monkeypatch):

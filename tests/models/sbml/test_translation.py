@@ -10,7 +10,7 @@ from popdyn.residuals import compile_simulator
 roadrunner = pytest.importorskip("roadrunner")
 from sbml_files import math, write_sbml  # noqa: E402
 
-TIMES = np.linspace(0, 4.5, 8)  # none but the first is the time of an event
+TIMES = np.array([0, 0.6, 1.3, 2, 2.6, 3, 3.9, 4.5])
 AMOUNT = {"HasOnlySubstanceUnits": True}
 
 
@@ -90,6 +90,25 @@ CASES = {
         ],
         "edit": event_options,
     },
+    "samples at the times of events": {
+        "species": {"A": 3.0},
+        "parameters": {"when": 2.0} | dict.fromkeys("uvwx", 1.0),
+        "reactions": {"R": ({"A": 1}, {}, "u * A")},
+        "events": [
+            ("time > 0", {"u": "0.5"}),
+            ("time > when", {"v": "5"}),
+            ("time >= when", {"w": "5"}),
+            ("3 < time", {"x": "5", "A": "A + 1"}),
+        ],
+    },
+    "periodic inputs": {
+        "species": {"A": 0.0, "B": 0.0},
+        "parameters": {"period": 1.1},
+        "reactions": {
+            "R1": ({}, {"A": 1}, "piecewise(2, rem(time, period) < 0.5, 0) - A"),
+            "R2": ({}, {"B": 1}, "piecewise(2, time - period * floor(time / period) < 0.5, 0) - B"),
+        },
+    },
     "level 2": {
         "level": (2, 4),
         "species": {"A": 3.0, "B": 0.0},
@@ -101,8 +120,8 @@ CASES = {
 
 
 def trajectories(model, names):
-    for name in names:
-        model.observe(f"seen {name}", model[name], sd=1)
+    for i, name in enumerate(names):
+        model.observe(f"output {i}", model[name], sd=1)
     data = popdyn.read_data(pd.DataFrame({"id": "1", "time": TIMES, "value": 0.0}))
     simulator = compile_simulator(model, data, np.ones((len(TIMES), len(names)), dtype=bool))
     return simulator.means(simulator.population.phi(), np.arange(1)).reshape(len(TIMES), -1)
@@ -151,3 +170,23 @@ def test_a_spread_frees_the_median_and_a_fit_recovers_it(tmp_path):
     loaded = popdyn.load(tmp_path / "fit.popdyn").model
     assert loaded["R"] == loaded["cell"] * loaded["k"] * loaded["A"]
     assert not loaded.with_spread(A_0=0.1).parameter_named("A_0").fixed
+
+
+def test_the_time_of_an_event_can_be_estimated(tmp_path):
+    path = write_sbml(
+        tmp_path / "onset.xml",
+        compartments={"cell": 1.0},
+        species={"A": 0.0},
+        parameters={"onset": 1.0, "input": 0.0},
+        reactions={"R": ({}, {"A": 1}, "input - A")},
+        events=[("time > onset", {"input": "1"})],
+    )
+    model = popdyn.read_sbml(path).with_fixed(onset=None)
+    model.observe("value", model["A"], sd=0.01)
+    rng = np.random.default_rng(1)
+    values = 1 - np.exp(-np.maximum(TIMES - 1.7, 0)) + 0.01 * rng.normal(size=(20, len(TIMES)))
+
+    fit = popdyn.FOCE().fit(model, pd.DataFrame(values.T).assign(time=TIMES))
+
+    assert fit.converged
+    assert fit.estimates.estimate["onset"] == pytest.approx(1.7, abs=0.01)
