@@ -82,7 +82,7 @@ class Dataset:
             )
         remedy = suggest(name, [self.label(header) for header in self.headers])
         if plain(name) == "value":
-            remedy += " Name the measured column with value= (--value on the command line)."
+            remedy += " Name the measured column with value=."
         raise DataError(f"{self.source} has no column {name!r}. {remedy}")
 
     def numbers(self, name: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from popdyn.data.records import Records, by_cell_and_time
 from popdyn.errors import DataError, some
 
 _BOLUS = (1, 101)  # nlmixr2 writes 101 for a bolus into the first compartment
+_MEASURED = ("y", "conc", "obs")  # usual headers in place of DV
 # Headers that start so describe a dose, and so also the doses that repeat it.
 _OF_A_DOSE = ("amt", "amount", "dose", "dur", "infusion", "evid", "mdv")
 _INFUSION = (
@@ -55,10 +56,16 @@ def read_events(records: Records) -> Records:
                 f"{records.source} has both {alike[0]!r} and {alike[1]!r}. Leave one out: drop=."
             )
     _refuse_columns(records, named)
+    if "ii" in named and "addl" not in named:
+        problem = "but no ADDL column says how many doses follow. Add one, or pass drop=['II']"
+        _refuse(records, _or_zero(records, named["ii"]) != 0, named["ii"], problem)
     doses, observations = _classify(records, named)
     if "amt" in named:
         records.dose_column = named["amt"]
         records.columns[named["amt"]] = np.where(doses, _numbers(records, named["amt"]), np.nan)
+        amounts = [column for h, column in records.columns.items() if bare(h).startswith("amt")]
+        problem = "but the row is a dose. Fill it in, with 0 if nothing was given"
+        _refuse(records, doses & np.all([*map(pd.isna, amounts)], axis=0), named["amt"], problem)
     observed = observed or _find_observed(records, named, observations)
     outputs = []
     if observed is not None:
@@ -80,11 +87,18 @@ def _is_event_table(records: Records, named: dict[str, str]) -> bool:
     titled = {*named, bare(records.title("value"))}
     if titled & {"evid", "mdv", "dv", "dvid", "addl"}:
         return True
-    if "amt" not in named or "value" not in records.columns:
+    if "amt" not in named or (amounts := records.columns[named["amt"]]).dtype == object:
         return False
-    # With 'amt' and 'value' alone a row may be both dose and observation, unless none ever is.
-    amounts, values = records.columns[named["amt"]], records.columns["value"]
-    return amounts.dtype != object and not np.nan_to_num(values[amounts > 0]).any()
+    if named.keys() & {"ss", "ii", "cmt", "tinf"}:
+        return True
+    dosed = amounts > 0
+    if "rate" in named and (rates := records.columns[named["rate"]]).dtype != object:
+        infused = np.nan_to_num(rates) != 0
+        if infused.any() and not dosed.all() and dosed[infused].all():
+            return True
+    # With 'amt' and values alone a row may be both dose and observation, unless none ever is.
+    values = records.columns.get(first_meaning(("value", *_MEASURED), records.columns) or "")
+    return values is not None and values.dtype != object and not np.nan_to_num(values[dosed]).any()
 
 
 def _numbers(records: Records, header: str) -> np.ndarray:
@@ -155,7 +169,7 @@ def _find_observed(records: Records, named: dict[str, str], observations: np.nda
         if (np.nan_to_num(np.diff(column[order]))[same_cell] != 0).any()
         or (np.nan_to_num(column[order]).any() and set(column[~observations]) == {0})
     ]
-    if usual := first_meaning(("y", "conc", "obs"), records.columns):
+    if usual := first_meaning(_MEASURED, records.columns):
         return usual
     unclear = [h for h in changing if not np.isnan(records.columns[h][~observations]).all()]
     if (unclear and unclear == changing) or (changing and "dvid" in named):

@@ -14,6 +14,7 @@ from popdyn.data import read_data
         "#ID TIME AMT DV MDV\n1 0 10 0 1\n1 1 . 0 0\n1 2 . 0 1\n",
         "Id,Time,Amt,Dv,Rate,SS\n1,0,10,0,0,.\n1,1,0,0,0,.\n1,2,0,.,0,.\n",
         "id,time,amt,value\n1,0,10,0\n1,1,0,0\n1,2,0,\n",
+        "id,time,amt,conc\n1,0,10,0\n1,1,0,0\n1,2,0,\n",
         "id,time,amt,conc,evid\n1,0,10,0,1\n1,1,0,0,0\n1,2,0,9,2\n",
     ],
 )
@@ -73,6 +74,7 @@ def test_each_dvid_is_a_column(read, rows):
         ("EVID", 0, "has an amount"),
         ("MDV", 2, "not 0 or 1"),
         ("AMT", -1, "negative"),
+        ("II", 12, "II is 12, but no ADDL"),
         ("ADDL", 2, "II is not above 0"),
         ("ADDL", 1.5, "not a number of further doses"),
     ],
@@ -81,6 +83,19 @@ def test_what_is_not_honoured_is_refused_by_name(column, entry, message):
     frame = pd.DataFrame([{"ID": 1, "TIME": 0, "AMT": 10, "DV": 0, column: entry}])
     with pytest.raises(DataError, match=rf"the table, row 0: .*{message}"):
         read_data(frame)
+
+
+@pytest.mark.parametrize("column", ["SS", "II", "CMT", "RATE"])
+def test_such_a_column_beside_amt_is_not_ignored_for_want_of_a_dv(read, column):
+    with pytest.raises(DataError, match=f"row 2: {column} is 1"):
+        read(f"id,time,amt,gfp,{column}\n1,0,10,0,1\n1,1,0,5,0\n")
+
+
+def test_a_dose_needs_an_amount_in_one_column_or_another(read):
+    with pytest.raises(DataError, match="row 2: AMT is empty, but the row is a dose"):
+        read("ID,TIME,AMT,DV,EVID\n1,0,.,0,1\n")
+    data = read("ID,TIME,AMT,AMT_IV,DV,EVID,ADDL,II\n1,0,.,5,0,1,1,2\n1,1,.,.,3,0,.,.\n")
+    np.testing.assert_equal(data.numbers("AMT_IV"), [5, np.nan, 5])
 
 
 def test_endless_additional_doses_are_refused(read):
