@@ -55,6 +55,8 @@ def _cell(name: str, label: str, value: Any) -> str:
         return str(value)
     if math.isnan(value):
         return "" if name in CRITERIA else MISSING
+    if name == "LRT p" and value < 1e-300:
+        return "<1e-300"
     if name in CRITERIA:
         return f"{value:{CRITERIA[name]}}"
     return f"{value:.0f}" if label.endswith(" %") else format_number(value, digits=4)

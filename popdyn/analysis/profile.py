@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from popdyn.analysis.arguments import fraction
 from popdyn.analysis.profile_axes import Axis, axes_named
-from popdyn.analysis.profile_walk import Side, walk
+from popdyn.analysis.profile_walk import DIP, Side, walk
 from popdyn.analysis.refits import WarmStart, check_refittable
 from popdyn.analysis.text_tables import Printed
 from popdyn.errors import some
@@ -21,7 +22,6 @@ from popdyn.results.numbers import format_number
 from popdyn.runtime.tasks import until_stopped
 from popdyn.symbolic.model import Model
 
-_BETTER = 0.05  # in -2LL
 _UNFINISHED = Side([], np.nan, is_open=False, settled=True)
 
 
@@ -177,14 +177,20 @@ def _doubts(sides: dict[Axis, tuple[Side, Side]]) -> list[str]:
 
 
 def _better_optimum(warm: WarmStart, sides: Iterable[Side]) -> tuple[Model | None, float]:
-    """The optimum below the lowest point of any profile, and its gain on the fit."""
-    lowest = min((stop for side in sides for stop in side.stops), key=lambda stop: stop.rise)
-    if lowest.rise > -_BETTER:
+    """The optimum under the deepest dip of any profile, if it beats the fit, and by how much."""
+    dips = [
+        stop
+        for side in sides
+        for before, stop in pairwise(side.stops)
+        if stop.rise < max(before.rise, 0) - DIP
+    ]
+    if not dips:
         return None, 0.0
+    lowest = min(dips, key=lambda stop: stop.rise)
     objective, fitted = warm.compiled
     if (point := objective.at(lowest.x, fitted)).value < np.inf:
         point = find_optimum(objective, point).point
-    if not (gain := fitted.value - point.value) > _BETTER:
+    if not (gain := fitted.value - point.value) > DIP:
         return None, 0.0
     population = objective.residuals.population
     return population.model_at(point.medians, point.factor @ point.factor.T), gain

@@ -12,12 +12,13 @@ import numpy as np
 
 from popdyn.analysis.profile_axes import Axis
 from popdyn.analysis.refits import WarmStart
-from popdyn.estimators.foce.descent import inverse_of
+from popdyn.estimators.foce.descent import Descent, inverse_of
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.residuals.observations import Floats
 
+DIP = 0.05  # a fall in -2LL that is more than the refits' own error
 _STRIDE = 0.36  # as a share of the way to the threshold, in the root of the rise
-_CLOSE = 0.015  # likewise: from a point this near the threshold, interpolation is exact enough
+_CLOSE = 0.006  # likewise: from a point this near the threshold, interpolation is exact enough
 _STIFFNESS = 20.0  # what the spring adds to -2LL one step from its target
 _AT_EDGE = 1e4  # and at the edge of the range
 _GOAL = 3e-4
@@ -108,7 +109,9 @@ class _Walk:
                 left = 1 - self._share(stop)
                 # Aim just past the threshold when it is near, which makes that point the last.
                 wanted = left + _CLOSE / 2 if _CLOSE < left < 1.2 * _STRIDE else _STRIDE
-                step = min(wanted * moved / max(gained, 1e-9), 3 * step)
+                # A profile that falls is entering another valley, which long steps would miss.
+                growth = 1 if stop.rise < here.rise - DIP else 3
+                step = min(wanted * moved / max(gained, 1e-9), growth * step)
             else:
                 step *= 2
         return self._side(np.nan)
@@ -138,24 +141,36 @@ class _Walk:
             span = other.position - here.position
             x = x + (other.x - x) * (target - here.position) / span
             slope = (other.rise - here.rise) / span
-        tied.stiffness = (_AT_EDGE if at_edge else _STIFFNESS) / step**2
-        # The profile's own slope holds the optimum back from the target, so aim beyond it.
-        tied.target = (
-            target if at_edge else np.clip(target + slope / (2 * tied.stiffness), *self.axis.edges)
-        )
+        # A spring much stiffer than the profile would make a narrow, curved valley of it.
+        reach = max(step, _STRIDE * abs(target - self.origin))
+        tied.stiffness, tied.target = (_AT_EDGE if at_edge else _STIFFNESS) / reach**2, target
+        if not at_edge:
+            # The profile's own slope holds the optimum back from the target, so aim beyond it.
+            lead = np.clip(slope / (2 * tied.stiffness), -0.2 * reach, 0.2 * reach)
+            tied.target = np.clip(target + lead, *self.axis.edges)
         x = self.warm.off_boundary(x)
         if (point := tied.at(x, self.last, 1e-4)).value == np.inf:
             return None
-        descent = self.warm.refit(tied, point, self.warm.hessian + tied.spring(x), _GOAL)
+        descent = self._refit(point)
         if self._stop(descent.point).rise > self.threshold and not self.outside:
             # Before the interval is closed, look for modes that the fit itself did not have.
             point, changed = tied.restart(descent.point, cautious=True)
             if changed and point.value < descent.point.value:
-                descent = self.warm.refit(tied, point, descent.hessian, _GOAL)
+                descent = self._refit(point)
         self.last, stop = descent.point, self._stop(descent.point)
         if stop.rise > self.threshold:
             self.settled = descent.decrement < _UNSETTLED
         return stop
+
+    def _refit(self, point: Point) -> Descent:
+        """The spring turns as x moves, and a Hessian that misses that would stop too soon."""
+        for _ in range(4):
+            hessian = self.warm.hessian + self.tied.spring(point.x)
+            descent = self.warm.refit(self.tied, point, hessian, _GOAL)
+            gain, point = point.value - descent.point.value, descent.point
+            if not gain > 10 * _GOAL:
+                break
+        return descent
 
     def _stop(self, point: Point) -> Stop:
         position = self.tied.locate(point.x)[0]

@@ -73,19 +73,13 @@ class _Foce(Resampler):
         counts = read_observations(fit.model, fit.data).counts
         super().__init__(fit, population, np.flatnonzero(counts))
         self._warm = WarmStart(fit)
-        objective, point = self._warm.compiled
-        self._scores = objective.scores(point)
 
     def refit(self, rng: np.random.Generator) -> Floats | str:
         cells, warm = self.draw(rng), self._warm
-        whole, fitted = warm.compiled
-        objective = Objective(whole.residuals, whole.coordinates, cells)
-        longest = 0.75 * objective.longest[objective.coordinates.columns()]
-        # A resample's gradient at the fit is a sum of known scores, so the first step is free.
-        step = newton_step(warm.hessian, self._scores[cells].sum(axis=0), longest)[0]
-        point = objective.at(warm.off_boundary(warm.x + step), warm.z[cells], 1e-3)
+        objective = Objective(warm.compiled.objective.residuals, units=cells)
+        point = objective.at(warm.off_boundary(warm.x), warm.z[cells], 1e-3)
         if point.value == np.inf:
-            point = objective.at(fitted.x, warm.z[cells])
+            point = objective.at(warm.x, warm.z[cells])
         descent = warm.refit(objective, point, None, _GOAL)
         point = descent.point
         if not descent.decrement < _SETTLED:
@@ -96,7 +90,8 @@ class _Foce(Resampler):
             return objective.coordinates.whole(
                 onto_boundary(objective, descent.point, descent.hessian).x
             )
-        step = newton_step(descent.hessian, point.gradient, longest)[0]
+        # The last step is too short to need an evaluation.
+        step = newton_step(descent.hessian, point.gradient, warm.errors)[0]
         return objective.coordinates.whole(point.x + step)
 
 
