@@ -34,10 +34,10 @@ def one_by_one(data: popdyn.Dataset, joint: popdyn.Fit) -> None:
     table["converged"] = [fit.converged for fit in fits.values()]
     show("Each replicate alone", table)
     print(f"Joint AIC, less that of the six: {joint.aic - sum(f.aic for f in fits.values()):.0f}")
-    figure, axes = plt.subplots(2, 3, figsize=(9.6, 5.8), sharex=True, sharey=True)
+    figure, axes = plt.subplots(2, 3, figsize=(9.6, 5.8), layout="constrained")
     for ax, (label, fit) in zip(axes.flat, fits.items(), strict=True):
         popdyn.plot.ebe_pairs(fit, ax, names=["Ms", "k2"]).set_title(label, loc="left", fontsize=9)
-    figure.set_layout_engine("constrained")
+        ax.set(xlim=(0.05, 2.5), ylim=(0.01, 30))
     save(figure, "replicates", dpi=80)
 
 

@@ -195,14 +195,15 @@ def evaluate_traces(
     n_wanted, floor = gradient.shape[1], design.floor
     parameters = duals(numbers, slopes)
     cell = parameters + phi.shape[1]
-    recorded = 0
+    # Counters do not begin as a literal 0, for which numba would compile helpers once more.
+    recorded, reporting = n_wanted * 0, len(information) > 0 or len(record) > 0
     for row in range(len(phi)):
         unit = units[row]
         if not 0 <= unit < len(design.units):
             raise IndexError("There is no such unit.")
         start, count = design.units[unit, FIRST], design.units[unit, COUNT]
         times, values = design.times[start : start + count], design.values[start : start + count]
-        copies, steps = design.units[unit, COPIES], 0
+        copies, steps, window = design.units[unit, COPIES], count * 0, count * 0
         if grid is not None:
             steps = max(1, math.ceil(times[count - 1] / grid.step - 1e-6)) if count else 0
         size = max(count, steps) + 5
@@ -217,7 +218,7 @@ def evaluate_traces(
             if not load_cell(program, scales, phi[row], constants, first, parameters, work):
                 code = BAD_QUANTITY
                 break
-            at, window = times, 0
+            at = times
             if grid is not None:
                 at = grid.times[: steps + 3]
                 for k in range(steps + 3):
@@ -231,14 +232,16 @@ def evaluate_traces(
                 break
 
             if kalman is not None:
-                total = kalman_deviance(cell, times, values, mean, floor, learns, notes) * copies
+                noting = reporting or copies > 1 or independent is not None
+                total = kalman_deviance(cell, times, values, mean, floor, learns, noting, notes)
+                total = total * copies
             if scatter is not None:  # noqa: SIM102 (numba drops only a whole branch)
                 if copies > 1:
                     own = scatter[design.units[unit, SCATTER] :]
                     total += scatter_deviance(notes, count, own, weights)
             if log_factorials is not None:
                 total = count_deviance(
-                    cell, times, values, mean, copies, log_factorials, learns, notes
+                    cell, times, values, mean, copies, log_factorials, learns, reporting, notes
                 )
                 if value(total) == math.inf:
                     code = IMPOSSIBLE

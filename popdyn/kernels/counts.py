@@ -7,6 +7,9 @@ from popdyn.kernels.compiling import helper, inlined
 from popdyn.kernels.duals import chain, constant, value
 from popdyn.kernels.traces import CARRIED, DEATH, DECAY, MEAN, N_NOTES, RATE, SPREAD, VARIANCE
 
+_NEGLIGIBLE = 1e-14  # of the largest term
+_WIDE = 9.0  # the SD of the number of survivors, beyond which terms are skipped
+
 
 @inlined
 def _log_factorial(table: Any, k: int) -> float:
@@ -22,22 +25,34 @@ def _ways(table: Any, x: int, y: int, k: int) -> float:
 def _survivors(table: Any, x: int, y: int, log_odds: float) -> tuple[float, float]:
     """Over k survivors with the weights odds^k / (k! (x-k)! (y-k)!): the log sum, and mean k."""
     # The largest weight is where (x - k) (y - k) odds = k.
-    half = 0.5 * (x + y + math.exp(-log_odds))
+    inverse_odds = math.exp(-log_odds)
+    half = 0.5 * (x + y + inverse_odds)
     mode = float(x) * y / (half + math.sqrt(abs(half * half - float(x) * y)))
     most = x if x < y else y
     centre = int(mode) if mode < most else most
-    width = (1 / (centre + 1) + 1 / (x - centre + 1) + 1 / (y - centre + 1)) ** -0.5
-    # A wide, smooth bell is summed as exactly from every few terms as from all of them.
-    stride = int(width / 1.5) if width > 4 else 1
-    peak, total, shift = _ways(table, x, y, centre), 1.0, 0.0
-    for side in range(2):
-        step = stride if side else -stride
-        k, weight = centre + step, 1.0
-        while 0 <= k <= most and weight > 1e-14:
-            weight = math.exp((k - centre) * log_odds + _ways(table, x, y, k) - peak)
-            total += weight
-            shift += (k - centre) * weight
-            k += step
+    width = 1 / math.sqrt(1 / (centre + 1) + 1 / (x - centre + 1) + 1 / (y - centre + 1))
+    peak, total, shift, stride = _ways(table, x, y, centre), 1.0, 0.0, 1
+    if width < _WIDE:
+        odds, k, weight = 1 / inverse_odds, float(centre), 1.0
+        while weight > _NEGLIGIBLE and k < most:
+            weight *= odds * (x - k) * (y - k) / (k + 1)
+            k += 1
+            total, shift = total + weight, shift + (k - centre) * weight
+        k, weight = float(centre), 1.0
+        while weight > _NEGLIGIBLE and k > 0:
+            k -= 1
+            weight *= inverse_odds * (k + 1) / ((x - k) * (y - k))
+            total, shift = total + weight, shift + (k - centre) * weight
+    else:
+        # A wide, smooth bell is summed as exactly from every few terms as from all of them.
+        stride = int(width / 1.5)
+        for side in range(2):
+            step = stride if side else -stride
+            at, weight = centre + step, 1.0
+            while 0 <= at <= most and weight > _NEGLIGIBLE:
+                weight = math.exp((at - centre) * log_odds + _ways(table, x, y, at) - peak)
+                total, shift = total + weight, shift + (at - centre) * weight
+                at += step
     return centre * log_odds + peak + math.log(total * stride), centre + shift / total
 
 
@@ -66,23 +81,28 @@ def count_deviance(
     copies: int,
     table: Any,
     conditional: bool,
+    noting: bool,
     notes: Any,
 ) -> Any:
-    """`values` is the sum of `copies` traces, which is one trace with that many times the births."""
-    loglik = before = constant(0.0)
-    reached, x = 0.0, 0
+    """`values` is the sum of `copies` traces, which is one trace with as many times the births."""
+    loglik = before = hazard = a = constant(0.0)
+    reached, span, x = 0.0, -1.0, 0
+    kept = lost = log_lost = 0.0
     for j in range(len(times)):
-        hazard = cell[DEATH] * (times[j] - reached)
-        kept = math.exp(-value(hazard))
-        a, mu, y = chain(kept, -kept, hazard), copies * cell[RATE] * mean[j], int(values[j])
+        if times[j] - reached != span:
+            span = times[j] - reached
+            hazard = cell[DEATH] * span
+            kept, lost = math.exp(-value(hazard)), -math.expm1(-value(hazard))
+            a, log_lost = chain(kept, -kept, hazard), math.log(lost)
+        mu, y = copies * cell[RATE] * mean[j], int(values[j])
         b = mu - a * before
-        row = notes + j * N_NOTES
-        _note(row, float(x) if conditional else 0.0, a, b if conditional else mu)
-        row[DECAY], row[CARRIED] = a, mu
-        lost = -math.expm1(-value(hazard))
+        if noting:
+            row = notes + j * N_NOTES
+            _note(row, float(x) if conditional else 0.0, a, b if conditional else mu)
+            row[DECAY], row[CARRIED] = a, mu
         born = float(y - x)
         if x > 0 and lost > 0 and value(b) > 0:
-            log_lost, log_b = math.log(lost), math.log(value(b))
+            log_b = math.log(value(b))
             log_sum, k = _survivors(table, x, y, -value(hazard) - log_lost - log_b)
             loglik += _log_factorial(table, x) + x * log_lost + y * log_b + log_sum - b
             loglik = chain(chain(loglik, (x - k) * kept / lost - k, hazard), (y - k) / value(b), b)

@@ -193,7 +193,7 @@ def slope(typing: Any, x: Any, lane: Any) -> Any:
 
 @intrinsic
 def chain(typing: Any, base: Any, partial: Any, x: Any) -> Any:
-    """`base`, with `partial` times the slopes of x added: f(x, y) is chain(chain(f, fx, x), fy, y)."""
+    """`base` with `partial` times the slopes of x: f(x, y) is chain(chain(f, fx, x), fy, y)."""
 
     def rule(builder: Any, base: Pair, partial: Pair, x: Pair) -> Pair:
         return base[0], _sum(builder, base[1], _scaled(builder, x[1], partial[0]))

@@ -34,6 +34,7 @@ _BLOCKS = 2
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(_BLOCKS * LANES)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 _CERTAIN = 7.0  # standard deviations, beyond which X is on one side of the threshold
+_LATE = 3e-4  # the share of births, the slowest, whose rate is no longer revised by observations
 SPARE_ROWS = 4
 
 
@@ -69,20 +70,43 @@ def memory(cell: Any, step: float, steps: int, lagged: Any, finished: Any, weigh
 
 
 @inlined
-def _linear_rate(cell: Any, mean: Any, variance: Any) -> Any:
-    """The average of rate max(0, 1 - X / R) over a normal X, and of its slope by X."""
-    gap, steepness = cell[THRESHOLD] - mean, cell[RATE] / cell[THRESHOLD]
-    sd = math.sqrt(value(variance))
-    z = value(gap) / sd
-    if z > _CERTAIN:
-        return steepness * gap, -steepness
-    if z < -_CERTAIN:
+def _horizon(weights: Any, window: int, step: float) -> int:
+    """The last lag at which an uncertain X is still worth a slot. The cost goes as its square."""
+    late = abs(value(weights[window])) if window else 0.0
+    while window > 1 and late < _LATE * step:
+        window -= 1
+        late += abs(value(weights[window]))
+    return window
+
+
+@inlined
+def _hinge(gap: Any, variance: Any, sd: float) -> Any:
+    """The average of max(0, Y) over a normal Y with the mean `gap`, and the chance that Y > 0."""
+    if value(gap) > _CERTAIN * sd:
+        return gap, constant(1.0)
+    if value(gap) < -_CERTAIN * sd:
         return constant(0.0), constant(0.0)
-    below = 0.5 * math.erfc(-z * math.sqrt(0.5))
+    z = value(gap) / sd
+    above = 0.5 * math.erfc(-z * math.sqrt(0.5))
     height = math.exp(-0.5 * (z * z + LOG_TWO_PI)) / sd
-    rate = chain(value(gap) * below + value(variance) * height, below, gap)
-    share = chain(chain(below, height, gap), -0.5 * height * z / sd, variance)
-    return steepness * chain(rate, 0.5 * height, variance), -steepness * share
+    mean = chain(value(gap) * above + value(variance) * height, above, gap)
+    share = chain(chain(above, height, gap), -0.5 * height * z / sd, variance)
+    return chain(mean, 0.5 * height, variance), share
+
+
+@inlined
+def _linear_rate(cell: Any, steepness: Any, lowest: Any, mean: Any, variance: Any) -> Any:
+    """The average of rate max(0, 1 - X / R) over a normal X, and of its slope by X.
+
+    The rate stops rising at `lowest`, just under no molecules. Otherwise the normal's negative
+    tail feeds an oscillation whose cells have drifted apart, and its variance grows without end.
+    """
+    sd = math.sqrt(value(variance))
+    rate, share = _hinge(cell[THRESHOLD] - mean, variance, sd)
+    if value(mean) - value(lowest) < _CERTAIN * sd:
+        excess, negative = _hinge(lowest - mean, variance, sd)
+        rate, share = rate - excess, share - negative
+    return steepness * rate, -steepness * share
 
 
 @helper
@@ -171,23 +195,24 @@ def feedback_deviance(
     spare: Any,
     work: Any,
 ) -> Any:
-    """`mean` is that without feedback, at unit rate, on the grid. No regulation means the linear."""
+    """`mean` is that without feedback, at unit rate, on the grid. No regulation: the linear."""
     size = steps + 2
     means, origins, pulls = spare, spare + size, spare + 2 * size
     column, effects, covariance = spare + 3 * size, spare + 4 * size, spare + 5 * size
     a, blur = survival(cell[DEATH], step), floor * floor / 12
+    steepness, lowest = cell[RATE] / cell[THRESHOLD], -2 * cell[PER_MOLECULE] - floor
     means[0] = origins[0] = covariance[0] = 0.0
     live, now, j, persistence = 1, 0, 0, 1.0
+    horizon = _horizon(weights, window, step) if conditional else window
     deviance = drift = constant(0.0)
     for i in range(1, steps + 1):
-        slot = 0
+        slot, effects[i - 1] = 0, 0.0
         while slot < live:
             origin = int(value(origins[slot]))
-            pull, spent = constant(0.0), i - origin > window
-            effects[origin] = 0.0
+            pull, spent = constant(0.0), i - origin > horizon
             if not spent and value(weights[i - origin]) != 0:
                 spread = covariance[_at(slot, slot)] + blur
-                rate, tilt = _linear_rate(cell, means[slot], spread)
+                rate, tilt = _linear_rate(cell, steepness, lowest, means[slot], spread)
                 spent = value(tilt) == 0
                 if regulation is not None:
                     rate, tilt = _any_rate(regulation, parameters, cell, work, means[slot], spread)

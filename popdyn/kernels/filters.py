@@ -45,11 +45,22 @@ def note_normal(notes: Any, mean: Any, variance: Any) -> None:
 
 @helper
 def kalman_deviance(
-    cell: Any, times: Any, values: Any, mean: Any, floor: float, conditional: bool, notes: Any
+    cell: Any,
+    times: Any,
+    values: Any,
+    mean: Any,
+    floor: float,
+    conditional: bool,
+    noting: bool,
+    notes: Any,
 ) -> Any:
-    """The Kalman filter for signal = per_molecule X + offset + noise."""
-    rate, noise = cell[RATE], cell[SD] * cell[SD]
-    deviance = shift = uncertainty = before = a = constant(0.0)
+    """The Kalman filter for signal = per_molecule X + offset + noise.
+
+    `shift` and `known` are what earlier observations add to the process's own mean and take from
+    its own variance. Both only fade between observations.
+    """
+    noise = cell[SD] * cell[SD]
+    deviance = shift = known = a = fading = constant(0.0)
     # The logarithm is the slowest step, so variances are multiplied up and share one.
     product, unit = 1.0, 1 / (floor * floor)
     reached, span = 0.0, -1.0
@@ -57,24 +68,26 @@ def kalman_deviance(
         if times[j] - reached != span:
             span = times[j] - reached
             a = survival(cell[DEATH], span)
-        mu = rate * mean[j]
-        shift = a * shift
-        uncertainty = a * a * uncertainty + cell[PER_MOLECULE] * (mu - a * a * before)
+            fading = a * a
+        mu, shift, known, reached = cell[RATE] * mean[j], a * shift, fading * known, times[j]
+        uncertainty = cell[PER_MOLECULE] * mu - known
         expected, variance = mu + cell[OFFSET] + shift, floored(uncertainty + noise, floor)
-        error, precision = values[j] - expected, 1 / variance
-        deviance = chain(deviance + error * error * precision, value(precision), variance)
+        error, precision = values[j] - expected, 1 / value(variance)
+        pull, share = value(error) * precision, value(uncertainty) * precision
+        deviance = chain(deviance + value(error) * pull, 2 * pull, error)
+        deviance = chain(deviance, precision - pull * pull, variance)
         product *= value(variance) * unit
         if product > 1e100:
             deviance += math.log(product)
             product = 1.0
-        gain = uncertainty * precision
-        row = notes + j * N_NOTES
-        note_normal(row, expected, variance)
-        row[GAIN], row[DECAY], row[CARRIED] = gain, a, uncertainty
+        gain = chain(chain(share, precision, uncertainty), -share * precision, variance)
+        if noting:
+            row = notes + j * N_NOTES
+            note_normal(row, expected, variance)
+            row[GAIN], row[DECAY], row[CARRIED] = gain, a, uncertainty
         if conditional:
             shift += gain * error
-            uncertainty -= gain * uncertainty
-        reached, before = times[j], mu
+            known += gain * uncertainty
     return deviance + (math.log(product) + len(times) * (LOG_TWO_PI - math.log(unit)))
 
 
@@ -97,7 +110,7 @@ def scatter_deviance(notes: Any, count: int, scatter: Any, weights: Any) -> Any:
             weight = weights[earlier] * fading
             weights[earlier] = weight
             cross += weight * scatter[j * count + earlier]
-        while oldest < j - 3 and abs(value(weights[oldest])) < 1e-15:
+        while oldest < j - 3 and abs(value(weights[oldest])) < 1e-13:
             oldest += 1
         square *= row[DECAY] * row[DECAY]
         own, gain = scatter[j * count + j], row[GAIN]

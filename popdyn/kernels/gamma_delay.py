@@ -2,7 +2,7 @@
 
 With x = t / t_r, c = 1 - lambda_d t_r and p(a, x) = x^a exp(-x) / Gamma(a + 1), the mean is
 t_r sum_k w_k p(n + k, x), where w_1 = 1 and w_(k+1) = 1 + c w_k. After p(n, x) is taken out, that
-is one polynomial for all times, with no negative term, so it is summed for a block of times at once.
+is one polynomial for all times, with no negative term, so a block of times is summed at once.
 """
 
 import math
@@ -37,7 +37,7 @@ def exposure(death: Any, span: float) -> Any:
 
 
 @inlined
-def _digamma(x: float) -> float:
+def digamma(x: float) -> float:
     total = 0.0
     while x < 12:
         total -= 1 / x
@@ -117,7 +117,7 @@ def gamma_mean(cell: Any, times: Any, mean: Any, finished: Any, work: Any, block
         # The weights alternate once c < -1. There the mean is a sum of two positive series.
         fast = death * step > 2
         _coefficients(n, 0.0 if fast else 1 - death * step, end / step, work, block + _BLOCK_ROWS)
-        log_gamma, digamma = math.lgamma(n + 1), _digamma(n + 1)
+        log_gamma, psi = math.lgamma(n + 1), digamma(n + 1)
         pace, lane = 1 / step, LANES
         while reached < end:
             if lane == LANES:
@@ -141,7 +141,7 @@ def gamma_mean(cell: Any, times: Any, mean: Any, finished: Any, work: Any, block
             cdf = p * (1 + work[block + 4, lane])
             # A change of the unit of time scales the mean, which gives the last derivative.
             by_step = (death * by_death - reached * (cdf - death * mu) + mu) * pace
-            latest = chain(mu, by_n + mu * (log_x - digamma), cell[SHAPE])
+            latest = chain(mu, by_n + mu * (log_x - psi), cell[SHAPE])
             latest = chain(chain(latest, by_death, cell[DEATH]), by_step, cell[STEP_TIME])
             if times[j] <= end:
                 mean[j], finished[j] = latest, cdf

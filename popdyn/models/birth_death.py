@@ -18,7 +18,7 @@ def delayed_birth_death(
     offset: bool = False,
     death_column: str | None = None,
 ) -> Model:
-    """From time 0, births begin at `lambda_b` and take `n` steps of `t_r`; deaths are at `lambda_d`.
+    """From time 0, births begin at `lambda_b` and take `n` steps of `t_r`; deaths at `lambda_d`.
 
     The column `value` is `scale` times the number of molecules, plus noise of `sd`. `lambda_b` is
     in the units of that column, so `lambda_b / scale` is molecules per time.

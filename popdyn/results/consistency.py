@@ -59,10 +59,12 @@ def _check_tables(fit: Fit) -> None:
 
 
 def _check_record(record: dict[str, Any]) -> None:
-    starts = record.get("starts") or []
+    starts, at_zero = record.get("starts") or [], record.get("at_zero", [])
     require(
         isinstance(record.get("message", ""), str)
         and _is_count(record.get("missing", 0))
+        and isinstance(at_zero, list | tuple)
+        and all(isinstance(name, str) for name in at_zero)
         and isinstance(starts, list | tuple)
         and all(value is None or isinstance(value, float) or _is_count(value) for value in starts),
         "its record is malformed",

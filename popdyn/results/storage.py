@@ -144,7 +144,7 @@ def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
     def table(name: str) -> pd.DataFrame:
         index, headers = (_texts(document[name][axis]) for axis in ("index", "columns"))
         texts = entry(document[name], "texts", dict)
-        columns = {
+        columns: dict[int, Any] = {
             i: _texts(texts[str(i)]) if str(i) in texts else arrays[f"{name}/{i}"]
             for i in range(len(headers))
         }

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from popdyn.symbolic.abbreviations import Abbreviations
 from popdyn.symbolic.expressions import Expr, Tree, to_tree
 from popdyn.symbolic.structure import Structure
 
@@ -59,7 +60,7 @@ class Notation:
         taken = {part.name for part in variables + formulas} | {part.column for part in columns}
         self.names = self.spell(taken)
         self.time = self.name(next(t for t in ("t", "time", "t'") if t not in taken or t == "t'"))
-        self.symbols = {"t": self.time}
+        self.symbols, self.defined = {"t": self.time}, Abbreviations()
         for part in variables:
             self.symbols[self.generated[part.symbol]] = self.names[part.name]
         for covariate in model.covariates:
@@ -67,9 +68,16 @@ class Notation:
         for past in model.pasts:
             earlier = f"{self.time} - {self.tight(to_tree(past.lag, self.generated), PRODUCT)}"
             self.symbols[self.generated[past.symbol]] = self.at(self(past.species), earlier)
+        for i, definition in enumerate(model.definitions):
+            self.symbols[f"d{i}"] = self.names[definition.name]
+            self.defined.add(f"d{i}", to_tree(definition.expr, self.generated))
 
     def __call__(self, expr: Expr, binding: int = LOGIC) -> str:
-        return self.tight(to_tree(expr, self.generated), binding)
+        return self.tight(self.defined.shorten(to_tree(expr, self.generated)), binding)
+
+    def definition(self, position: int) -> str:
+        """What a defined name stands for, in terms of the definitions before it."""
+        return self.tight(self.defined.meanings[f"d{position}"])
 
     def spell(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.name(name) for name in names}
@@ -268,7 +276,7 @@ def _rank(tree: Tree) -> tuple[int, int]:
         case int() | float() | ("Rational", *_):
             return 0, 0
         case str():
-            return 1 + "pcxsht".index(tree[0]), int(tree[1:] or 0)
+            return 1 + "pcdxsht".index(tree[0]), int(tree[1:] or 0)
         case ("Pow", str(base), _):
             return _rank(base)
     return 9, 0

@@ -46,7 +46,7 @@ class Prior:
         if any(np.ndim(value) for value in [*frozen.args, *frozen.kwds.values()]):
             raise ModelError(f"{place} is an array. Give one number for each argument.")
         if np.isnan(frozen.support()).any():
-            raise ModelError(f"{place} is out of range. See scipy.stats.{family.name}.")
+            raise ModelError(f"{place} is out of range. See scipy.stats.{frozen.dist.name}.")
         args = tuple(float(value) for value in frozen.args)
         return cls(family.name, args, tuple((k, float(v)) for k, v in sorted(frozen.kwds.items())))
 

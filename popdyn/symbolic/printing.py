@@ -62,8 +62,8 @@ def equations(write: Notation) -> Iterator[Line]:
         )
     for species in model.molecules:
         yield from _species(write, species)
-    for definition in model.definitions:
-        yield write.names[definition.name], write(definition.expr)
+    for i, definition in enumerate(model.definitions):
+        yield write.names[definition.name], write.definition(i)
     for observation in model.observations:
         yield _observation(write, observation)
     for derived in model.derived_quantities:

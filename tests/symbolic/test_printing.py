@@ -1,4 +1,5 @@
 import saved_fits
+from sympy import Max, exp
 
 import popdyn
 
@@ -49,6 +50,26 @@ def test_every_kind_of_declaration_shows():
     ):
         assert words in text
     assert all(model._repr_latex_().replace(r"\$", "").count("$") == 4 for model in models)
+
+
+def test_equations_use_the_names_that_were_defined():
+    m = popdyn.Model("m")
+    a, b, x = m.parameter("a", 1), m.parameter("b", 1), m.state("x", 0)
+    since = m.define("since", Max(m.t - a, 0))
+    inflow, total = m.define("inflow", b * exp(-since)), m.define("total", a + x)
+    m.define("again", inflow), m.define("alias", a)
+    m.ode(x, 2 * inflow * x - total**2)
+    m.observe("value", total + b, sd=a)
+    assert repr(m).splitlines()[2:10] == [
+        "dx/dt = 2*inflow*x - total^2",
+        "x(0) = 0",
+        "since = max(t - a, 0)",
+        "inflow = b*exp(-since)",
+        "total = a + x",
+        "again = inflow",
+        "alias = a",
+        "value = b + total + normal noise with SD a",
+    ]
 
 
 def test_an_unfinished_model_prints():

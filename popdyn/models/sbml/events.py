@@ -18,8 +18,7 @@ class _Firing(NamedTuple):
 
 
 def declare_events(sbml: Any, known: Quantities) -> None:
-    firings = [_firing(event, known) for event in sbml.getListOfEvents()]
-    firings = [firing for firing in firings if firing is not None]
+    firings = [firing for event in sbml.getListOfEvents() if (firing := _firing(event, known))]
     numbers = _numbers(known)
     for a, b in combinations(firings, 2):
         if _interfere(a, b) and (a.time - b.time).xreplace(numbers).is_zero:

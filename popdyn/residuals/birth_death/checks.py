@@ -3,9 +3,9 @@
 import numpy as np
 
 from popdyn.data import Dataset
-from popdyn.errors import DataError
+from popdyn.errors import DataError, some
 from popdyn.kernels import traces
-from popdyn.kernels.traces import Design
+from popdyn.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.guesses import roughness
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.observations import Floats, Observations
@@ -14,6 +14,8 @@ from popdyn.residuals.seam import Evaluation
 from popdyn.symbolic.model import Model
 
 MAX_COUNT = 1e9
+_CLEAR = 3.0  # standard errors
+_OVERDISPERSED = 1.5
 _OFFSET_REMEDY = (
     "Fit the background: give the ready model offset=True, or observe the species + an offset. "
     "Or subtract it from the data."
@@ -46,17 +48,21 @@ def check_not_negative(data: Dataset, observations: Observations) -> None:
         )
 
 
-def check_starts_at_zero(data: Dataset, cells: Design, counts: bool) -> None:
+def check_starts_at_zero(
+    data: Dataset, observations: Observations, cells: Design, counts: bool
+) -> None:
     """Refuse a plain background, which a model with no offset would take for a short delay."""
+    for at in np.flatnonzero((cells.times == 0) & (cells.values != 0) & counts)[:1]:
+        raise DataError(
+            f"{data.where(observations.row[at])}: cell {data.ids[observations.cell[at]]!r} counts "
+            f"{cells.values[at]:g} at time {observations.time[at]:g}, but the process starts with "
+            "no molecules. Use counts=False, which allows for noise; for a background, add "
+            "offset=True."
+        )
     first = cells.values[cells.times == 0]
     if not len(first):
         return
     level, noise = first.mean(), roughness(cells) / np.sqrt(6)
-    if counts and level:
-        raise DataError(
-            f"{data.source}: a count at the model's start is {first.max():g}, but the process "
-            "starts with no molecules. If that is a background, use counts=False and offset=True."
-        )
     error = max(noise, first.std(), cells.floor) / np.sqrt(len(first))
     if abs(level) > max(5 * error, 0.01 * np.ptp(cells.values)):
         raise DataError(
@@ -65,7 +71,9 @@ def check_starts_at_zero(data: Dataset, cells: Design, counts: bool) -> None:
         )
 
 
-def background(population: Population, found: Evaluation, cells: Design) -> str | None:
+def background(
+    population: Population, found: Evaluation, cells: Design, dispersion: float
+) -> str | None:
     """From the score for an offset, the last column, after each other parameter has adjusted."""
     score, information = -found.gradient / 2, found.information
     own = slice(population.n_varying)
@@ -76,11 +84,12 @@ def background(population: Population, found: Evaluation, cells: Design) -> str 
     taken = information[-1, shared] @ _inverse(information[np.ix_(shared, shared)])
     gain, left = score[-1] - taken @ score[shared], information[-1, -1]
     left -= taken @ information[shared, -1]
-    if not (left > 0 and abs(gain) > 4 * np.sqrt(left) and abs(gain) > cells.floor * left):
+    clear = left > 0 and abs(gain) > _CLEAR * np.sqrt(left * max(dispersion, 1))
+    if not (clear and abs(gain) > cells.floor * left):
         return None
     return (
-        f"The signal seems to start on a background of about {gain / left:.2g}, which the model "
-        f"lacks, so do not trust the delay. {_OFFSET_REMEDY}"
+        "The signal seems to start on a background level, which the model lacks, so do not trust "
+        f"the delay or its number of steps. {_OFFSET_REMEDY}"
     )
 
 
@@ -91,6 +100,36 @@ def _inverse(information: Floats) -> Floats:
     size = np.sqrt(np.abs(np.einsum("...ii->...i", information))) + 1e-100
     sizes = size[..., None] * size[..., None, :]
     return np.linalg.pinv(information / sizes, 1e-10, hermitian=True) / sizes
+
+
+def silent_cells(data: Dataset, cells: Design, offset: float) -> str | None:
+    """Traces that stay flat while others rise, which a population can only take as extremes."""
+    cell = np.repeat(np.arange(len(cells.units)), cells.units[:, COUNT])
+    late = cells.times > cells.times.max() / 2
+    sizes = np.bincount(cell[late], minlength=len(cells.units))
+    sums = np.bincount(cell[late], cells.values[late] - offset, len(cells.units))
+    judged, levels = sizes > 0, sums / np.maximum(sizes, 1)
+    # A typical cell must hold so many molecules that none at all is no matter of chance.
+    typical = np.quantile(levels[judged], 0.75) if judged.any() else 0.0
+    silent = judged & (levels < 0.01 * typical)
+    if typical < 30 * cells.floor or not silent.any():
+        return None
+    return (
+        f"Cell {some(data.ids[silent])} stays at the baseline while others respond. Such a trace "
+        "counts as data, and is explained by a very long delay or a very low rate, which inflates "
+        "the spreads. To describe the responding cells alone, leave it out."
+    )
+
+
+def overdispersed(process: Process, dispersion: float, size: int) -> str | None:
+    chance = 1 + 6 * np.sqrt(2 / size)
+    if not process.observation.counts or dispersion < max(_OVERDISPERSED, chance):
+        return None
+    return (
+        f"The counts vary {dispersion:.2g} times as much from step to step as counts=True allows, "
+        "as bursts or noise would make them, so the intervals are too narrow and the death rate "
+        "may be too high. Use counts=False, which estimates the size of the steps."
+    )
 
 
 def short_record(model: Model, process: Process, typical: Floats, cells: Design) -> str | None:

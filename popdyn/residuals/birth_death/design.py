@@ -46,7 +46,9 @@ def unit_table(first: Integers | int, count: Integers) -> Integers:
 def single_traces(model: Model, observations: Observations, constants: Floats) -> Design:
     values = np.array(observations.value)
     table = unit_table(observations.starts[:-1], observations.counts)
-    return Design(table, observations.time - model.start, values, constants, resolution(values))
+    # Until the start there are no molecules, so earlier frames show the background and its noise.
+    times = np.maximum(observations.time - model.start, 0)
+    return Design(table, times, values, constants, resolution(values))
 
 
 def find_repeats(design: Design, index: Integers, scattered: bool) -> tuple[Integers, Integers]:

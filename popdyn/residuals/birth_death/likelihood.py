@@ -11,6 +11,7 @@ from popdyn.errors import ModelError, suggest
 from popdyn.kernels import traces
 from popdyn.residuals.birth_death import checks, design, guesses
 from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
+from popdyn.residuals.birth_death.lane_runner import LaneRunner
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.birth_death.program import compile_process
 from popdyn.residuals.birth_death.runner import Runner, grid_step
@@ -39,7 +40,9 @@ def birth_death_residuals(
         model = _with_noise_fixed(model, process)
     residuals = BirthDeathResiduals(model, data, observations, process, independent, pool)
     if process.quantities[traces.OFFSET] == 0:
-        checks.check_starts_at_zero(data, residuals.traces, process.observation.counts)
+        checks.check_starts_at_zero(
+            data, observations, residuals.traces, process.observation.counts
+        )
     return residuals
 
 
@@ -83,6 +86,11 @@ class BirthDeathResiduals(Residuals):
             if scattered:
                 scatter = design.scatter_matrices(self.traces, units, self.unit_of_cell)
         self._by_unit = self._runner(units, scatter)
+        self._in_lanes = None
+        if not (self._exact or independent or process.feedback) and LaneRunner.suits(
+            process, self.n_units, scatter
+        ):
+            self._in_lanes = LaneRunner(self._by_unit, scatter)
 
     def _runner(self, units: traces.Design, scatter: Floats | None = None) -> Runner:
         table = None
@@ -98,6 +106,8 @@ class BirthDeathResiduals(Residuals):
         return self._by_unit if self._by_unit.design is self.traces else self._runner(self.traces)
 
     def gradient(self, phi: Floats, units: Integers) -> tuple[Floats, Floats]:
+        if self._in_lanes is not None:
+            return self._in_lanes.gradient(phi, units)
         return self._by_unit.run(phi, units, len(self._compiled.scales))[1:]
 
     def _n_wanted(self, order: Order) -> int:
@@ -171,26 +181,37 @@ class BirthDeathResiduals(Residuals):
             phi = phi[self.unit_of_cell]
         quantities = quantities_at(self.population, self.process, phi, self.traces.constants)
         typical = np.median(quantities, axis=0)
+        dispersion = self._dispersion(phi)
         found = [
+            self._missing_offset(phi, dispersion),
+            checks.silent_cells(self.data, self.traces, typical[traces.OFFSET]),
+            checks.overdispersed(self.process, dispersion, len(self.observations)),
             checks.short_record(self.model, self.process, typical, self.traces),
             checks.coarse_grid(self.process, typical, self._step),
-            self._missing_offset(phi),
         ]
         return tuple(warning for warning in found if warning)
 
-    def _missing_offset(self, phi: Floats) -> str | None:
+    def _dispersion(self, phi: Floats) -> float:
+        """The squared errors of the one-step predictions, over their variances."""
+        if self.independent:
+            return 1.0
+        mean, variance = self._by_cell.record(phi, np.arange(len(phi)), True)[1].T[:2]
+        return float(np.nansum((self.traces.values - mean) ** 2) / (np.nansum(variance) or 1.0))
+
+    def _missing_offset(self, phi: Floats, dispersion: float) -> str | None:
         """A score test: what the fit would gain from one more parameter, a constant background."""
         offset = self.process.quantities[traces.OFFSET]
-        if self._exact or self.independent:
-            return None
         if any(offset.has(p.symbol) and not p.fixed for p in self.model.parameters):
             return None
         model, quantities = self.model.copy(), list(self.process.quantities)
         name = "".join(part.name for part in (*model.parameters, *model.molecules)) + " offset"
         quantities[traces.OFFSET] += model.parameter(name, 0, scale="linear")
-        process = replace(self.process, quantities=tuple(quantities))
-        wider = BirthDeathResiduals(model, self.data, self.observations, process, False, False)
+        signal = replace(self.process.observation, counts=False)
+        process = replace(self.process, quantities=tuple(quantities), observation=signal)
+        wider = BirthDeathResiduals(
+            model, self.data, self.observations, process, self.independent, False
+        )
         found = wider.evaluate(
             np.column_stack([phi, np.zeros(len(phi))]), np.arange(len(phi)), Order.FIRST
         )
-        return checks.background(wider.population, found, self.traces)
+        return checks.background(wider.population, found, self.traces, dispersion)

@@ -64,10 +64,8 @@ class Process:
             if threshold is None:
                 regulation = _curve(model, species.birth, past.symbol, "a birth rate")
             quantities |= {traces.LAG: past.lag, traces.THRESHOLD: threshold}
-            # Left unevaluated, as sympy has no value for (K / 0)^h and the kernels do.
-            with sympy.evaluate(False):
-                quantities[traces.RATE] = species.birth.xreplace({past.symbol: _ZERO})
-            if threshold is not None:
+            # A regulation is left unevaluated, as sympy has no value for (K / 0)^h and kernels do.
+            with sympy.evaluate(threshold is not None):
                 quantities[traces.RATE] = species.birth.xreplace({past.symbol: _ZERO})
 
         ones = (traces.STEP_TIME, traces.PER_MOLECULE, traces.THRESHOLD)

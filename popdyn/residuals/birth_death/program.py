@@ -1,12 +1,14 @@
 """A process's expressions as machine code for the birth-death kernels."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import sympy
 
 from popdyn.codegen.formulas import compile_formulas
 from popdyn.kernels import any_delay, feedback, gamma_delay, traces
+from popdyn.kernels.gamma_lanes import Functions
 from popdyn.kernels.traces import Formula, Program
 from popdyn.residuals.birth_death.process import Curve, Process
 from popdyn.residuals.observations import Integers
@@ -71,6 +73,19 @@ def compile_process(model: Model, process: Process) -> Compiled:
     program = Program(libraries["quantities"].addresses["formulas"], len(quantities), *rows)
     scales = np.array([_SCALES[p.scale] for p in cell_parameters(model)], dtype=np.int64)
     return Compiled(program, scales, formulas.get("density"), formulas.get("regulation"))
+
+
+@cache
+def vector_functions() -> Functions:
+    """With `spare` just past the rows that they work in."""
+    x, n, log_gamma, death, span = sympy.symbols("x n log_gamma death span", cls=sympy.Dummy)
+    height, born = sympy.exp(n * sympy.log(x) - x - log_gamma), _exposure(death, span)
+    bell = compile_formulas([x, n, log_gamma], [(sympy.log(x), ()), (height, ())])
+    fading = compile_formulas(
+        [death, span], [(sympy.exp(-death * span), ()), (born, ()), (born, (death,))]
+    )
+    spare = max(bell.n_rows, fading.n_rows)
+    return Functions(bell.addresses["formulas"], fading.addresses["formulas"], spare)
 
 
 def _exposure(death: Expr, span: Expr) -> Expr:

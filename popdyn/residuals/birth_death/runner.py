@@ -8,6 +8,7 @@ import numpy as np
 
 from popdyn.errors import DataError
 from popdyn.kernels.birth_death import RECORDED, duals_needed, evaluate_traces
+from popdyn.kernels.compiling import pinned
 from popdyn.kernels.feedback import Grid
 from popdyn.kernels.lanes import workspace
 from popdyn.kernels.traces import COUNT, Design
@@ -49,6 +50,7 @@ class Runner:
     ) -> None:
         self.compiled, self.design, self.step = compiled, design, step
         self._scatter, self._log_factorials = scatter, log_factorials
+        self._n_columns, self._kernel = len(compiled.scales), pinned(evaluate_traces)
         self._independent, self._local = independent, threading.local()
 
     def _settings(self) -> tuple[Any, ...]:
@@ -89,12 +91,12 @@ class Runner:
     ) -> tuple[Integers, Floats, Floats]:
         """Each row's status, deviance and gradient."""
         phi, units = np.ascontiguousarray(phi, float), np.ascontiguousarray(units, np.int64)
-        if phi.shape != (len(units), len(self.compiled.scales)):
-            raise ValueError(f"phi has the shape {phi.shape} for {len(units)} units.")
         rows = len(units)
+        if phi.shape != (rows, self._n_columns):
+            raise ValueError(f"phi has the shape {phi.shape} for {rows} units.")
         results = np.empty(rows, np.int64), np.empty(rows), np.empty((rows, n_wanted))
         settings = getattr(self._local, "settings", None) or self._settings()
-        evaluate_traces(phi, units, conditional, *results, information, record, *settings)
+        self._kernel(phi, units, conditional, *results, information, record, *settings)
         return results
 
     def record(

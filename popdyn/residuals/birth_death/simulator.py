@@ -33,22 +33,23 @@ class BirthDeathSimulator(Simulator):
         self._process = Process.of(model)
         self._compiled = compile_process(model, self._process)
         cells = design.single_traces(model, observations, design.cell_constants(model, data))
-        # No molecule is there before the start, and no measurement blurs the threshold.
-        self._design = cells._replace(times=np.maximum(cells.times, 0), floor=1e-30)
+        self._design = cells._replace(floor=1e-30)  # no measurement blurs the threshold
         check_density(self.population, self._process, self._compiled, self._design, data.ids[0])
 
     def _quantities(self, phi: Floats, cells: Integers) -> Floats:
         return quantities_at(self.population, self._process, phi, self._design.constants[cells])
 
+    def _steps(self, duration: float) -> int:
+        """Enough to follow the loop of a typical cell, whichever cells are asked for."""
+        typical = self._quantities(self.population.phi()[0], np.zeros((), np.int64))
+        loop = typical[traces.SHAPE] * typical[traces.STEP_TIME] + typical[traces.LAG]
+        return int(np.clip(12 * duration / loop if loop > 0 else 0, 100, MAX_STEPS))
+
     def _runner(self, cells: traces.Design) -> Runner:
         if not self._process.feedback:
             return Runner(self._compiled, cells, scatter=np.zeros(0))
-        # Enough steps to follow the loop of a typical cell, whichever cells are asked for.
         duration = cells.times.max(initial=0) or 1.0
-        typical = self._quantities(self.population.phi()[0], np.zeros((), np.int64))
-        loop = typical[traces.SHAPE] * typical[traces.STEP_TIME] + typical[traces.LAG]
-        steps = 12 * duration / loop if loop > 0 else 0
-        return Runner(self._compiled, cells, duration / int(np.clip(steps, 100, MAX_STEPS)))
+        return Runner(self._compiled, cells, duration / self._steps(duration))
 
     @cached_property
     def _on_design(self) -> Runner:
@@ -163,7 +164,9 @@ class BirthDeathSimulator(Simulator):
         start = self.model.start
         first, last = max(begin, start) - start, max(end, start) - start
         # The delay shapes the early part, and feedback all of it.
-        shares = np.linspace(0, 1, _CURVE_POINTS) ** (1 if self._process.feedback else 2)
+        shares = np.linspace(0, 1, _CURVE_POINTS) ** 2
+        if self._process.feedback:
+            shares = np.linspace(0, 1, max(_CURVE_POINTS, self._steps(last - first) // 2))
         times = first + (last - first) * shares
         nudge = 1e-7 * (last or 1.0)
         sides = np.column_stack([np.maximum(times - nudge, 0), times + nudge]).ravel()

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import popdyn
+
+COLUMNS = ["median", "sd", "cv", "low", "high"]
+
+
+def described(distribution):
+    sd, (median, low, high) = distribution.std(), distribution.ppf([0.5, 0.025, 0.975])
+    return [median, sd, sd / distribution.mean(), low, high]
+
+
+def line(scale, value=0.5, spread=0.4):
+    m = popdyn.Model("line", omega="diagonal")
+    a, b = m.parameter("a", value, spread=spread, scale=scale), m.parameter("b", 1, spread=0.3)
+    m.derived("ratio", a / b)
+    m.derived("noise", 2 * (sd := m.parameter("sd", 0.05)))
+    m.observe("value", a + b * m.t, sd=sd)
+    return m, popdyn.simulate(m, range(5), 30, seed=1)
+
+
+def fitted(*arguments):
+    fit = popdyn.FOCE().fit(*line(*arguments))
+    return fit, fit.estimates.loc["a", "estimate"], fit.omega.loc["a", "a"] ** 0.5
+
+
+def test_log_normal_parameters_and_their_ratio():
+    fit, median, spread = fitted("log")
+    table = popdyn.variability(fit)
+    assert list(table.index) == ["a", "b", "ratio"]
+    assert list(table.loc["a", COLUMNS]) == pytest.approx(
+        described(stats.lognorm(spread, scale=median))
+    )
+    assert table.loc["a", "fold"] == pytest.approx(np.exp(2 * 1.959964 * spread))
+    assert table.loc["a", "cv_upper"] ** 2 == pytest.approx(
+        np.expm1(fit.estimates.loc["var(a)", "upper"])
+    )
+    ratio = stats.lognorm(np.trace(fit.omega) ** 0.5, scale=fit.estimates.loc["ratio", "estimate"])
+    assert list(table.loc["ratio", COLUMNS]) == pytest.approx(described(ratio), rel=0.02)
+
+
+def test_a_parameter_of_either_sign_has_an_sd_and_no_cv():
+    fit, _, spread = fitted("linear")
+    row = popdyn.variability(fit).loc["a"]
+    assert row["sd"] == pytest.approx(spread) and row[["cv", "fold"]].isna().all()
+    fit, median, spread = fitted("linear", -5)
+    assert popdyn.variability(fit).loc["a", "cv"] == pytest.approx(spread / -median)
+
+
+def test_a_fraction():
+    fit, median, spread = fitted("logit", 0.8, 1)
+    cells = special.expit(stats.norm(special.logit(median), spread).ppf(np.arange(0.5, 1e5) / 1e5))
+    assert popdyn.variability(fit).loc["a", "cv"] == pytest.approx(stats.variation(cells), rel=1e-3)
+
+
+def test_a_gamma_population_has_the_posteriors_cv():
+    fit = popdyn.MBI(population="gamma", ess=50, chains=2, max_draws=100).fit(*line("log"))
+    row = popdyn.variability(fit).loc["a"]
+    assert row["cv_lower"] == pytest.approx(np.quantile(fit.draws["cv(a)"], 0.025))
+    shape = row["cv"] ** -2
+    gamma = stats.gamma(shape, scale=row["median"] / stats.gamma(shape).median())
+    assert list(row[COLUMNS]) == pytest.approx(described(gamma), rel=1e-3)

@@ -1,0 +1,66 @@
+"""Reverse mode in lanes against forward mode, which other tests hold to independent answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from birth_death_answers import UNEVEN, traces
+from seam_checks import residuals_of
+
+from popdyn.models import delayed_birth_death
+from popdyn.residuals import Order
+
+
+def ragged():
+    model = delayed_birth_death(offset=True, death_column="mu")
+    data = traces(delayed_birth_death(), UNEVEN, 11).sample(frac=0.7, random_state=1)
+    data = pd.concat([data, pd.DataFrame({"id": ["empty"], "time": 1.0, "value": np.nan})])
+    return residuals_of(model, data.assign(mu=0.02 * data.id.str.len()))
+
+
+def even():
+    return residuals_of(delayed_birth_death(), traces(delayed_birth_death(), np.arange(101), 5))
+
+
+def pooled():
+    model = delayed_birth_death(varying=()).with_values(sd=4)
+    return residuals_of(model, traces(model, np.arange(2, 90), 20))
+
+
+def scattered_rows(residuals, width):
+    rng = np.random.default_rng(1)
+    units = rng.integers(residuals.n_units, size=203)
+    phi = residuals.population.phi()[residuals.cell_of_unit][units]
+    return phi + rng.normal(0, width, phi.shape), units
+
+
+@pytest.mark.parametrize("make", [ragged, even, pooled])
+@pytest.mark.parametrize("width", [0.2, 2.0])  # the wider leaves the range that lanes cover
+def test_the_samplers_gradient_is_the_general_one(make, width):
+    residuals = make()
+    phi, units = scattered_rows(residuals, width)
+    deviance, gradient = residuals.gradient(phi, units)
+    expected = residuals.evaluate(phi, units, Order.FIRST)
+    np.testing.assert_allclose(deviance, expected.deviance, rtol=1e-7)
+    size = np.abs(expected.gradient).max(axis=1, keepdims=True) + 1
+    np.testing.assert_allclose(gradient / size, expected.gradient / size, atol=1e-6)
+
+
+@pytest.mark.parametrize("make", [ragged, even, pooled])
+def test_no_digit_depends_on_the_other_rows(make):
+    residuals = make()
+    phi, units = scattered_rows(residuals, 0.7)
+    phi[::9, 0], phi[4::9, 2] = np.nan, 800
+    together = np.column_stack(residuals.gradient(phi, units))
+    alone = [np.column_stack(residuals.gradient(phi[[k]], units[[k]]))[0] for k in range(len(phi))]
+    np.testing.assert_array_equal(together, alone)
+    assert np.isinf(together[::9, 0]).all()
+    assert np.isfinite(together[1::9]).all()
+
+
+def test_rows_that_name_no_unit_are_refused():
+    residuals = even()
+    phi = residuals.population.phi()
+    with pytest.raises(IndexError):
+        residuals.gradient(phi, np.arange(1, 6))
+    with pytest.raises(ValueError, match="shape"):
+        residuals.gradient(phi[:, 1:], np.arange(5))

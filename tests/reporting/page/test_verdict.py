@@ -1,0 +1,56 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import popdyn
+from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.page.verdict import verdict
+
+
+def judged(fit, **others):
+    found = verdict("it", {name: Evidence(x) for name, x in ({"it": fit} | others).items()})
+    worst = [f"{x.text} {x.remedy}" for x in found.findings if x.level in ("stop", "care")]
+    return found.level, " ".join(worst)
+
+
+def test_the_true_model_passes(foce):
+    assert judged(foce) == ("good", "")
+
+
+def test_a_wrong_shape_is_noticed(decay):
+    model, table = decay()
+    table["Signal (AU)"] += 25 * np.sin(table["Time (min)"])
+    level, text = judged(replace(popdyn.FOCE().fit(model, table), warnings=[]))
+    assert level == "care" and "differ from the measured ones" in text
+
+
+def test_a_covariate_that_the_model_lacks_is_named(decay):
+    model, table = decay()
+    table.loc[table["dish"] == "b", "Signal (AU)"] *= 2
+    assert "by='dish'" in judged(popdyn.FOCE().fit(model, table))[1]
+
+
+def test_few_cells_and_wide_intervals(hostile, foce):
+    assert "With 6 cells" in judged(hostile)[1]
+    estimates = foce.estimates.copy()
+    estimates.loc["k", ["lower", "upper"]] = 0.01, 0.3
+    assert "say little about k:" in judged(replace(foce, estimates=estimates))[1]
+
+
+def test_shrinkage_is_noted_without_faulting_the_fit(foce):
+    shrunk = replace(foce, shrinkage=pd.Series({"y0": 0.1, "k": 0.45}))
+    found = verdict("", {"": Evidence(shrunk)})
+    assert found.level == "good" and "for k (45%)" in found.findings[0].text
+
+
+def test_two_stages_are_faulted_where_they_inflate_a_variance(foce, sts):
+    assert judged(sts, FOCE=foce)[0] == "good"
+    estimates = sts.estimates.copy()
+    estimates.loc["var(k)", "estimate"] *= 2
+    assert "variance of k is over" in judged(replace(sts, estimates=estimates), FOCE=foce)[1]
+
+
+def test_a_fit_that_did_not_converge_passes_nothing(foce):
+    found = verdict("", {"": Evidence(replace(foce, converged=False))})
+    assert [finding.level for finding in found.findings] == ["stop"]

@@ -1,0 +1,133 @@
+import base64
+import html
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import popdyn
+from popdyn.reporting.report import as_html
+
+
+def words(page, section=None):
+    if section:
+        page = re.search(rf'<section id="{section}">.*?</section>', page, re.DOTALL)[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def images(page):
+    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)
+    return [ElementTree.fromstring(base64.b64decode(each)) for each in found]
+
+
+@pytest.fixture(scope="module")
+def pooled(decay):
+    model, table = decay(cells=1)
+    return popdyn.FOCE().fit(model.with_spread(y0=None, k=None), table)
+
+
+def test_two_methods(foce, sts, tmp_path):
+    path = popdyn.report(foce, sts, path=tmp_path / "new" / "r.html", title="Decay & co")
+    page = path.read_text("utf-8")
+    assert [each.name for each in path.parent.iterdir()] == ["r.html"]
+    assert 'content="popdyn ' in page[:300] and "<h1>Decay &amp; co</h1>" in page
+    sections = ["trust", "spread", "estimates", "figures", "responses", "equations", "methods"]
+    assert re.findall(r'<section id="(\w+)"', page) == sections
+    numbers = [int(number) for number in re.findall(r"Figure (\d+)\.", page)]
+    assert numbers == list(range(1, len(numbers) + 1))
+
+    assert "FOCE: No problem was found" in words(page, "trust")
+    sd = foce.omega.loc["k", "k"] ** 0.5
+    assert f"CV of {np.sqrt(np.expm1(sd**2)):.0%}" in words(page, "spread")
+    assert f"{np.exp(3.92 * sd):.1f}-fold" in words(page, "spread")
+    assert "FOCE STS y0" in words(page, "estimates")
+    half_life = re.search(r"half amplitude \(min\) ([\d.]+)", words(page, "responses"))[1]
+    rate = foce.estimates.loc["k", "estimate"]
+    assert float(half_life) == pytest.approx(np.log(2) / rate, rel=0.02)
+    methods = words(page, "methods")
+    for fact in (foce.data.digest, popdyn.__version__, np.__version__, "seed=0", "30 of 30 cells"):
+        assert fact in methods
+    assert "doi:10.1007/s10928-015-9409-1" in methods and "sciadv" not in methods
+
+
+def test_a_sampled_birth_death_fit(mbi):
+    page = as_html(mbi)
+    for title in ("The delay", "Posterior distributions", "The sampler's chains"):
+        assert title in words(page, "figures")
+    assert "No parameter was allowed to differ" in words(page, "spread")
+    assert "(seed 7)" in words(page) and "doi:10.1126/sciadv.abl4598" in words(page)
+
+
+def test_other_data_and_a_fit_that_ran_away(dosed, pooled):
+    wild = replace(
+        pooled,
+        model=pooled.model.with_values(y0=1e250, k=1e-300),
+        converged=False,
+        warnings=["Try FOCE(starts=10)."],
+    )
+    page = as_html({"drug": dosed, "bleach": wild})
+    assert "bleach: Do not rely on this fit" in words(page, "trust")
+    assert "Try FOCE(starts=10)." in words(page, "trust")
+    assert "drug bleach (not converged)" in words(page, "estimates")
+    assert "ΔAIC" not in page
+    assert "No response statistics for bleach" in words(page, "responses")
+    assert "amplitude of total" in words(page) and "amplitude of bound" in words(page)
+    assert dosed.data.digest in page and pooled.data.digest in page
+
+
+def test_users_text_stays_text(hostile):
+    page = as_html(hostile)
+    assert not re.search(r"<script|<i>|<b>k|<img src=x", page)
+    assert hostile.model.name in words(page)
+    elements = [element for image in images(page) for element in image.iter()]
+    assert not any(element.tag.endswith(("script", "}i", "}img")) for element in elements)
+    labels = " ".join(element.text or "" for element in elements)
+    for text in ("cell =1+1", "cell $x_$", "cell {{7*7}}", "cell _細胞", "<script>", "$y_$<i>"):
+        assert text in labels
+
+
+def test_ten_thousand_cells_make_a_small_file_that_says_what_it_sampled(decay):
+    page = as_html(popdyn.FOCE().fit(*decay(cells=10_000)))
+    assert len(page.encode()) < 2e6
+    assert "10,000 cells, 100,000 observations" in words(page, "trust")
+    assert "From a random 300 of 10,000 cells" in words(page, "figures")
+
+
+def test_the_page_is_the_same_whatever_the_users_style_and_leaves_it_alone(pooled, tmp_path):
+    pooled.save(tmp_path / "fit.popdyn")
+    with matplotlib.rc_context({"axes.facecolor": "black", "text.usetex": True}):
+        before = dict(matplotlib.rcParams)
+        page = as_html(popdyn.load(tmp_path / "fit.popdyn"))
+        assert dict(matplotlib.rcParams) == before
+    assert not pyplot.get_fignums()
+    assert page == as_html(pooled)
+
+
+def test_an_interrupt_leaves_the_earlier_report(foce, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("popdyn.reporting.page.images._image", interrupt)
+    (path := tmp_path / "report.html").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt):
+        popdyn.report(foce, path=path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
+
+
+def test_bad_arguments(foce, tmp_path):
+    (tmp_path / "file").touch()
+    for path, message in [
+        (tmp_path, "is a folder"),
+        (tmp_path / "file/r.html", "cannot be written"),
+    ]:
+        with pytest.raises(popdyn.DataError, match=message):
+            popdyn.report(foce, path=path)
+    refused = {"not none": (), "not a Model": (foce.model,), "path=": (foce, "r.html")}
+    for message, fits in (refused | {"holds 32 fits": [foce] * 33}).items():
+        with pytest.raises(popdyn.ModelError, match=message):
+            popdyn.report(*fits, path=tmp_path / "r.html")
+    assert not (tmp_path / "r.html").exists()
