@@ -1,4 +1,4 @@
-"""Birth-death models and data for tests, and their answers by routes that share no code with them."""
+"""Birth-death models and data for tests, with answers by independent routes."""
 
 import numpy as np
 import pandas as pd

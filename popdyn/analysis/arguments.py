@@ -78,7 +78,7 @@ def output_named(model: Model, column: str | None) -> int:
 
 def sampling_times(model: Model, given: Any) -> Floats:
     remedy = "Give a list of finite numbers, such as range(0, 600, 60)."
-    if hasattr(given, "__len__") and getattr(given, "ndim", 1):
+    if hasattr(given, "__len__") and getattr(given, "ndim", 1) != 0:
         check_rows(len(given), 1)
     try:
         times = np.atleast_1d(np.asarray(given, dtype=float))

@@ -34,7 +34,7 @@ def autocorrelation(fit: Fit, lags: int = 10) -> pd.DataFrame:
             time[first],
             np.add.reduceat(residuals[mine], first) / weights,
         )
-        known = np.isfinite(own).all(axis=1)
+        known = np.asarray(np.isfinite(own).all(axis=1))
         for lag in range(1, min(lags + 1, seen.counts.max())):
             a = np.flatnonzero((cell[:-lag] == cell[lag:]) & known[:-lag] & known[lag:])
             if len(a):

@@ -166,7 +166,7 @@ def steps_and_spread(
 
 def _row(label: Any, fit: Fit, names: list[str]) -> dict[str, float]:
     check_fit(fit, "steps_and_spread")
-    row = {}
+    row: dict[str, float] = {}
     for name in names:
         if name not in fit.estimates.index:
             raise ModelError(

@@ -47,7 +47,8 @@ def observed_responses(
         raise ModelError(f"method is {method!r}. {suggest(method, _METHODS)}")
     onset, level = finite_number(onset, "onset"), fraction(level, "level", 0.5)
     if isinstance(data, Fit):
-        data, column = data.data, data.model.observations[output_named(data.model, column)].column
+        column = data.model.observations[output_named(data.model, column)].column
+        data = data.data
     data = read_data(data)
     table = pd.DataFrame(
         {"cell": cell_of_rows(data), "time": data.times, "value": data.numbers(column or "value")}
@@ -72,9 +73,9 @@ def observed_responses(
         bounds = starts[part.start : part.stop + 1]
         rows = slice(bounds[0], bounds[-1])
         curves = bounds - bounds[0], times[rows], deviations[rows]
-        peak, half, amplitude, duration = _read(
-            *(_resampled(*curves) if method == "spline" else curves), level
-        )
+        if method == "spline":
+            curves = _resampled(*curves)
+        peak, half, amplitude, duration = _read(*curves, level)
         with np.errstate(divide="ignore", invalid="ignore"):
             percent = 100 * amplitude / np.abs(baseline.loc[cells[part]].to_numpy())
         found[cells[part]] = np.column_stack([peak, half, amplitude, percent, duration])

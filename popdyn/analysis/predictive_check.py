@@ -89,7 +89,7 @@ def _copies(fitted: Fitted, copies: int, rng: np.random.Generator) -> Floats:
     step = max(1, _VALUES_AT_ONCE // len(fitted.seen))
     with progress(f"Simulating experiments of {fitted.model.name}", copies) as bar:
         for rows in np.split(pool, range(step, copies, step)):
-            rows.flat = fitted.new_cells(np.tile(cells, len(rows)), rng)
+            rows.flat[:] = fitted.new_cells(np.tile(cells, len(rows)), rng)
             bar.advance(len(rows))
     return pool
 

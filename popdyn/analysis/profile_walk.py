@@ -120,7 +120,7 @@ class _Walk:
         """From the standard error; and how far to go before the end is called open."""
         x = self.warm.off_boundary(self.warm.x)
         slope = self.tied.locate(x)[1]
-        bounded = self.warm.hessian + np.diag(1e-3 / self.warm.errors**2)
+        bounded = self.warm.observed + np.diag(1e-3 / self.warm.errors**2)
         error = np.sqrt(2 * slope @ inverse_of(bounded) @ slope)
         step = float(_STRIDE * np.sqrt(self.threshold) * error)
         if self.axis.scale in ("log", "logit", "corr"):

@@ -50,10 +50,10 @@ class WarmStart:
         self.model, self.data, self.x, self.z = fit.model, fit.data, point.x, fit.arrays["z"]
         expected = objective.curvature(point)
         curvature = observed_curvature(objective, point, expected) if len(point.x) else None
-        sound = (
-            curvature is not None and np.abs(np.linalg.eigvalsh(curvature.matrix) - 1).max() < 0.9
-        )
-        self.hessian = curvature.hessian if curvature and sound else expected
+        ratios = np.linalg.eigvalsh(curvature.matrix) if curvature else np.zeros(1)
+        self.observed = curvature.hessian if curvature and ratios.min() > 0.1 else expected
+        # One that is much too steep would end a refit early.
+        self.hessian = self.observed if ratios.max() < 1.9 else expected
 
         # One standard error of each entry of x if the others were known, or a typical change.
         coordinates, size = objective.coordinates, len(point.factor)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import finite_number
 
-Covariates = Mapping[str, Any] | pd.DataFrame | Dataset | str | os.PathLike[str] | None
+Covariates: TypeAlias = Mapping[str, Any] | pd.DataFrame | Dataset | str | os.PathLike[str] | None
 
 
 def input_columns(model: Model) -> dict[str, str]:
@@ -61,7 +61,7 @@ def assign_templates(n_templates: int, n_cells: int, rng: np.random.Generator) -
 
 
 def _checked_constants(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-    kinds, constants = input_columns(model), {}
+    kinds, constants = input_columns(model), dict[str, Any]()
     for key, value in given.items():
         if not (found := matching(str(key), kinds)):
             remedy = suggest(key, kinds) if kinds else "It reads none, so leave covariates out."

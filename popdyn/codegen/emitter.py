@@ -49,7 +49,8 @@ class Module:
             for _, node in waiting:
                 last_use[node] = max(last_use.get(node, 0), at)
 
-        places, spare, calls = dict(places), self._first_spare, []
+        places, spare = dict(places), self._first_spare
+        calls: list[str] = []
         for begin in range(0, len(steps) + 1, _PART_LENGTH):
             end = begin + _PART_LENGTH
             part = _Part(places, self._declarations)

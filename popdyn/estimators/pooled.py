@@ -11,6 +11,7 @@ _MOST_UNITS = 16
 _MOST_SCANNED = 8
 _PRIOR_SD = 4.0  # on logs. It stops runaways, and prefers the nearer of two equivalent optima.
 _MARGIN = 2.0  # by which another start must beat the user's
+_LEAN = 0.3  # on logs
 
 
 def evenly_spaced(units: Integers, most: int) -> Integers:
@@ -48,9 +49,21 @@ def pooled_medians(residuals: Residuals) -> Floats:
         )
     best = int(np.argmin(heights(ends) - _MARGIN * (np.arange(len(starts)) == 0)))
     offset = ends.z[best] * prior_sd * free if np.isfinite(heights(ends)[best]) else 0 * prior_sd
+    if np.isfinite(heights(ends)[best]):
+        offset += _lean(offset, ends.information[best], free & ~linear)
     if not informative.all():
         _check_effects(residuals, bases, [offset, *offsets[1:]], informative)
     return population.medians + offset[population.owner]
+
+
+def _lean(offset: Floats, information: Floats, movable: np.ndarray) -> Floats:
+    """A step back toward the model's values, in the directions that the pooled fit hardly feels.
+
+    Two rates that can swap often meet in a pooled fit. This lets them part on the user's side.
+    """
+    step, stiffness = np.zeros(len(offset)), information[np.ix_(movable, movable)]
+    step[movable] = -np.linalg.solve(np.eye(len(stiffness)) + stiffness, offset[movable])
+    return step * _LEAN / max(np.abs(step).max(), _LEAN)
 
 
 def _other_starts(residuals: Residuals, bases: Floats, logarithmic: np.ndarray) -> list[Floats]:

@@ -46,7 +46,9 @@ def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) ->
         if not correlation > max(_CLEARLY_CORRELATED, 4 / np.sqrt(len(before) + 1)):
             continue
         remedy = "Check the shape of the model against the individual fits."
-        if not residuals.model.molecules:
+        if each.counts:
+            remedy = "Bursts or noise do that, and bias the rates. Use counts=False."
+        elif not residuals.model.molecules:
             gap = np.median(np.diff(seen.time[at])[next_in_cell])
             remedy = (
                 "Add correlation_time=m.parameter('tau', "

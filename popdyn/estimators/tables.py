@@ -194,7 +194,7 @@ def individuals_table(
 ) -> pd.DataFrame:
     natural, varying = population.natural(phi), population.varying
     derived = [each.name for each in population.model.derived_quantities]
-    table = np.column_stack([*map(natural.get, varying), eta, *map(natural.get, derived)])  # type: ignore[arg-type]
+    table = np.column_stack([*(natural[x] for x in varying), eta, *(natural[x] for x in derived)])
     columns = _labels((*varying, *(f"eta_{name}" for name in varying), *derived))
     return pd.DataFrame(table, pd.Index(ids, name="id"), columns, copy=False)
 

@@ -1,6 +1,7 @@
 """The observations that a model makes of a Dataset, cell by cell."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.symbolic.model import Model
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
 
 
@@ -73,7 +74,8 @@ def read_observations(model: Model, data: Dataset) -> Observations:
                 f"{data.source}: column {each.column!r} has no values. "
                 "Check that it is the column that you measured."
             )
-    for early in np.flatnonzero(found.time < model.start)[:1]:
+    # Frames from before a species' induction show its background, so they are welcome.
+    for early in np.flatnonzero((found.time < model.start) & (not model.molecules))[:1]:
         raise DataError(
             f"{data.where(found.row[early])}: time {found.time[early]:g} is before the start of "
             f"model {model.name!r}, {model.start:g}. Give Model(..., start={found.time.min():g}), "

@@ -48,7 +48,9 @@ class Prior:
         if np.isnan(frozen.support()).any():
             raise ModelError(f"{place} is out of range. See scipy.stats.{frozen.dist.name}.")
         args = tuple(float(value) for value in frozen.args)
-        return cls(family.name, args, tuple((k, float(v)) for k, v in sorted(frozen.kwds.items())))
+        return cls(
+            frozen.dist.name, args, tuple((k, float(v)) for k, v in sorted(frozen.kwds.items()))
+        )
 
     def frozen(self) -> Any:
         from scipy import stats

@@ -6,7 +6,7 @@ import pytest
 import reference_models as models
 from linear_models import TIMES, as_rows, best, line, lines
 from scipy import stats
-from sympy import cos, exp
+from sympy import exp, sin
 
 import popdyn
 from popdyn.analysis import profile as module
@@ -108,13 +108,14 @@ def test_a_rate_too_fast_for_the_samples_has_no_upper_end():
 def test_a_better_optimum_is_reported_with_a_model_to_start_from():
     m = popdyn.Model("ripples")
     k = m.parameter("k", 0.1, scale="linear")
-    m.observe("value", 3 + 0.1 * cos(3 * k) + (k - 1) ** 2 / 80 * m.t, sd=1)
-    frame = pd.DataFrame({"id": 1, "time": [1.0], "value": [0.0]})
+    m.observe("value", sin(1.5 * (k - 1)) * (1 - m.t) + (k - 1) / 4 * m.t, sd=1)
+    frame = pd.DataFrame({"id": 1, "time": [0.0, 1.0], "value": 0.0})
     good = fit(m.with_values(k=1), frame)
     grid = np.linspace(2.5, 3.5, 100_001)
-    local = grid[np.argmin(0.1 * np.cos(3 * grid) + (grid - 1) ** 2 / 80)]
+    rise = np.sin(1.5 * (grid - 1)) ** 2 + (grid - 1) ** 2 / 16
+    local = grid[np.argmin(rise)]
     found = popdyn.profile(replace(good, arrays=good.arrays | {"whole": np.array([local])}))
-    assert "0.32 lower in -2LL" in found.warnings[0]
+    assert f"{rise.min():.2f} lower in -2LL" in found.warnings[0]
     assert popdyn.FOCE().loglik(found.better, frame) == pytest.approx(good.loglik, abs=1e-4)
     assert popdyn.profile(good).better is None
 

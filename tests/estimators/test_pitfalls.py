@@ -63,7 +63,7 @@ def test_a_variance_of_zero_is_an_answer():
         {"a": 3, "var(a)": 0, "sd": 2}, rel=1e-5
     )
     assert found.estimates.se["a"] == pytest.approx(2 / 6**0.5, rel=1e-3)
-    assert "with_spread(a=None)" in found.warnings[0]
+    assert "with_spread(a=None)" in " ".join(str(found).split()) and not found.warnings
 
 
 def test_a_start_at_a_variance_of_zero_is_left():

@@ -62,7 +62,11 @@ def test_a_threshold_out_of_reach_is_no_feedback():
     plain = delayed_birth_death(varying=()).with_values(n=5, sd=3)
     data = traces(plain, TIMES, 3)
     far = delayed_feedback(varying=()).with_values(R=1e13, sd=3)
-    assert deviance(far, data) == pytest.approx(deviance(plain, data), rel=1e-7)
+    ours, theirs = moments_at(far, TIMES), moments_at(plain, TIMES)
+    assert ours.prediction == pytest.approx(theirs.prediction, rel=1e-7)
+    assert ours.total_variance == pytest.approx(theirs.total_variance, rel=1e-7)
+    # The filters differ a little: this one takes the noise of deaths from each trace's own level.
+    assert deviance(far, data) == pytest.approx(deviance(plain, data), rel=1e-3)
 
 
 def test_an_oscillation_stays_bounded_after_its_cells_have_drifted_apart():

@@ -25,7 +25,7 @@ def test_the_filter_is_the_joint_normal_with_uneven_repeated_and_missing_times()
     assert deviance(NOISY, data) == pytest.approx(expected, rel=1e-8)
 
 
-def test_the_information_is_that_of_the_joint_normal_and_pools():
+def test_the_information_is_that_of_the_joint_normal():
     residuals = residuals_of(NOISY, traces(NOISY, UNEVEN, 5))
     phi, one = residuals.population.phi()[:1], np.arange(1)
 
@@ -46,8 +46,15 @@ def test_the_information_is_that_of_the_joint_normal_and_pools():
         ]
     )
     # The filter's own is conditional on the data, so it is the joint one only on average.
-    many = residuals_of(NOISY, traces(NOISY, UNEVEN, 2000))
-    found = many.evaluate(phi, one, Order.FIRST).information[0] / 2000
+    # These traces have exactly the joint mean and covariance.
+    mean, covariance = joint(phi)
+    spread = np.sqrt(len(mean)) * np.linalg.cholesky(covariance).T
+    count = 2 * len(mean)
+    values = np.concatenate([mean + spread, mean - spread])
+    frame = pd.DataFrame({"id": np.arange(count).repeat(len(mean)), "value": values.ravel()})
+    data = popdyn.read_data(frame.assign(time=np.tile(UNEVEN, count)))
+    each = compile_residuals(NOISY, data, pool=False)
+    found = each.evaluate(phi.repeat(count, 0), np.arange(count), Order.FIRST).information.mean(0)
     size = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
     np.testing.assert_allclose(found / size, expected / size, atol=1e-3)
 

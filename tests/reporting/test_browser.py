@@ -36,7 +36,8 @@ class Tab:
 
     def _read(self):
         while b"\0" not in self._unread:
-            assert (more := self._process.stdout.read1()), "Chromium has gone"
+            more = self._process.stdout.read1()
+            assert more, "Chromium has gone"
             self._unread += more
         message, _, self._unread = self._unread.partition(b"\0")
         self.events.append(json.loads(message))

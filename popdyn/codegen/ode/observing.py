@@ -48,7 +48,7 @@ def _pick(system: System, choices: Sequence[Node]) -> Node:
 
 
 def _memory(system: System, readings: list[Reading]) -> dict[Node, Node]:
-    memory = {}
+    memory: dict[Node, Node] = {}
     for number, each in enumerate(readings):
         for old, new in each.memory.items():
             choices = [new if other == number else old for other in range(len(readings))]

@@ -71,12 +71,12 @@ def observed_curvature(objective: Objective, point: Point, expected: Floats) -> 
                 yield informed * ((there.gradient - point.gradient) @ basis) / step
 
     matrix = np.zeros(basis.shape)
-    for k in np.flatnonzero(informed):
+    for k in np.flatnonzero(informed).tolist():
         if (row := next(differences(k, (_STEP, -_STEP)), None)) is None:
             return None
         matrix[k] = row
     # One cell at a corner, or at 0/0 in its formula, spoils small differences and their symmetry.
     if np.abs(matrix - matrix.T).max(initial=0) > _ASYMMETRY:
-        for k in np.flatnonzero(informed):
+        for k in np.flatnonzero(informed).tolist():
             matrix[k] = np.median(list(differences(k, _WIDE_STEPS)) or [matrix[k]], axis=0)
     return Curvature(basis, (matrix + matrix.T) / 2)

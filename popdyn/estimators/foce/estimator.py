@@ -60,7 +60,7 @@ class FOCE:
         residuals = compile_residuals(model, data, pool=self.errors != "sandwich")
         with progress(f"FOCE fit of {model.name}") as bar:
             objective = Objective(residuals, bar=bar)
-            point, record = starting_point(objective), {}
+            point, record, rivals = starting_point(objective), {}, []
             if self.starts > 1:
                 tasks = [(self, residuals.model, data, number) for number in range(self.starts)]
                 ends = dict.fromkeys(range(self.starts), _FAILED)
@@ -69,10 +69,14 @@ class FOCE:
                     bar.advance(note=f"(start {number + 1} of {self.starts})")
                 best = min(ends.values(), key=lambda end: (not end.converged, round(end.value, 3)))
                 point = objective.at(best.x, best.z) if best is not _FAILED else point
+                rivals = [objective.at(end.x, end.z) for end in ends.values() if end.converged]
                 record["starts"] = [end.value if end.converged else None for end in ends.values()]
             optimum = find_optimum(objective, solved(objective, point))
-            optimum = _best_of_rivals(self, objective, optimum)
-        return as_fit(objective, optimum, asdict(self), record)
+            found = [optimum, *_rivals(self, objective, optimum.point)]
+            for other in found:
+                optimum = other if other.point.value < optimum.point.value - 1e-3 else optimum
+        rivals += [each.point for each in found if each.converged and each is not optimum]
+        return as_fit(objective, optimum, rivals, asdict(self), record)
 
     def loglik(self, model: Model, data: Dataset | pd.DataFrame) -> float:
         """The log-likelihood at the model's own values, with each cell in its best mode."""
@@ -136,17 +140,14 @@ def _attempt(settings: FOCE, model: Model, data: Dataset, pooled: bool) -> Optim
         return None
 
 
-def _best_of_rivals(settings: FOCE, objective: Objective, optimum: Optimum) -> Optimum:
-    """The optimum, or a better one at which the model itself points."""
-    residuals, point = objective.residuals, optimum.point
+def _rivals(settings: FOCE, objective: Objective, point: Point) -> list[Optimum]:
+    """The optima at which the model itself points."""
+    residuals = objective.residuals
     if not residuals.model.rivals():
-        return optimum
+        return []
     fitted = residuals.population.model_at(point.medians, point.factor @ point.factor.T)
-    for rival in fitted.rivals():
-        other = _attempt(settings, rival, residuals.data, pooled=False)
-        if other and other.converged and other.point.value < optimum.point.value - 1e-3:
-            optimum = other
-    return optimum
+    found = [_attempt(settings, rival, residuals.data, pooled=False) for rival in fitted.rivals()]
+    return [optimum for optimum in found if optimum and optimum.converged]
 
 
 def _scattered(model: Model, rng: np.random.Generator) -> Model:

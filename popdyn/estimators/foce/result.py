@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from popdyn.errors import some
 from popdyn.estimators.foce.descent import SETTLED
@@ -10,13 +11,16 @@ from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, at_boundary
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.tables import (
+    Z95,
     Uncertainty,
     estimates_table,
     individuals_table,
+    natural_values,
     shrinkage_table,
 )
 from popdyn.residuals import Order
 from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import Population
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.results.fit import Fit
 
@@ -25,8 +29,13 @@ _FLAT_LENGTH = 30.0
 
 
 def as_fit(
-    objective: Objective, optimum: Optimum, settings: dict[str, Any], record: dict[str, Any]
+    objective: Objective,
+    optimum: Optimum,
+    rivals: list[Point],
+    settings: dict[str, Any],
+    record: dict[str, Any],
 ) -> Fit:
+    """`rivals` are the other optima that were found, which may be this one again."""
     residuals, point = objective.residuals, optimum.point
     population, unit = residuals.population, residuals.unit_of_cell
     whole, omega = objective.coordinates.whole(point.x), point.factor @ point.factor.T
@@ -56,7 +65,11 @@ def as_fit(
         n_parameters=len(point.x),
         n_observations=len(residuals.observations),
         converged=optimum.converged,
-        warnings=_warnings(population.varying, optimum, undetermined) + review(residuals, phi),
+        warnings=[
+            *_warnings(population.varying, optimum, undetermined),
+            *_second_optimum(population, estimates, point, rivals),
+            *review(residuals, phi),
+        ],
         record=_record(objective, optimum) | {"at_zero": vanished} | record,
         arrays=arrays,
     )
@@ -143,10 +156,33 @@ def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> 
     return warnings
 
 
+def _second_optimum(
+    population: Population, estimates: pd.DataFrame, point: Point, rivals: list[Point]
+) -> list[str]:
+    """Intervals describe one optimum, and mislead if another outside them fits about as well."""
+    names = list(population.names)
+    for rival in sorted(rivals, key=lambda rival: rival.value):
+        if (gap := rival.value - point.value) > Z95**2:
+            break
+        whole = np.append(rival.medians, rival.factor)
+        theirs = natural_values(population, whole[None]).iloc[0][names]
+        ours = estimates.loc[names]
+        if len(outside := theirs[(theirs < ours["lower"]) | (theirs > ours["upper"])]):
+            return [
+                f"A second optimum fits about as well ({max(gap, 0):.1f} higher in -2LL), with "
+                f"{some((f'{name} = {value:.3g}' for name, value in outside.items()), 6)}. The "
+                "intervals describe the first alone, and are too narrow. Fix one of these "
+                "parameters from another measurement with with_fixed."
+            ]
+    return []
+
+
 def _record(objective: Objective, optimum: Optimum) -> dict[str, Any]:
     point, model = optimum.point, objective.residuals.model
     # Per standard error, so that no unit enters.
-    along = point.gradient @ optimum.curvature.basis if optimum.curvature else point.gradient
+    along = point.gradient
+    if optimum.curvature:
+        along = along @ np.hstack(optimum.curvature.roots(np.zeros(len(along), dtype=bool)))
     gradient = float(np.abs(along).max(initial=0))
     verdict, count = "Converged in" if optimum.converged else "Stopped after", objective.evaluations
     return {

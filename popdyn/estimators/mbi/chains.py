@@ -105,7 +105,9 @@ def _advance(
     """Run the chains to their ends, yielding now and then how many draws they have."""
     units = np.tile(np.arange(len(h.index)), len(chains.counts))
     phi, scratch = np.zeros((len(units), h.index.shape[1])), scratch_for(h)
-    deviance, slopes, calls, step = np.zeros(0), phi[:0], 0, pinned(step_chains)
+    deviance: Floats = np.zeros(0)
+    slopes: Floats = phi[:0]
+    calls, step = 0, pinned(step_chains)
     while (asked := step(h, chains, target, deviance, slopes, phi, *scratch)) > 0:
         if stop.is_set():
             return

@@ -112,7 +112,8 @@ def correlation_powers(population: Population) -> Floats:
 def describe(population: Population, normals: Floats) -> dict[str, str]:
     """Each prior as scipy.stats would spell it."""
 
-    def normal(mean: float, sd: float, scale: str) -> str:
+    def normal(moments: Floats, scale: str) -> str:
+        mean, sd = moments
         if scale == "log":
             return f"lognorm({sd:g}, scale={to_natural(mean, scale):.4g})"
         return f"norm({mean:.4g}, {sd:.4g})" + " of the logit" * (scale == "logit")
@@ -120,7 +121,7 @@ def describe(population: Population, normals: Floats) -> dict[str, str]:
     found = {}
     for k in np.flatnonzero(population.estimated):
         parameter = population.parameters[population.owner[k]]
-        found[population.names[k]] = str(parameter.prior or normal(*normals[k], parameter.scale))
-    for name, (mean, sd) in zip(population.varying, normals[len(population.names) :], strict=True):
-        found[f"spread of {name}"] = normal(mean, sd, "log")
+        found[population.names[k]] = str(parameter.prior or normal(normals[k], parameter.scale))
+    for name, moments in zip(population.varying, normals[len(population.names) :], strict=True):
+        found[f"spread of {name}"] = normal(moments, "log")
     return found

@@ -28,7 +28,7 @@ def as_fit(run: Run, settings: dict[str, Any], priors: dict[str, str]) -> Fit:
     whole = draws.whole.reshape(-1, draws.whole.shape[2])
     medians = np.median(whole[:, :count], axis=0)
     omega = _median_omega(whole[:, count:].reshape(len(whole), size, size))
-    arrays = _cell_arrays(residuals, draws) | {
+    arrays: dict[str, np.ndarray] = _cell_arrays(residuals, draws) | {
         "whole": np.append(medians, factor_of(omega)),
         "whole_draws": whole,
         "diverging": draws.statistics[..., DIVERGED] > 0,

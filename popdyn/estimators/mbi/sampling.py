@@ -11,6 +11,7 @@ from popdyn.estimators.mbi.posterior import dimension
 from popdyn.estimators.mbi.tuning import retuned, tuned_step
 from popdyn.kernels.hierarchy import Hierarchy
 from popdyn.kernels.nuts import DIVERGED, LEAPS
+from popdyn.residuals.observations import Floats
 
 _TARGETS = 0.8, 0.92, 0.98  # of the acceptance, each tried if the one before it diverges
 _WINDOWS = 25, 50, 100, 150, 200
@@ -27,7 +28,7 @@ class Run:
     def __init__(self, runner: Runner, h: Hierarchy, chains: int) -> None:
         self.runner, self.h, self.draws = runner, h, Draws(h, chains)
         rng = np.random.default_rng(runner.seeds.spawn(1)[0])
-        self.positions = rng.standard_normal((chains, dimension(h)))
+        self.positions: Floats = rng.standard_normal((chains, dimension(h)))
         self.positions[:, : len(h.centre)] *= _OVERDISPERSION
         self.step, self.target = 0.8 * dimension(h) ** -0.25, _TARGETS[0]
         self.gradients = self.warmup = self._done = 0

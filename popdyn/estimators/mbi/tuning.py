@@ -67,8 +67,9 @@ def _power(matrix: Floats, exponent: float) -> Floats:
 
 def _mean_sites(residuals: Residuals, draws: Floats) -> tuple[Floats, Floats, Floats]:
     """Each unit's phi, slopes and information, averaged over its posterior."""
-    units, slopes, information = np.arange(draws.shape[1]), 0.0, 0.0
+    units, slopes = np.arange(draws.shape[1]), np.zeros(draws.shape[1:])
+    information = np.zeros((*slopes.shape, draws.shape[2]))
     for phi in draws:
         seen = residuals.evaluate(phi, units, Order.FIRST)
         slopes, information = slopes + seen.gradient, information + seen.information
-    return draws.mean(axis=0), np.divide(slopes, len(draws)), np.divide(information, len(draws))
+    return draws.mean(axis=0), slopes / len(draws), information / len(draws)

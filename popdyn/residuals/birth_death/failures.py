@@ -57,7 +57,7 @@ def describe_failure(
     population: Population, process: Process, phi: Floats, constants: Floats, cell: str, code: int
 ) -> str:
     phi = np.ravel(phi)
-    pairs = zip(population.parameters, phi, strict=True)
+    pairs = zip(population.parameters, phi.tolist(), strict=True)
     values = ", ".join(f"{p.name} = {to_natural(free, p.scale):.4g}" for p, free in pairs)
     place = f"Cell {cell!r} of model {population.model.name!r}" + (values and f", at {values}")
     if code == traces.OK:

@@ -136,7 +136,7 @@ class BirthDeathResiduals(Residuals):
             part.reshape(len(shifts), rows, *part.shape[1:]) for part in found[:4]
         )
 
-        def slopes(terms: Floats) -> Floats:
+        def slopes(terms: np.ndarray) -> Floats:
             if not varying:
                 return np.zeros((*terms.shape[1:], columns))
             change = terms[1 : columns + 1] - terms[columns + 1 :]
@@ -160,11 +160,11 @@ class BirthDeathResiduals(Residuals):
         return np.where(is_offset, 10 * self.traces.floor, self.population.typical_change)
 
     def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
-        given = self._by_cell.record(phi, cells, conditional=True)[1].T.copy()
+        mean, variance = self._by_cell.record(phi, cells, conditional=True)[1].T[:2].copy()
         free = self._by_cell.record(phi, cells, False, self._n_wanted(order))[1]
         prediction, total_variance, carried, persistence = free[:, :4].T.copy()
         jacobian = np.ascontiguousarray(free[:, 4:])
-        return Moments(*given[:2], prediction, jacobian, total_variance, carried, persistence)
+        return Moments(mean, variance, prediction, jacobian, total_variance, carried, persistence)
 
     def explain(self, phi: Floats, unit: int) -> str:
         code = self.evaluate(np.reshape(phi, (1, -1)), np.array([unit]), Order.FIRST).status[0]
@@ -204,7 +204,7 @@ class BirthDeathResiduals(Residuals):
         if any(offset.has(p.symbol) and not p.fixed for p in self.model.parameters):
             return None
         model, quantities = self.model.copy(), list(self.process.quantities)
-        name = "".join(part.name for part in (*model.parameters, *model.molecules)) + " offset"
+        name = "".join(p.name for p in model.parameters) + self.process.species.name + " offset"
         quantities[traces.OFFSET] += model.parameter(name, 0, scale="linear")
         signal = replace(self.process.observation, counts=False)
         process = replace(self.process, quantities=tuple(quantities), observation=signal)

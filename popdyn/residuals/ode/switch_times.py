@@ -24,7 +24,7 @@ def switch_time(residuals: Residuals, column: int, is_lag: bool) -> SwitchTime:
         times = times - np.minimum.reduceat(dosed, data.starts[:-1])[residuals.observations.cell]
     origin = 0.0 if is_lag or parameter.scale != "linear" else model.start
     times = np.unique(np.append(times[times > origin], origin))
-    middles = (times[1:] + times[:-1]) / 2
+    middles: Floats = (times[1:] + times[:-1]) / 2
     edges = (times[:-1, None] + np.diff(times)[:, None] * _EDGES).ravel()
     if parameter.scale == "logit":
         middles, edges = middles[middles < 1], edges[edges < 1]

@@ -6,6 +6,7 @@ import pytest
 from sympy import Max, exp, sqrt
 
 import popdyn
+from popdyn.models import mig1_experiments
 
 TIMES = np.arange(8.0)
 
@@ -87,3 +88,13 @@ def test_each_cells_lag_is_its_best_on_a_fine_grid():
     for name, cell in frame.groupby("id"):
         eta, y = fit.individuals.loc[str(name), ["eta_height", "eta_lag"]], cell.value.to_numpy()
         assert height(eta.to_numpy(float), y) < height(grid, y).min() + 0.02
+
+
+def test_a_second_optimum_that_fits_as_well_is_named():
+    experiment, times = mig1_experiments.EXPERIMENTS[1], mig1_experiments.TIMES
+    data = popdyn.simulate(experiment.truth, times, experiment.cells, experiment.covariates, seed=2)
+    model = popdyn.models.mig1(background=True)
+    fit, truthful = (popdyn.FOCE().fit(each, data) for each in (model, model.with_fixed(b=0)))
+    assert fit.estimates.lower["b"] > 0 and 2 * (fit.loglik - truthful.loglik) < 3.84
+    assert "second optimum" in fit.warnings[0] and "b = " in fit.warnings[0]
+    assert not truthful.warnings

@@ -78,7 +78,7 @@ def test_intervals_hold_the_truth_as_often_as_they_say_and_the_papers_do_not():
 
 
 def test_feedback_reports_the_total_delay_and_its_strength():
-    data = popdyn.simulate(delayed_feedback((), counts=True), range(0, 61), 4, seed=1)
+    data = popdyn.simulate(delayed_feedback((), counts=True), range(101), 4, seed=1)
     table = popdyn.MBI(chains=2, max_draws=100).fit(delayed_feedback(()), data).estimates
     for name, value in {"total_delay": 15, "lambda_b/R": 0.6}.items():
         assert abs(table.loc[name, "estimate"] - value) < 3 * table.loc[name, "se"] < 0.7 * value

@@ -112,7 +112,7 @@ def test_a_comparison_shows_estimates_spreads_and_cells(foce, sts):
     assert spread.lines[1].get_xdata() == pytest.approx(
         100 * np.expm1(foce.omega.loc["k", "k"]) ** 0.5
     )
-    assert marks(cells).T == pytest.approx(np.array([foce.individuals["k"], sts.individuals["k"]]))
+    assert pytest.approx(np.array([foce.individuals["k"], sts.individuals["k"]])) == marks(cells).T
 
 
 def test_cells_that_never_recover_count_in_a_response_histogram():

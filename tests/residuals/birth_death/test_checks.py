@@ -67,8 +67,9 @@ def test_frames_before_the_start_show_the_background():
     model = delayed_birth_death((), offset=True).with_values(offset=100, sd=4)
     data = traces(model, TIMES, 1)
     earlier = table([-3, -1, *data.time], [92, 104, *data.value])
-    expected = deviance(model, data) + 2 * np.log(2 * np.pi * 16) + (64 + 16) / 16
-    assert deviance(model, earlier) == pytest.approx(expected, abs=1e-3)
+    variance = np.hypot(4**2, (0.001 * data.value.max()) ** 2)  # with the filter's floor
+    expected = deviance(model, data) + 2 * np.log(2 * np.pi * variance) + (8**2 + 4**2) / variance
+    assert deviance(model, earlier) == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("counts", [False, True])
