@@ -24,10 +24,12 @@ docs: .venv/installed-test
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# The validation study is left out, as it needs a folder of data exported from R.
 studies: .venv/installed
-	for study in case_studies/*/run.py; do \
-		$(BIN)/python -m case_studies.$$(basename $$(dirname $$study)).run || exit 1; \
+	for study in mig1 sfp1 egfp delayed_birth_death yfp; do \
+		$(BIN)/python -m case_studies.$$study.run || exit 1; \
 	done
+	$(BIN)/python -m case_studies.mig1.sparse
 
 clean:
 	rm -rf .venv site popdyn-demo

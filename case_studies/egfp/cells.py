@@ -26,5 +26,5 @@ COLUMNS = [
 
 def read_cells() -> popdyn.Dataset:
     sheet = pd.read_excel(fetch("20160427_mean_eGFP.xlsx"), header=None)
-    wide = sheet[COLUMNS].assign(time=(sheet[0] / 3600).round(4))
-    return popdyn.read_data(wide.melt("time", var_name="id"))
+    wide = pd.concat([(sheet[0] / 3600).round(4).rename("time (h)"), sheet[COLUMNS]], axis=1)
+    return popdyn.read_data(wide.melt("time (h)", None, "id", "eGFP"), value="eGFP")

@@ -3,26 +3,16 @@
 Run `python -m case_studies.egfp.run`.
 """
 
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import pandas as pd
 
 import popdyn
 from case_studies.egfp.cells import read_cells
+from case_studies.output import saver, show
 from popdyn.models import transfection_onset
 
 NAMES = ["A", "g", "d", "t0", "sd", "var(d)", "var(offset)", "corr(g,d)"]
-
-
-def save(figure: plt.Figure, name: str) -> None:
-    figure.savefig(Path(__file__).with_name(f"{name}.png"), dpi=90)
-    plt.close(figure)
-
-
-def show(title: str, table: object) -> None:
-    text = table.to_string(float_format="{:.4g}".format) if type(table) is pd.DataFrame else table
-    print(f"\n## {title}\n{text}", flush=True)
+save = saver(__file__)
 
 
 def can_the_data_determine_it(data: popdyn.Dataset) -> None:

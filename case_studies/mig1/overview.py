@@ -3,8 +3,7 @@
 import matplotlib.pyplot as plt
 
 import popdyn
-
-ORANGE, PURPLE, GREEN = "#D55E00", "#AA3377", "#009E73"
+from case_studies.output import GREEN, ORANGE, PURPLE
 
 
 def overview(fit: popdyn.Fit) -> plt.Figure:

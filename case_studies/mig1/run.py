@@ -4,13 +4,13 @@ Run `python -m case_studies.mig1.run`.
 """
 
 from functools import partial
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 
 import popdyn
 from case_studies.mig1.overview import overview
+from case_studies.output import saver, show
 from popdyn.models import mig1
 from popdyn.models.mig1_experiments import EXPERIMENTS, TIMES
 
@@ -19,17 +19,13 @@ STATISTICS = ["response_time", "amplitude_percent", "duration"]
 SIGNAL = "nuclear Mig1"
 
 Fits = dict[str, popdyn.Fit]
+save = saver(__file__)
 
 
-def save(figure: plt.Figure, name: str, dpi: int = 100) -> None:
+def with_one_legend(figure: plt.Figure) -> plt.Figure:
     for legend in [ax.get_legend() for ax in figure.axes if ax.get_legend()][1:]:
-        legend.remove()  # the first serves for every panel
-    figure.savefig(Path(__file__).with_name(f"{name}.png"), dpi=dpi)
-    plt.close(figure)
-
-
-def show(title: str, table: pd.DataFrame) -> None:
-    print(f"\n{title}\n{table.to_string()}")
+        legend.remove()
+    return figure
 
 
 def one_by_one(tables: dict[int, pd.DataFrame]) -> Fits:
@@ -51,7 +47,7 @@ def one_by_one(tables: dict[int, pd.DataFrame]) -> Fits:
             draw(fit, ax).set_title(label, loc="left", fontsize=9)
             ax.set(**limits)
             ax.label_outer()
-        save(figure, name, dpi=90)
+        save(with_one_legend(figure), name)
     return fits
 
 
@@ -71,6 +67,9 @@ def with_background(fits: Fits) -> None:
         other = popdyn.FOCE().fit(mig1(background=True), fit.data)
         rows[label] = {
             **other.estimates.loc["b", ["estimate", "lower", "upper"]],
+            **popdyn.profile(other, "b")
+            .intervals.loc["b", ["lower", "upper"]]
+            .add_prefix("profile "),
             "gain in -2LL": 2 * (other.loglik - fit.loglik),
             "rse of Ms, without": fit.estimates.loc["Ms", "rse_percent"],
             "with": other.estimates.loc["Ms", "rse_percent"],
@@ -110,7 +109,7 @@ def responses(fits: Fits) -> None:
         row[0].set_title(label, loc="left", fontsize=9)
         row[0].set_xlabel("response time (s)")
         row[2].set_xlabel("duration (s)")
-    save(figure, "responses", dpi=90)
+    save(with_one_legend(figure), "responses")
     show("Medians of the responses", pd.DataFrame(rows).T.round())
 
 

@@ -3,13 +3,12 @@
 Run `python -m case_studies.mig1.sparse`.
 """
 
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import popdyn
+from case_studies.output import BLUE, GREEN, ORANGE, panels, saver
 from popdyn.models.mig1_experiments import EXPERIMENTS, TIMES
 
 REPEATS = 200
@@ -40,8 +39,8 @@ def one_experiment(seed: int) -> list[dict]:
 
 
 def draw(found: pd.DataFrame) -> plt.Figure:
-    figure, axes = plt.subplots(1, 3, figsize=(9.6, 3.1), sharey=True, layout="constrained")
-    looks = zip(METHODS, ("#0072B2", "#D55E00", "#009E73"), "os^", strict=True)
+    figure, axes = panels(3, sharey=True)
+    looks = zip(METHODS, (BLUE, ORANGE, GREEN), "os^", strict=True)
     for method, colour, marker in looks:
         for ax, name in zip(axes, NAMES, strict=True):
             ratios = found[found["method"] == method].groupby("samples")[name]
@@ -53,8 +52,7 @@ def draw(found: pd.DataFrame) -> plt.Figure:
         ax.set(title=f"var({name})", xlabel="samples a cell", yscale="log", xticks=SAMPLES)
         ax.set_yticks([1, 2, 5, 10], ["1", "2", "5", "10"])
         ax.invert_xaxis()
-        ax.spines[["top", "right"]].set_visible(False)
-    axes[0].set_ylabel("estimate / truth (median, quartiles)")
+    axes[0].set_ylabel("estimate / truth")
     axes[0].legend(frameon=False, loc="upper left")
     return figure
 
@@ -66,7 +64,7 @@ def main() -> None:
     print(groups[NAMES].mean().round(2))
     whole = found[found["samples"] == len(TIMES)]
     print(whole.groupby(["method", "experiment"])[NAMES].median().round(2))
-    draw(found).savefig(Path(__file__).with_name("sparse.png"), dpi=110)
+    saver(__file__)(draw(found), "sparse")
 
 
 if __name__ == "__main__":

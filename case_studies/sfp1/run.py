@@ -1,26 +1,16 @@
 """The analysis of Almquist et al. 2015 on real cells. Run `python -m case_studies.sfp1.run`."""
 
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import pandas as pd
 
 import popdyn
+from case_studies.output import saver, show
 from case_studies.sfp1.cells import read_cells
 from popdyn.models import adaptation_after_lag
 
 ROWS = ["Ms", "k2", "k4", "lag", "u_after", "background", "var(Ms)", "var(k2)", "var(k4)"]
 STATISTICS = ["response_time", "amplitude_percent", "duration"]
-
-
-def save(figure: plt.Figure, name: str, dpi: int = 90) -> None:
-    figure.savefig(Path(__file__).with_name(f"{name}.png"), dpi=dpi)
-    plt.close(figure)
-
-
-def show(title: str, table: object) -> None:
-    text = table.to_string(float_format="{:.3g}".format) if type(table) is pd.DataFrame else table
-    print(f"\n## {title}\n{text}")
+save = saver(__file__)
 
 
 def one_by_one(data: popdyn.Dataset, joint: popdyn.Fit) -> None:

@@ -45,16 +45,8 @@ def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) ->
             correlation = before @ after / np.sqrt((before @ before) * (after @ after))
         if not correlation > max(_CLEARLY_CORRELATED, 4 / np.sqrt(len(before) + 1)):
             continue
-        remedy = "Check the shape of the model against the individual fits."
-        if each.counts:
-            remedy = "Bursts or noise do that, and bias the rates. Use counts=False."
-        elif not residuals.model.molecules:
-            gap = np.median(np.diff(seen.time[at])[next_in_cell])
-            remedy = (
-                "Add correlation_time=m.parameter('tau', "
-                f"{gap / -np.log(min(correlation, 0.99)):.2g}) to m.observe, and check the "
-                "individual fits for a shape that the model misses."
-            )
+        gap = np.median(np.diff(seen.time[at])[next_in_cell])
+        remedy = residuals.remedy_for_correlation(gap / -np.log(min(correlation, 0.99)))
         warnings.append(
             f"The residuals of {each.column!r} are correlated from one sample to the next "
             f"({correlation:.2f}), so standard errors are too small and spreads may be too large. "

@@ -132,6 +132,13 @@ class Residuals(ABC):
     def explain(self, phi: Floats, unit: int) -> str:
         """Where and why a unit fails at this one row of phi, and a remedy, as sentences."""
 
+    def remedy_for_correlation(self, lasting: float) -> str:
+        """What to do about residuals that stay correlated for about this long."""
+        return (
+            f"Add correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, and check the "
+            "individual fits for a shape that the model misses."
+        )
+
     def guesses(self) -> list[Floats]:
         """Rows of phi taken from the data's own scales, to try besides the model's values."""
         return []

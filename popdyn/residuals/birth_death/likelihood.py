@@ -172,6 +172,13 @@ class BirthDeathResiduals(Residuals):
         constants, name = self.traces.constants[cell], self.data.ids[cell]
         return describe_failure(self.population, self.process, phi, constants, name, code)
 
+    def remedy_for_correlation(self, lasting: float) -> str:
+        if self.independent:
+            return "likelihood='independent' ignores that. Leave the likelihood at its default."
+        if self.process.observation.counts:
+            return "Bursts or noise do that, and bias the rates. Use counts=False."
+        return "Check the shape of the model against the individual fits."
+
     def guesses(self) -> list[Floats]:
         rows = guesses.candidates(self.population, self.process, self.traces)
         return guesses.most_likely(self, rows)

@@ -6,7 +6,6 @@ import pytest
 from sympy import Max, exp, sqrt
 
 import popdyn
-from popdyn.models import mig1_experiments
 
 TIMES = np.arange(8.0)
 
@@ -91,10 +90,11 @@ def test_each_cells_lag_is_its_best_on_a_fine_grid():
 
 
 def test_a_second_optimum_that_fits_as_well_is_named():
-    experiment, times = mig1_experiments.EXPERIMENTS[1], mig1_experiments.TIMES
-    data = popdyn.simulate(experiment.truth, times, experiment.cells, experiment.covariates, seed=2)
-    model = popdyn.models.mig1(background=True)
-    fit, truthful = (popdyn.FOCE().fit(each, data) for each in (model, model.with_fixed(b=0)))
-    assert fit.estimates.lower["b"] > 0 and 2 * (fit.loglik - truthful.loglik) < 3.84
-    assert "second optimum" in fit.warnings[0] and "b = " in fit.warnings[0]
-    assert not truthful.warnings
+    m = popdyn.Model("mirrored")
+    a, b = m.parameter("a", 1), m.parameter("b", 3)
+    m.observe("value", a + b + a * b * m.t, sd=m.parameter("sd", 0.1))
+    frame = popdyn.simulate(m, TIMES, 10, seed=1)
+    fit = popdyn.FOCE(starts=8).fit(m, frame)
+    a, b = fit.estimates.estimate[["a", "b"]]
+    assert (a, b) == pytest.approx((1, 3), rel=0.05)
+    assert "second optimum" in fit.warnings[0] and f"a = {b:.3g}, b = {a:.3g}" in fit.warnings[0]

@@ -1,0 +1,1 @@
+"""YFP maturation in E. coli after induction."""
