@@ -71,11 +71,15 @@ def departures() -> None:
         "counts": repeated(COUNTS, 40),
         "relative, with noise": repeated(relative, 40, unit=0.02),
         "bursts of 5": repeated(COUNTS.with_values(lambda_b=6), 40, bursts=5),
-        "division": repeated(COUNTS, 40, division=True),
+        "bursts of 5, five times as many": repeated(COUNTS, 40, unit=5, bursts=5),
     }
     found = pd.concat(cases).groupby(level=0, sort=False)
     show("Median estimate over the truth", found[list(TRUTH)].median())
     show("Share of intervals that hold it", found[[f"holds {name}" for name in TRUTH]].mean())
+    try:
+        popdyn.MBI().fit(SIGNAL, popdyn.simulate(COUNTS, TIMES, 40, seed=1, division=True))
+    except popdyn.DataError as refusal:
+        show("Division", refusal)
 
 
 def main() -> None:

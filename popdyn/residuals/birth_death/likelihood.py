@@ -10,6 +10,7 @@ from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
 from popdyn.kernels import traces
 from popdyn.residuals.birth_death import checks, design, guesses
+from popdyn.residuals.birth_death.divisions import check_divisions
 from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
 from popdyn.residuals.birth_death.lane_runner import LaneRunner
 from popdyn.residuals.birth_death.process import Process
@@ -43,6 +44,7 @@ def birth_death_residuals(
         checks.check_starts_at_zero(
             data, observations, residuals.traces, process.observation.counts
         )
+    residuals.warnings += check_divisions(data, observations, residuals.traces)
     return residuals
 
 
