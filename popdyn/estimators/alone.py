@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdyn.estimators.pooled import pooled_medians
+from popdyn.estimators.pooled import evenly_spaced, pooled_medians
 from popdyn.estimators.search import ROUGH_TOLERANCE, Search, heights, longest_steps, spread_points
+from popdyn.estimators.tables import NO_INFORMATION
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.seam import TOLERANCE
@@ -24,6 +25,8 @@ _ROUGH_ROUNDS = [(sd, Order.VARYING, 1e-4, ROUGH_TOLERANCE) for sd in (4, 8, 16,
 _EXACT_ROUNDS = [(sd, Order.SECOND, 1e-8, TOLERANCE) for sd in (8, 32, 32, 32, 32)]
 _AT_REST = 1e-4  # a round that gains less deviance than this is a cell's last
 _SETTLED = 0.05
+_MOST_JUDGED = 256
+_UNFELT = 1e-8  # the information on a typical change
 
 
 class CellFits(NamedTuple):
@@ -70,6 +73,22 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
 
     found = map_threads(work, groups(len(cells), 256))
     return CellFits(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def undetermined_alone(residuals: Residuals, phi: Floats, cells: Integers) -> np.ndarray:
+    """The columns of phi that, in most cells, have no effect or one that others can make up for."""
+    population, size = residuals.population, residuals.population.n_varying
+    cells = evenly_spaced(cells, _MOST_JUDGED)
+    seen = residuals.evaluate(phi[cells], cells, Order.VARYING)
+    information = seen.information[seen.status == 0]
+    own = np.diagonal(information, axis1=1, axis2=2)
+    felt = own * population.typical_change[:size] ** 2 > _UNFELT
+    scale = felt / np.sqrt(np.where(felt, own, 1))
+    values, vectors = np.linalg.eigh(information * scale[:, :, None] * scale[:, None, :])
+    free = np.einsum("cpk,ck->cp", vectors**2, values < NO_INFORMATION) > 1e-4
+    found = np.zeros(phi.shape[1], dtype=bool)
+    found[:size] = free.sum(axis=0) > len(free) / 2
+    return found & ~population.noise_terms  # which may vanish
 
 
 def _best_modes(

@@ -1,5 +1,7 @@
 """A fit with no differences between cells, from several starts, to bring any estimator in range."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from popdyn.errors import ModelError
@@ -12,6 +14,15 @@ _MOST_SCANNED = 8
 _PRIOR_SD = 4.0  # on logs. It stops runaways, and prefers the nearer of two equivalent optima.
 _MARGIN = 2.0  # by which another start must beat the user's
 _LEAN = 0.3  # on logs
+_FELT = 0.25  # the information on a logarithm below which the search may be on a plateau
+_LEAPS = np.array([-12, -8, -4, 4, 8, 12])  # on logs; other units of time or signal lie this far
+_CLEAR_GAIN = 10.0
+
+
+class _End(NamedTuple):
+    offset: Floats  # of each column of phi, from the model's values
+    deviance: float
+    information: Floats
 
 
 def evenly_spaced(units: Integers, most: int) -> Integers:
@@ -33,7 +44,7 @@ def pooled_medians(residuals: Residuals) -> Floats:
 
     def evaluate(offsets: Floats, _: Integers, order: Order, tolerance: float) -> Evaluation:
         phi = (offsets[:, None] + sampled).reshape(-1, bases.shape[1])
-        seen = residuals.evaluate(phi, repeated[: len(phi)], order, tolerance)
+        seen = residuals.evaluate(phi, np.tile(units, len(offsets)), order, tolerance)
         firsts = np.arange(0, len(phi), len(units))
         return Evaluation(*[np.add.reduceat(x, firsts) for x in seen])
 
@@ -41,19 +52,40 @@ def pooled_medians(residuals: Residuals) -> Floats:
     prior_sd = np.where(linear, 1e4 * population.typical_change, _PRIOR_SD)
     offsets = np.array([np.zeros(len(free)), *guesses, *_other_starts(residuals, bases, ~linear)])
     search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
-    starts = offsets * free / prior_sd
-    sampled, repeated = bases[units], np.tile(units, len(starts))
-    with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
-        ends = search.run(
-            0 * offsets, starts, np.arange(len(starts)), Order.FIRST, 0.2, ROUGH_TOLERANCE, 40
-        )
-    best = int(np.argmin(heights(ends) - _MARGIN * (np.arange(len(starts)) == 0)))
-    offset = ends.z[best] * prior_sd * free if np.isfinite(heights(ends)[best]) else 0 * prior_sd
-    if np.isfinite(heights(ends)[best]):
-        offset += _lean(offset, ends.information[best], free & ~linear)
+    sampled = bases[units]
+    end = _best_end(search, 0 * offsets, offsets * free / prior_sd)
+    offset = np.zeros(len(free))
+    if end.deviance < np.inf:
+        end = _off_plateau(search, end, free & ~linear & ~population.noise_terms)
+        offset = end.offset + _lean(end.offset, end.information, free & ~linear)
     if not informative.all():
         _check_effects(residuals, bases, [offset, *offsets[1:]], informative)
     return population.medians + offset[population.owner]
+
+
+def _best_end(search: Search, centres: Floats, z: Floats) -> _End:
+    """The best of several searches, each under a prior at its centre. The first is favoured."""
+    order = np.arange(len(z))
+    with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
+        ends = search.run(centres, z, order, Order.FIRST, 0.2, ROUGH_TOLERANCE, 40)
+    best = int(np.argmin(heights(ends) - _MARGIN * (order == 0)))
+    deviance = heights(ends)[best] - ends.z[best] @ ends.z[best]
+    return _End(search.phi(centres, ends.z)[best], deviance, ends.information[best])
+
+
+def _off_plateau(search: Search, end: _End, movable: np.ndarray) -> _End:
+    """Leap in the parameters that the data do not feel, which no slope could bring in range."""
+    for _ in range(3):
+        unfelt = movable & (end.information.diagonal() < _FELT)
+        if not unfelt.any():
+            break
+        directions = np.unique([*np.eye(len(unfelt))[unfelt], unfelt], axis=0)
+        centres = end.offset + np.concatenate([leap * directions for leap in _LEAPS])
+        other = _best_end(search, centres, np.zeros(centres.shape))
+        if not other.deviance < end.deviance - _CLEAR_GAIN:
+            break
+        end = other
+    return end
 
 
 def _lean(offset: Floats, information: Floats, movable: np.ndarray) -> Floats:
@@ -115,7 +147,8 @@ def _check_effects(
         if not matters and (parameter.varying or not parameter.fixed):
             raise ModelError(
                 f"Parameter {parameter.name!r} has no effect on these data: no observed value "
-                "changes smoothly with it. Remove it, or share and fix it with with_spread and "
+                "changes smoothly with it. Check its start value, and that no lower= or upper= "
+                "censors every value. Or remove it, or share and fix it with with_spread and "
                 "with_fixed. A time at which an observed expression jumps has no slope to fit by; "
                 "let the jump take a short while."
             )

@@ -8,10 +8,11 @@ import pandas as pd
 
 from popdyn.data import Dataset, read_data
 from popdyn.errors import DataError, ModelError, some
-from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell
+from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, undetermined_alone
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.tables import (
+    FLAT_LENGTH,
     Uncertainty,
     estimates_table,
     individuals_table,
@@ -110,7 +111,8 @@ class STS:
         medians, covariance, errors = summarise(population, phi[kept], population.index[kept], data)
         omega = covariance[:size, :size] * population.correlated
         whole = np.append(medians, factor := factor_of(omega))
-        uncertainty = _uncertainty(population, errors, factor, int(kept.sum()))
+        arbitrary = undetermined_alone(residuals, own_phi, np.flatnonzero(kept))[columns]
+        uncertainty = _uncertainty(population, errors, factor, int(kept.sum()), arbitrary)
         estimates, _ = estimates_table(population, whole, uncertainty, int(kept.sum()))
 
         unfitted = (status == _TOO_FEW) | (status == _UNSETTLED)
@@ -129,6 +131,13 @@ class STS:
             for kind, text in _WARNINGS.items()
             if kind in status
         ]
+        if arbitrary.any():
+            names = [population.parameters[column].name for column in np.flatnonzero(arbitrary)]
+            warnings.append(
+                f"One cell's data do not determine {some(names, 12)}, so those estimates and their "
+                "spreads are arbitrary and have no standard error. Fix one with with_fixed, or use "
+                "FOCE; popdyn.identifiability shows which trade off."
+            )
         converged = np.sum(status == _UNSETTLED) <= 0.1 * len(status)
         verdict = "Summarised" if converged else "Summarised only"
         return Fit(
@@ -181,7 +190,9 @@ def summarise(
     return medians, covariance, errors
 
 
-def _uncertainty(population: Population, errors: Floats, factor: Floats, n: int) -> Uncertainty:
+def _uncertainty(
+    population: Population, errors: Floats, factor: Floats, n: int, arbitrary: np.ndarray
+) -> Uncertainty:
     """Normal theory: U is the true factor times a triangle of independent errors (Bartlett)."""
     size, count = len(factor), len(errors)
     entries = np.argwhere(np.tril(population.correlated))
@@ -189,4 +200,6 @@ def _uncertainty(population: Population, errors: Floats, factor: Floats, n: int)
     root[:count, :count] = factor_of(errors)
     for column, (a, b) in enumerate(entries, count):
         root[count + b :: size, column] = factor[:, a] / np.sqrt((n - 1) * (2 if a == b else 1))
-    return Uncertainty(root, root[:, :0])
+    owners = np.append(population.owner, np.repeat(np.arange(size), size))
+    flat = arbitrary[owners] & np.append(population.estimated, np.tril(population.correlated))
+    return Uncertainty(root, FLAT_LENGTH * np.diag(population.typical_change[owners])[:, flat])

@@ -15,6 +15,8 @@ from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_natural
 
 Z95 = 1.959963984540054
+NO_INFORMATION = 1e-11  # an eigenvalue, with the information scaled to a unit diagonal
+FLAT_LENGTH = 30.0  # in typical changes, for a direction in which the data say nothing
 _DRAWS = 256
 _DRAWS_FOR_QUANTILES = 4000
 _NUDGE = 1e-4
@@ -156,12 +158,18 @@ def _interval(kind: str, value: float, error: float, n_cells: int) -> tuple[floa
     if kind == "var":
         return _variance_interval(value, error, n_cells)
     if kind == "corr":
-        if abs(value) == 1:
-            return -1, 1
-        centre, half = math.atanh(value), Z95 * error / (1 - value**2)
-        return math.tanh(centre - half), math.tanh(centre + half)
+        return _correlation_interval(value, error)
     ends = value - Z95 * error, value + Z95 * error
     return (_natural(ends[0], kind), _natural(ends[1], kind)) if kind in ("log", "logit") else ends
+
+
+def _correlation_interval(value: float, error: float) -> tuple[float, float]:
+    """By Fisher's z. That spans everything next to ±1, so no end lies beyond four errors."""
+    lower, upper = -1.0, 1.0
+    if abs(value) < 1:
+        centre, half = math.atanh(value), Z95 * error / (1 - value**2)
+        lower, upper = math.tanh(centre - half), math.tanh(centre + half)
+    return max(lower, value - 4 * error), min(upper, value + 4 * error)
 
 
 def _variance_interval(value: float, error: float, n_cells: int) -> tuple[float, float]:

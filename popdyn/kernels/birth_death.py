@@ -4,7 +4,7 @@ An argument that is None switches its method off, and the method is then not com
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from popdyn.kernels.any_delay import MASS_TOLERANCE, any_mean
 from popdyn.kernels.compiling import helper, inlined, kernel
@@ -45,6 +45,7 @@ from popdyn.kernels.traces import (
     Design,
     Formula,
     Program,
+    Scratch,
 )
 
 # The columns of the record of observations, which the slopes of the mean follow.
@@ -166,16 +167,20 @@ def _record(notes: Any, count: int, record: Any, at: int) -> None:
             record[at + j, len(RECORDED) + k] = slope(mean, k % LANES)
 
 
+class Results(NamedTuple):
+    status: Any
+    deviance: Any
+    gradient: Any  # its columns say how many slopes are wanted
+    information: Any  # filled only if it has rows
+    record: Any  # likewise
+
+
 @kernel
 def evaluate_traces(
     phi: Any,
     units: Any,
     conditional: bool,
-    status: Any,
-    deviance: Any,
-    gradient: Any,
-    information: Any,
-    record: Any,
+    results: Results,
     program: Program,
     scales: Any,
     design: Design,
@@ -187,11 +192,17 @@ def evaluate_traces(
     grid: Grid | None,
     regulation: Formula | None,
     independent: bool | None,
-    work: Any,
-    numbers: Any,
-    slopes: Any,
+    scratch: Scratch,
 ) -> None:
-    """Fill as many columns as `gradient` has; `information` and `record` only if they have rows."""
+    """Fill `results` for each unit at its row of phi.
+
+    The switches stay apart, since numba drops a branch only on an argument that is None. The delay
+    is `gamma` or a `density`. The likelihood is `kalman`, with the `scatter` of repeated traces;
+    exact, with `log_factorials`; or that of feedback on a `grid`, whose `regulation` is linear if
+    None. `independent` turns the moments of any of them into the paper's likelihood.
+    """
+    status, deviance, gradient, information, record = results
+    work, numbers, slopes = scratch
     n_wanted, floor = gradient.shape[1], design.floor
     parameters = duals(numbers, slopes)
     cell = parameters + phi.shape[1]

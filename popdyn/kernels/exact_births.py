@@ -29,6 +29,7 @@ from popdyn.kernels.traces import (
     Design,
     Formula,
     Program,
+    Scratch,
 )
 
 MAX_MOLECULES = 20_000_000  # in one cell
@@ -100,14 +101,13 @@ def simulate_counts(
     regulation: Formula | None,
     feedback: bool,
     heap: Any,
-    work: Any,
-    numbers: Any,
-    slopes: Any,
+    scratch: Scratch,
 ) -> None:
     """Add the molecules at each time to `counts`, end to end. Stops at the first failure.
 
     A Delay is drawn from its CDF at `delays`, which reach to the last time.
     """
+    work, numbers, slopes = scratch
     parameters = duals(numbers, slopes)
     cell = parameters + phi.shape[1]
     done = 0

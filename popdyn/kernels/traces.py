@@ -70,3 +70,9 @@ def dot(work: Any, a: int, b: int) -> float:
     for lane in range(LANES):
         total += work[a, lane] * work[b, lane]
     return total
+
+
+class Scratch(NamedTuple):
+    work: Any  # the rows of the generated functions
+    numbers: Any  # with `slopes`, a row of duals
+    slopes: Any

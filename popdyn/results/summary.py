@@ -105,8 +105,9 @@ def estimate_table(fit: "Fit") -> list[list[str]]:
 def remarks(fit: "Fit") -> list[str]:
     """A sentence for each variance, or term of the noise, that is zero."""
     estimates = fit.estimates["estimate"]
+    cause = "these data show no" if len(fit.data.ids) > 1 else "one cell cannot show a"
     return [
-        f"var({name}) is zero: these data show no spread in {name} between cells. "
+        f"var({name}) is zero: {cause} spread in {name} between cells. "
         f"To share it, use with_spread({_keyword(name)})."
         for name in fit.model.varying
         if estimates.get(f"var({name})") == 0

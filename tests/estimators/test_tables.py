@@ -5,6 +5,7 @@ from linear_models import TIMES, line, lines
 from scipy import stats
 
 import popdyn
+from popdyn.estimators.tables import _correlation_interval
 
 fit = popdyn.FOCE().fit
 
@@ -51,3 +52,9 @@ def test_one_table_shares_nothing_that_a_user_can_change_with_the_next():
     pd.testing.assert_frame_equal(
         fit(line(), lines()).estimates, before.rename_axis(None).rename_axis(None, axis=1)
     )
+
+
+def test_a_correlation_next_to_one_keeps_its_sign():
+    lower, upper = _correlation_interval(0.9999, 0.1)
+    assert 0.5 < lower < 0.8
+    assert upper == pytest.approx(1)

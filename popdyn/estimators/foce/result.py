@@ -11,6 +11,8 @@ from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, at_boundary
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.tables import (
+    FLAT_LENGTH,
+    NO_INFORMATION,
     Z95,
     Uncertainty,
     estimates_table,
@@ -23,9 +25,6 @@ from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.results.fit import Fit
-
-_NO_INFORMATION = 1e-11
-_FLAT_LENGTH = 30.0
 
 
 def as_fit(
@@ -118,7 +117,7 @@ def _trade_offs(objective: Objective, point: Point) -> Floats:
 
     directions, size = [], population.n_varying
     typical, identity = population.typical_change, np.eye(len(objective.coordinates.held))
-    for vector in vectors.T[values < _NO_INFORMATION]:
+    for vector in vectors.T[values < NO_INFORMATION]:
         change = scale * vector * (np.abs(vector) > 1e-4)
         columns = population.owner[free]
         directions.append(change @ identity[free] / np.abs(change / typical[columns]).max())
@@ -127,7 +126,7 @@ def _trade_offs(objective: Objective, point: Point) -> Floats:
             directions += [
                 typical[a] * identity[count + a * size + b] for a in varying for b in range(a + 1)
             ]
-    return _FLAT_LENGTH * np.array(directions).reshape(-1, len(identity)).T
+    return FLAT_LENGTH * np.array(directions).reshape(-1, len(identity)).T
 
 
 def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> list[str]:
@@ -142,7 +141,8 @@ def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> 
         warnings.append(
             f"These data do not determine {some(undetermined, 12)}: the likelihood is flat there, "
             "so the estimates are arbitrary and have no standard error. Fix one with with_fixed, "
-            "or simplify the model; popdyn.identifiability shows which trade off."
+            "or simplify the model; popdyn.identifiability shows which trade off. Check too that "
+            "the start values are in the units of the data."
         )
     for k, name in enumerate(varying):
         rank = np.linalg.matrix_rank

@@ -12,7 +12,7 @@ from popdyn.symbolic.notation import one_line
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-BLUE, ORANGE, GREEN = COLOURS[:3]
+BLUE, ORANGE = COLOURS[:2]
 INK, GREY = "#222222", "#777777"
 PALE = "#BBBBBB"
 MARKERS = "os^Dv<>P"

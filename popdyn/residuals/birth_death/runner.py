@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from popdyn.errors import DataError
-from popdyn.kernels.birth_death import RECORDED, duals_needed, evaluate_traces
+from popdyn.kernels.birth_death import RECORDED, Results, duals_needed, evaluate_traces
 from popdyn.kernels.compiling import pinned
 from popdyn.kernels.feedback import Grid
 from popdyn.kernels.lanes import workspace
-from popdyn.kernels.traces import COUNT, Design
+from popdyn.kernels.traces import COUNT, Design, Scratch
 from popdyn.residuals.birth_death.program import Compiled
 from popdyn.residuals.observations import Floats, Integers
 
@@ -74,9 +74,7 @@ class Runner:
             grid,
             compiled.regulation,
             self._independent or None,
-            workspace(compiled.n_rows),
-            np.zeros(size),
-            workspace(size),
+            Scratch(workspace(compiled.n_rows), np.zeros(size), workspace(size)),
         )
         return self._local.settings
 
@@ -96,7 +94,7 @@ class Runner:
             raise ValueError(f"phi has the shape {phi.shape} for {rows} units.")
         results = np.empty(rows, np.int64), np.empty(rows), np.empty((rows, n_wanted))
         settings = getattr(self._local, "settings", None) or self._settings()
-        self._kernel(phi, units, conditional, *results, information, record, *settings)
+        self._kernel(phi, units, conditional, Results(*results, information, record), *settings)
         return results
 
     def record(

@@ -122,7 +122,7 @@ class BirthDeathSimulator(Simulator):
             compiled.density, delays, np.zeros(len(delays)),
             compiled.regulation, self._process.feedback,
             np.empty(MAX_PENDING if self._process.feedback else 2),
-            workspace(compiled.n_rows), np.zeros(size), workspace(size),
+            traces.Scratch(workspace(compiled.n_rows), np.zeros(size), workspace(size)),
         )  # fmt: skip
         self._raise_first(status, phi, cells)
         return counts
