@@ -15,7 +15,8 @@ _PRIOR_SD = 4.0  # on logs. It stops runaways, and prefers the nearer of two equ
 _MARGIN = 2.0  # by which another start must beat the user's
 _LEAN = 0.3  # on logs
 _FELT = 0.25  # the information on a logarithm below which the search may be on a plateau
-_LEAPS = np.array([-12, -8, -4, 4, 8, 12])  # on logs; other units of time or signal lie this far
+_LEAPS = np.r_[-14:0:2, 2:15:2]  # on logs; other units of time or signal lie this far
+_MOST_LEAPS_FOLLOWED = 3
 _CLEAR_GAIN = 10.0
 
 
@@ -81,7 +82,10 @@ def _off_plateau(search: Search, end: _End, movable: np.ndarray) -> _End:
             break
         directions = np.unique([*np.eye(len(unfelt))[unfelt], unfelt], axis=0)
         centres = end.offset + np.concatenate([leap * directions for leap in _LEAPS])
-        other = _best_end(search, centres, np.zeros(centres.shape))
+        with np.errstate(all="ignore"):
+            seen = search.evaluate(centres, np.arange(len(centres)), Order.VALUE, ROUGH_TOLERANCE)
+        best = np.argsort(seen.deviance, kind="stable")[:_MOST_LEAPS_FOLLOWED]
+        other = _best_end(search, centres[best], np.zeros(centres[best].shape))
         if not other.deviance < end.deviance - _CLEAR_GAIN:
             break
         end = other
