@@ -58,6 +58,12 @@ class Design(NamedTuple):
     floor: float  # delta, the resolution of the values
 
 
+class Scratch(NamedTuple):
+    work: Any  # the rows of the generated functions
+    numbers: Any  # with `slopes`, a row of duals
+    slopes: Any
+
+
 @inlined
 def uses(formula: Formula, parameter: int) -> int:
     return (formula.uses >> min(parameter, 62)) & 1
@@ -70,9 +76,3 @@ def dot(work: Any, a: int, b: int) -> float:
     for lane in range(LANES):
         total += work[a, lane] * work[b, lane]
     return total
-
-
-class Scratch(NamedTuple):
-    work: Any  # the rows of the generated functions
-    numbers: Any  # with `slopes`, a row of duals
-    slopes: Any

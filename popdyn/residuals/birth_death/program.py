@@ -9,7 +9,8 @@ import sympy
 from popdyn.codegen.formulas import compile_formulas
 from popdyn.kernels import any_delay, feedback, gamma_delay, traces
 from popdyn.kernels.gamma_lanes import Functions
-from popdyn.kernels.traces import Formula, Program
+from popdyn.kernels.lanes import workspace
+from popdyn.kernels.traces import Formula, Program, Scratch
 from popdyn.residuals.birth_death.process import Curve, Process
 from popdyn.residuals.observations import Integers
 from popdyn.residuals.population import cell_parameters
@@ -27,10 +28,10 @@ class Compiled:
     density: Formula | None
     regulation: Formula | None
 
-    @property
-    def n_rows(self) -> int:
-        """Of the workspace."""
-        return self.program.spare + _SPARE_ROWS
+    def scratch(self, n_duals: int) -> Scratch:
+        """Fresh working memory for a kernel, which no two threads may share."""
+        work = workspace(self.program.spare + _SPARE_ROWS)
+        return Scratch(work, np.zeros(n_duals), workspace(n_duals))
 
 
 def constant_symbols(model: Model) -> list[Expr]:

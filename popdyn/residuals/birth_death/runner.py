@@ -10,8 +10,7 @@ from popdyn.errors import DataError
 from popdyn.kernels.birth_death import RECORDED, Results, duals_needed, evaluate_traces
 from popdyn.kernels.compiling import pinned
 from popdyn.kernels.feedback import Grid
-from popdyn.kernels.lanes import workspace
-from popdyn.kernels.traces import COUNT, Design, Scratch
+from popdyn.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.program import Compiled
 from popdyn.residuals.observations import Floats, Integers
 
@@ -74,7 +73,7 @@ class Runner:
             grid,
             compiled.regulation,
             self._independent or None,
-            Scratch(workspace(compiled.n_rows), np.zeros(size), workspace(size)),
+            compiled.scratch(size),
         )
         return self._local.settings
 

@@ -11,7 +11,6 @@ from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
 from popdyn.kernels import traces
 from popdyn.kernels.exact_births import MAX_PENDING, Departures, simulate_counts
-from popdyn.kernels.lanes import workspace
 from popdyn.residuals.birth_death import design
 from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
 from popdyn.residuals.birth_death.process import Process
@@ -122,7 +121,7 @@ class BirthDeathSimulator(Simulator):
             compiled.density, delays, np.zeros(len(delays)),
             compiled.regulation, self._process.feedback,
             np.empty(MAX_PENDING if self._process.feedback else 2),
-            traces.Scratch(workspace(compiled.n_rows), np.zeros(size), workspace(size)),
+            compiled.scratch(size),
         )  # fmt: skip
         self._raise_first(status, phi, cells)
         return counts
