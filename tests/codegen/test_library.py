@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 
@@ -53,7 +54,8 @@ def outcome(process):
 def test_the_cache_is_shared_by_racing_processes_and_rebuilt_when_damaged(tmp_path):
     folder = tmp_path / "cache"
     racing = [start(tmp_path, folder) for _ in range(2)]
-    assert (True, True) in [outcome(process) for process in racing]
+    kernels, formulas = zip(*map(outcome, racing), strict=True)
+    assert any(kernels) and any(formulas)  # either process may be the first to reach each
     outcome(start(tmp_path, folder))  # mends a kernel entry that the two wrote half each
     assert outcome(start(tmp_path, folder)) == (False, False)
     assert "secret" not in next(folder.rglob("*.ll")).read_text()
@@ -64,6 +66,15 @@ def test_the_cache_is_shared_by_racing_processes_and_rebuilt_when_damaged(tmp_pa
         path.write_bytes(content)
     assert outcome(start(tmp_path, folder)) == (True, True)
     assert outcome(start(tmp_path, folder)) == (False, False)
+
+
+def test_a_process_builds_only_what_another_has_not_yet_stored(tmp_path):
+    folder = tmp_path / "cache"
+    assert outcome(start(tmp_path, folder)) == (True, True)
+    shutil.rmtree(folder / "kernels")
+    assert outcome(start(tmp_path, folder)) == (True, False)
+    shutil.rmtree(folder / "models")
+    assert outcome(start(tmp_path, folder)) == (False, True)
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
