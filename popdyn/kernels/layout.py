@@ -58,8 +58,8 @@ class Program(NamedTuple):
     # Sizes.
     jet: int
     n_states: int
-    n_controlled: int  # the states and their first derivatives, whose errors set the step
-    n_equations: int
+    n_equations: int  # the states, their first derivatives, and their second
+    first_second_order: int  # the equation at which those begin
     n_switches: int
     n_impulses: int
     n_record: int

@@ -40,7 +40,7 @@ class Tables(NamedTuple):
     owners: Any
     impulses: Any
     repeats: Any
-    typical: Any  # the change of each column of phi
+    changes: Any  # for each equation, the product of the changes of phi by which it is judged
     sizes: Any  # a guess for each state that starts at zero
 
 
@@ -258,7 +258,7 @@ def solve(
                     fresh &= ~advancing
                 if not deciding:
                     deciding = advance(
-                        work, p, own, advancing, tables.owners, tables.typical, tolerance, tracing
+                        work, p, own, advancing, tables.owners, tables.changes, tolerance, tracing
                     )
             advancing ^= deciding
             continue

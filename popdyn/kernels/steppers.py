@@ -32,6 +32,7 @@ from popdyn.kernels.layout import (
     TAKEN,
     TIME,
     TRIAL,
+    WIDTH,
     Program,
 )
 
@@ -85,9 +86,6 @@ _EXPLICIT_ERROR = np.array(
     [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]
 )
 
-# Derivatives steer the search, while values decide the answer, so they get a looser tolerance.
-_SENSITIVITY_WEIGHT = 0.2
-
 
 @inlined
 def choose_length(work: Any) -> None:
@@ -126,7 +124,7 @@ def explicit_step(work: Any, p: Program) -> int:
     _explicit_stage(work, p, np.int64(4), spare)
     _explicit_stage(work, p, np.int64(5), trial)
     h = load(work, TAKEN)
-    for k in range(p.n_controlled):
+    for k in range(size):
         estimate = _EXPLICIT_ERROR[0] * load(work, p.stages + k)
         for j in range(2, 7):
             estimate = estimate + _EXPLICIT_ERROR[j] * load(work, p.stages + j * size + k)
@@ -162,32 +160,37 @@ def stiff_step(work: Any, p: Program) -> int:
 
 
 @helper
-def judge(work: Any, p: Program, error: int, owners: Any, typical: Any, tolerance: float) -> None:
+def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, tolerance: float) -> None:
     """Accept the step in the lanes where its error allows, and propose the next length.
 
-    Errors are relative to each state's size. A sensitivity counts for the change in its state
-    that a typical change of its parameter would bring.
+    Errors are relative to each state's size. A sensitivity counts for what `changes` of its
+    parameters would do to its state. Every equation is watched: a settled state has no error
+    at any length of step, while its derivatives still blow up beyond the stable length.
     """
     size, h = p.n_equations, load(work, TAKEN)
     trial, spare = p.stages + TRIAL * size, p.stages + SPARE * size
     total = rates_apart = states_apart = 0.0 * h
-    for i in range(p.n_states):
-        largest = larger(absolute(load(work, p.state + i)), absolute(load(work, trial + i)))
-        scale = largest + load(work, p.floor + i)
-        store(work, p.scale + i, scale)
-        weight = 1.0 / scale
-        relative = weight * load(work, error + i)
+    # A second derivative's rate can be singular, as for x^1.5 when x leaves zero at an estimated
+    # time. No step is short enough for that, so their say fades below 1% of a sampling interval.
+    fading = smaller(h / (100.0 * load(work, WIDTH)), 1.0)
+    for k in range(size):
+        new = load(work, trial + k)
+        if k < p.n_states:
+            scale = larger(absolute(load(work, p.state + k)), absolute(new))
+            scale = scale + load(work, p.floor + k)
+            store(work, p.scale + k, scale)
+        else:
+            scale = load(work, p.scale + owners[k]) + changes[k] * absolute(new)
+        weight = changes[k] / scale
+        if k >= p.first_second_order:
+            weight = weight * fading
+        relative = weight * load(work, error + k)
         total = total + relative * relative
         # The last two explicit stages share a time, so they measure the fastest rate.
-        apart = weight * (load(work, p.stages + 6 * size + i) - load(work, p.stages + 5 * size + i))
+        apart = weight * (load(work, p.stages + 6 * size + k) - load(work, p.stages + 5 * size + k))
         rates_apart = rates_apart + apart * apart
-        apart = weight * (load(work, trial + i) - load(work, spare + i))
+        apart = weight * (new - load(work, spare + k))
         states_apart = states_apart + apart * apart
-    for k in range(p.n_states, p.n_controlled):
-        change = _SENSITIVITY_WEIGHT * typical[owners[k, 1]]
-        scale = load(work, p.scale + owners[k, 0]) + change * absolute(load(work, trial + k))
-        relative = change * load(work, error + k) / scale
-        total = total + relative * relative
     store(work, STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
 
     squared = total * (1.0 / tolerance**2)

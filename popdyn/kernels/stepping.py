@@ -96,7 +96,7 @@ def advance(
     own: Any,
     lanes: int,
     owners: Any,
-    typical: Any,
+    changes: Any,
     tolerance: float,
     tracing: bool,
 ) -> int:
@@ -110,6 +110,6 @@ def advance(
                 store(work, MASK, marked(group))
                 choose_length(work)
                 error = stiff_step(work, p) if implicit else explicit_step(work, p)
-                judge(work, p, error, owners, typical, tolerance)
+                judge(work, p, error, owners, changes, tolerance)
                 halted |= _after_step(work, p, own, group, tracing)
     return halted

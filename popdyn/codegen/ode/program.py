@@ -27,7 +27,8 @@ class Compiled:
     n_rows: int
     operations: dict[str, int]
     sums: np.ndarray  # the row of each entry of an Evaluation
-    owners: np.ndarray  # for each controlled equation: its state, and its column of phi or -1
+    owners: np.ndarray  # for each equation: its state
+    columns: np.ndarray  # and the two columns of phi that it is a derivative by, or -1 for none
     impulses: np.ndarray  # for each: its dose, its state, and whether its time moves with phi
     repeats: np.ndarray  # for each switch
     switch_columns: tuple[int, ...]  # the columns of phi that move a switch
@@ -52,7 +53,8 @@ def compile_program(equations: Equations, task: Task, stiff: bool = False) -> Co
         built.n_rows,
         built.operations,
         np.array(notes["sums"], dtype=np.int64),
-        np.array(notes["owners"], dtype=np.int64).reshape(-1, 2),
+        np.array(notes["owners"], dtype=np.int64),
+        np.array(notes["columns"], dtype=np.int64).reshape(-1, 2),
         np.array(notes["impulses"], dtype=np.int64).reshape(-1, 3),
         np.array(notes["repeats"], dtype=np.int64),
         tuple(notes["switch_columns"]),
@@ -150,14 +152,13 @@ class _Builder:
         for name, stores in functions.items():
             module.define(name, stores, self.places | source if name == "rates" else self.places)
 
-        controlled = [(i, c[0] if c else -1) for i, c in system.unknowns if len(c) < 2]
         return module, {
             "program": {
                 **self.rows,
                 "jet": len(system.jets.components),
                 "n_states": len(system.states),
-                "n_controlled": len(controlled),
                 "n_equations": len(self.state),
+                "first_second_order": sum(len(columns) < 2 for _, columns in system.unknowns),
                 "n_switches": len(times),
                 "n_impulses": len(delays),
                 "n_record": len(seen.record),
@@ -166,7 +167,8 @@ class _Builder:
                 "rounds_doses": int(any(map(system.moves, delays))),
             },
             "sums": [self.places[sums[t]][1] if t in sums else layout.ZERO for t in seen.terms],
-            "owners": controlled,
+            "owners": [state for state, _ in system.unknowns],
+            "columns": [(*columns, -1, -1)[:2] for _, columns in system.unknowns],
             "impulses": [(x.dose, x.state, system.moves(x.delay)) for x in system.impulses],
             "repeats": [switch.repeats for switch in system.switches],
             "switch_columns": _columns_in(system, times),

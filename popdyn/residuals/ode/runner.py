@@ -17,6 +17,8 @@ from popdyn.kernels.stepping import MAX_STEPS
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.population import Population
 
+# Derivatives steer the search, while values decide the answer, so they get a looser tolerance.
+_SENSITIVITY_WEIGHT = 0.2
 _NO_WINDOW = np.full(2, np.nan)
 _NO_RECORDS = Records(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), np.zeros((0, 0)), _NO_WINDOW)
 _NO_SUMS = np.zeros(0)
@@ -79,7 +81,8 @@ class Runner:
                 np.zeros((LANES, N_FIELDS), dtype=np.int64),
                 np.zeros((LANES, 3 * self._most_doses, 2 * program.jet + 2)),
             )
-            tables = Tables(placement, *arrays, self._typical, sizes)
+            changes = np.append(_SENSITIVITY_WEIGHT * self._typical, 1)[compiled.columns]
+            tables = Tables(placement, *arrays, changes.prod(axis=1), sizes)
             kept[task, stiff] = program, tables, self.schedule, room  # type: ignore[index]
         return kept[task, stiff]  # type: ignore[index]
 

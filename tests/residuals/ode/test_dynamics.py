@@ -216,6 +216,45 @@ def test_robertsons_stiff_reactions():
     assert_exact_derivatives(m, table(times), step=1e-4)
 
 
+@pytest.mark.parametrize("speed", [5, 20, 1e3, 1e6])
+def test_second_derivatives_stay_exact_where_a_fast_state_is_settled(speed):
+    """With r at b / (b + off) throughout, x' = -r x^2 / 20 has a closed form."""
+
+    def solution(m, b, off):
+        return 1 / (1 + b / (b + off) * m.t / 20)
+
+    def integrated(m, b, off):
+        r, x = m.state("r", b / (b + off)), m.state("x", 1)
+        m.ode(r, b * (1 - r) - off * r)
+        m.ode(x, -r * x**2 / 20)
+        return x
+
+    # Only some values make the rate of r and its first derivative round to exactly zero.
+    scatter, found = np.random.default_rng(1).normal(0, 0.3, (300, 1)), []
+    for value in (integrated, solution):
+        m = popdyn.Model("settled")
+        m.observe("value", value(m, varying(m, "b", speed), speed / 5), sd=0.02)
+        residuals = residuals_of(m, table(np.arange(1.0, 41)))
+        phi = residuals.population.phi() + scatter
+        found.append(residuals.evaluate(phi, np.zeros(300, dtype=int), Order.SECOND))
+    for actual, expected in zip(*found, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("exponent", [1.2, 1.5])
+def test_a_singular_second_derivative_does_not_stop_the_solver(exponent):
+    m = popdyn.Model("onset")
+    r, x = m.state("r", 0), m.state("x", 0)
+    m.ode(r, Heaviside(m.t - varying(m, "lag", 1.2)))
+    m.ode(x, r**exponent)
+    m.observe("value", x, sd=1)
+    residuals = residuals_of(m, table(TIMES))
+    found = residuals.evaluate(residuals.population.phi(), np.arange(1), Order.SECOND)
+    since = np.maximum(TIMES - 1.2, 0)
+    excess = since ** (exponent + 1) / (exponent + 1) - 1
+    assert found.gradient[0, 0] == pytest.approx(-2 * 1.2 * excess @ since**exponent, rel=1e-5)
+
+
 @pytest.mark.parametrize("unit", [1e-15, 1.0, 1e15])
 def test_states_that_start_empty_are_solved_as_well_in_any_unit(unit):
     m = popdyn.Model("chain")
