@@ -148,8 +148,11 @@ class System:
     def _dependence(self) -> list[set[int]]:
         """For each state, the columns of phi that can reach it; other sensitivities are zero."""
         sources = {switch.flag: switch.time.inputs for switch in self.switches}
+        # A jump shifts every state to its perturbed time and back, even one that it leaves alone.
+        times = [each.time for each in self.switches] + [each.delay for each in self.impulses]
+        shifted = bits_of(column for column in self.phi if column.uses(*times))
         for state, initial, rate in zip(self.states, self.initial, self.rates, strict=True):
-            sources[state] = initial.inputs | rate.inputs
+            sources[state] = initial.inputs | rate.inputs | shifted
         for impulse in self.impulses:
             sources[self.states[impulse.state]] |= impulse.delay.inputs | impulse.amount.inputs
         for switch, values in self.resets.items():
