@@ -80,3 +80,4 @@ class Program(NamedTuple):
     steady: int
     autonomous: int
     rounds_doses: int
+    lingers: int  # whether to go on a little after a jump before shifting back

@@ -29,7 +29,7 @@ from popdyn.kernels.layout import (
 )
 
 # What a lane asks for.
-REFRESH, DOSE, JUMP, OBSERVE, ADVANCE, FINISH, DECIDE = range(7)
+REFRESH, DOSE, JUMP, SHIFT_BACK, OBSERVE, ADVANCE, FINISH, DECIDE = range(8)
 
 # The whole numbers that a lane keeps.
 (
@@ -45,10 +45,13 @@ REFRESH, DOSE, JUMP, OBSERVE, ADVANCE, FINISH, DECIDE = range(7)
     RESTING,
     RECORDED,
     OWES_POINT,
+    SHIFTED,  # 1 just after a jump, 2 while it lingers, and 0 once it has shifted back
     N_FIELDS,
-) = range(13)
+) = range(14)
 
 _LONGEST_SETTLING = 14  # decades of the experiment's length
+# Of WIDTH. Longer would be felt by a rate that depends on time; shorter loses digits to the shift.
+_LINGERING = 0.01
 
 
 class Schedule(NamedTuple):
@@ -78,6 +81,10 @@ def decide(
     row_time = when[row, 0] if cursor < own[lane, LAST] else np.inf
     dose_time = pending[lane, head, 1] if head < own[lane, TAIL] else np.inf
     stop = min(row_time, dose_time, work[NEXT_SWITCH, lane])
+    if own[lane, SHIFTED]:
+        work[STOP, lane] = min(stop, now + _LINGERING * work[WIDTH, lane])
+        own[lane, SHIFTED] = 2 if own[lane, SHIFTED] == 1 and work[STOP, lane] > now else 0
+        return ADVANCE if own[lane, SHIFTED] else SHIFT_BACK
     if tracing:
         if own[lane, OWES_POINT] and now >= window[0]:
             own[lane, OWES_POINT] = 0

@@ -22,6 +22,7 @@ from popdyn.kernels.schedule import (
     OBSERVE,
     RECORDED,
     REFRESH,
+    SHIFT_BACK,
     SLOT,
     STATUS,
     Schedule,
@@ -135,11 +136,16 @@ def _deliver(
             details[slot, 2 + i] = np.inf if broken else work[p.peak + i, lane]
 
 
+@inlined
+def _shift(work: Any, p: Program, sign: float) -> None:
+    if p.shift:
+        store(work, layout.SIGN, sign)
+        call(work, p.shift, 0, 0)
+
+
 @helper
 def _jump(work: Any, p: Program, own: Any, lanes: int, repeats: Any) -> None:
-    if p.shift:
-        store(work, layout.SIGN, 1.0)
-        call(work, p.shift, 0, 0)
+    _shift(work, p, 1.0)
     if p.jump:
         call(work, p.jump, 0, 0)
         for i in range(p.n_states):
@@ -151,14 +157,14 @@ def _jump(work: Any, p: Program, own: Any, lanes: int, repeats: Any) -> None:
         if work[INDEX, lane] >= p.n_states:
             work[p.flags + own[lane, schedule.SWITCH], lane] += 1
             switched = True
+        own[lane, schedule.SHIFTED] = p.lingers
         work[STEPS, lane] += 1
         if work[STEPS, lane] > MAX_STEPS:
             own[lane, STATUS] = layout.TOO_MANY_STEPS
     if switched:
         schedule.refresh(work, p, own, repeats)
-    if p.shift:
-        store(work, layout.SIGN, -1.0)
-        call(work, p.shift, 0, 0)
+    if not p.lingers:
+        _shift(work, p, -1.0)
 
 
 @inlined
@@ -217,7 +223,7 @@ def solve(
     n_empty, waiting = LANES, 0
 
     while True:
-        beginning = refreshing = dosing = jumping = observing = 0
+        beginning = refreshing = dosing = jumping = shifting = observing = 0
         while deciding:
             lane, bit = first(deciding), deciding & -deciding
             deciding ^= bit
@@ -228,6 +234,8 @@ def solve(
                 observing |= bit
             elif action == JUMP:
                 jumping |= bit
+            elif action == SHIFT_BACK:
+                shifting |= bit
             elif action == DOSE:
                 dosing |= bit
             elif action == REFRESH:
@@ -246,7 +254,7 @@ def solve(
             if n_empty == LANES:
                 return
 
-        changing = beginning | refreshing | jumping
+        changing = beginning | refreshing | jumping | shifting
         deciding, fresh = changing | dosing | observing, fresh | changing
         if not deciding:  # only once every lane is ready, so that steps are shared
             if p.leap:
@@ -286,6 +294,9 @@ def solve(
         if jumping:
             store(work, MASK, marked(jumping))
             _jump(work, p, own, jumping, tables.repeats)
+        if shifting:
+            store(work, MASK, marked(shifting))
+            _shift(work, p, -1.0)
         if observing:
             lanes = observing if p.rounds_doses else 0
             while lanes:

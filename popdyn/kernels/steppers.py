@@ -170,9 +170,9 @@ def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, toleranc
     size, h = p.n_equations, load(work, TAKEN)
     trial, spare = p.stages + TRIAL * size, p.stages + SPARE * size
     total = rates_apart = states_apart = 0.0 * h
-    # A second derivative's rate can be singular, as for x^1.5 when x leaves zero at an estimated
-    # time. No step is short enough for that, so their say fades below 1% of a sampling interval.
-    fading = smaller(h / (100.0 * load(work, WIDTH)), 1.0)
+    # A second derivative's rate can be singular, as for Max(x - c, 0)^1.5 where x passes c.
+    # No step is short enough for that, so their say fades well before a step is lost in rounding.
+    fading = smaller(h / (1e-7 * absolute(load(work, NOW)) + 1e-3 * load(work, WIDTH)), 1.0)
     for k in range(size):
         new = load(work, trial + k)
         if k < p.n_states:

@@ -8,7 +8,7 @@ second derivatives. To first order this is the usual (rate before - rate after) 
 
 from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.functions import absolute
-from popdyn.codegen.graph import Node, substitute
+from popdyn.codegen.graph import Node, ordered, substitute
 from popdyn.codegen.ode.system import System
 from popdyn.kernels import layout
 from popdyn.symbolic.expressions import Tree
@@ -27,6 +27,16 @@ def shift(system: System) -> list[Node]:
         for x, rate in zip(system.states, system.rates, strict=True)
     ]
     return substitute(system.integrated(moved), {here: when})
+
+
+def can_be_singular(system: System) -> bool:
+    """Whether a rate has a fractional power of a state.
+
+    If a jump sets that state off from zero, the rates have no Taylor series there. The solver then
+    stays in the perturbed time for a moment, and shifts back from where they have one.
+    """
+    below = ordered(system.rates, lambda node: not node.uses(*system.states))
+    return any(node.op in ("log", "sqrt") for node in below)
 
 
 def jump(system: System) -> list[Node]:

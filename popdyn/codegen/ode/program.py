@@ -33,6 +33,7 @@ class Compiled:
     repeats: np.ndarray  # for each switch
     switch_columns: tuple[int, ...]  # the columns of phi that move a switch
     lag_columns: tuple[int, ...]  # and those that move a dose
+    bends: bool  # whether a rate has a corner that the solver does not stop at
 
 
 @lru_cache(maxsize=256)
@@ -59,6 +60,7 @@ def compile_program(equations: Equations, task: Task, stiff: bool = False) -> Co
         np.array(notes["repeats"], dtype=np.int64),
         tuple(notes["switch_columns"]),
         tuple(notes["lag_columns"]),
+        notes["bends"],
     )
 
 
@@ -165,6 +167,7 @@ class _Builder:
                 "steady": int(system.equations.steady and bool(self.state)),
                 "autonomous": int(not any(rate.uses(system.time) for rate in rates)),
                 "rounds_doses": int(any(map(system.moves, delays))),
+                "lingers": int("shift" in functions and jumps.can_be_singular(system)),
             },
             "sums": [self.places[sums[t]][1] if t in sums else layout.ZERO for t in seen.terms],
             "owners": [state for state, _ in system.unknowns],
@@ -173,6 +176,7 @@ class _Builder:
             "repeats": [switch.repeats for switch in system.switches],
             "switch_columns": _columns_in(system, times),
             "lag_columns": _columns_in(system, delays),
+            "bends": system.bends,
         }
 
     def stiff(self, first_spare: int) -> tuple[Module, dict[str, Any]]:

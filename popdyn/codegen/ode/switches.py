@@ -21,7 +21,10 @@ class Switch:
 
 
 class SwitchedLowering(Lowering):
-    """`unlocated` collects jumps at no known time: ones on states, or curved in time."""
+    """`unlocated` collects jumps at no known time: ones on states, or curved in time.
+
+    `bends` collects the corners of that kind.
+    """
 
     def __init__(
         self, graph: Graph, symbols: Mapping[str, Node], states: int, time: Node, start: Node
@@ -29,6 +32,7 @@ class SwitchedLowering(Lowering):
         super().__init__(graph, symbols, states)
         self.switches: list[Switch] = []
         self.unlocated: list[Node] = []
+        self.bends: list[Node] = []
         self._time, self._start = time, start
         self._by_time = Tangent({time: graph.one})
         self._flags: dict[Node, Node] = {}
@@ -47,8 +51,7 @@ class SwitchedLowering(Lowering):
             return None
         slope = self._by_time(x)
         if x.inputs & self.states or slope.uses(self._time) or slope is self.graph.zero:
-            if not continuous:
-                self.unlocated.append(x)
+            (self.bends if continuous else self.unlocated).append(x)
             return None
         return substitute([x], {self._time: 0})[0], slope
 

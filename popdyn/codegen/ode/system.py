@@ -46,6 +46,7 @@ class System:
         self.initial = [self.exact(tree) for tree in equations.initial]
         self.rates = [self.switched(tree) for tree in equations.rates]
         self._refuse_unlocated_jumps()
+        self.bends = bool(self.switched.bends)  # in the rates, so before the outputs add theirs
         self.impulses = self._impulses()
         self.resets = self._resets()
         # Corners in an output matter only where it is traced, or where they move with phi.

@@ -1,6 +1,6 @@
 """The way to an optimum, and the checks that it is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _ROUNDS = 30
 _BOLD_ROUNDS = 8  # after these, a cell changes its mode only if the objective gains too
 _CLOSE_ENOUGH = 1e-3  # the most that Newton's method may still expect of a converged fit
 _UNSETTLED_MODE = 1e-2
+_DIFFERENCE = 0.1  # in standard errors
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,12 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
         ):
             point, hessian, problem = lower, None, "the search kept meeting saddle points"
             continue
+        if not (exact := objective.residuals.second_order_is_exact):
+            point = _by_values(objective, point, curvature)
         root, flat = curvature.roots(np.zeros(len(point.x), dtype=bool))
         gain = 0.25 * float(np.sum((point.gradient @ np.hstack([root, flat])) ** 2))
         if gain < _CLOSE_ENOUGH:
-            point = _polished(objective, point, curvature)
+            point = _polished(objective, point, curvature) if exact else point
             return Optimum(point, curvature, _unsettled_cells(objective, point), changes)
         hessian, problem = curvature.hessian, "the gradient is not yet zero"
         if abs(last_value - point.value) < SETTLED:
@@ -120,6 +123,27 @@ def _polished(objective: Objective, point: Point, curvature: Curvature) -> Point
     trial = objective.at(point.x - 0.5 * root @ along, point)
     closer = np.sum((trial.gradient @ root) ** 2) < along @ along
     return trial if closer and trial.value < point.value + _CLOSE_ENOUGH else point
+
+
+def _by_values(objective: Objective, point: Point, curvature: Curvature) -> Point:
+    """Newton's method on differences of the objective, which is exact where its gradient is not."""
+    root, flat = curvature.roots(np.zeros(len(point.x), dtype=bool))
+    for _ in range(_ROUNDS):
+        steps = _DIFFERENCE * root.T
+        rises = [
+            objective.at(point.x + step, point).value - objective.at(point.x - step, point).value
+            for step in steps
+        ]
+        along = np.array(rises) / (2 * _DIFFERENCE)
+        along = np.where(np.isfinite(along), along, point.gradient @ root)
+        slopes = np.append(along, point.gradient @ flat)
+        point = replace(point, gradient=np.linalg.solve(np.hstack([root, flat]).T, slopes))
+        if 0.25 * along @ along < 10 * SETTLED:
+            break
+        if not (trial := objective.at(point.x - 0.5 * root @ along, point)).value < point.value:
+            break
+        point = trial
+    return point
 
 
 def _unsettled_cells(objective: Objective, point: Point) -> str | None:

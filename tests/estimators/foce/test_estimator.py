@@ -73,6 +73,28 @@ def test_a_shared_lag_ends_on_the_better_side_of_a_sampling_time(seed):
     assert popdyn.FOCE().fit(onset(None), frame).loglik > best - 1e-3
 
 
+def test_a_rate_that_bends_at_a_state_ends_where_its_closed_form_does():
+    def solution(m, gain, level):
+        return gain * Max(m.t - level, 0) ** 2 / 2
+
+    def integrated(m, gain, level):
+        r, x = m.state("r", 0), m.state("x", 0)
+        m.ode(r, 1)
+        m.ode(x, gain * Max(r - level, 0))
+        return x
+
+    models = [popdyn.Model("threshold") for _ in range(2)]
+    for m, value in zip(models, (integrated, solution), strict=True):
+        gain, level = m.parameter("gain", 1, spread=0.2), m.parameter("level", 2.5, spread=0.2)
+        m.observe("value", value(m, gain, level), sd=m.parameter("sd", 0.5))
+    frame = popdyn.simulate(models[1], TIMES, 100, seed=1)
+    actual, expected = (popdyn.FOCE().fit(m, frame) for m in models)
+    assert actual.converged and actual.loglik == pytest.approx(expected.loglik, abs=1e-3)
+    apart = (actual.estimates.estimate - expected.estimates.estimate) / expected.estimates.se
+    assert apart.abs().max() < 0.03
+    np.testing.assert_allclose(actual.estimates.se, expected.estimates.se, rtol=0.1)
+
+
 def test_each_cells_lag_is_its_best_on_a_fine_grid():
     frame = popdyn.simulate(onset(0.2), TIMES, 60, seed=1)
     fit = popdyn.FOCE().fit(onset(0.2), frame)

@@ -241,18 +241,39 @@ def test_second_derivatives_stay_exact_where_a_fast_state_is_settled(speed):
         np.testing.assert_allclose(actual, expected, atol=1e-5 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("exponent", [1.2, 1.5])
-def test_a_singular_second_derivative_does_not_stop_the_solver(exponent):
-    m = popdyn.Model("onset")
+@pytest.mark.parametrize("exponent", [0.5, 0.9, 1.0, 1.5])
+def test_a_power_of_a_state_that_leaves_zero_at_an_estimated_time(exponent):
+    def solution(m, lag, n):
+        return Piecewise((0, m.t <= lag), ((m.t - lag) ** (n + 1) / (n + 1), True))
+
+    def integrated(m, lag, n):
+        r, x = m.state("r", 0), m.state("x", 0)
+        m.ode(r, Heaviside(m.t - lag))
+        m.ode(x, r**n)
+        return x
+
+    found = []
+    for value in (integrated, solution):
+        m = popdyn.Model("onset")
+        m.observe("value", value(m, varying(m, "lag", 1.2), m.parameter("n", exponent)), sd=1)
+        residuals = residuals_of(m, table(TIMES))
+        phi, units = residuals.population.phi(), np.arange(1)
+        found.append([part for order in Order for part in residuals.evaluate(phi, units, order)])
+    for actual, expected in zip(*found, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=2e-4)
+
+
+def test_a_singular_second_derivative_does_not_stop_the_solver():
+    m = popdyn.Model("threshold")
     r, x = m.state("r", 0), m.state("x", 0)
-    m.ode(r, Heaviside(m.t - varying(m, "lag", 1.2)))
-    m.ode(x, r**exponent)
+    m.ode(r, 1)
+    m.ode(x, Max(r - varying(m, "level", 1.2), 0) ** 1.05)
     m.observe("value", x, sd=1)
     residuals = residuals_of(m, table(TIMES))
     found = residuals.evaluate(residuals.population.phi(), np.arange(1), Order.SECOND)
-    since = np.maximum(TIMES - 1.2, 0)
-    excess = since ** (exponent + 1) / (exponent + 1) - 1
-    assert found.gradient[0, 0] == pytest.approx(-2 * 1.2 * excess @ since**exponent, rel=1e-5)
+    above = np.maximum(TIMES - 1.2, 0)
+    excess = above**2.05 / 2.05 - 1
+    assert found.gradient[0, 0] == pytest.approx(-2 * 1.2 * excess @ above**1.05, rel=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1e-15, 1.0, 1e15])

@@ -33,7 +33,12 @@ def random_model(seed):
 
     def source():
         x = states[rng.integers(len(states))]
-        return pick(parameter, lambda: x / 4, lambda: x / (parameter() + x), lambda: 1 / (1 + x**2))
+        return pick(
+            parameter,
+            lambda: x / 4,
+            lambda: x / (parameter() + x),
+            lambda: 1 / (1 + x ** parameter(0.5, 2.5)),
+        )
 
     states = [m.state(f"x{i}", pick(parameter, lambda: 2)) for i in range(rng.integers(1, 4))]
     frames = [table(TIMES)]
