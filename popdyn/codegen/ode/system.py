@@ -148,17 +148,16 @@ class System:
 
     def _dependence(self) -> list[set[int]]:
         """For each state, the columns of phi that can reach it; other sensitivities are zero."""
-        sources = {switch.flag: switch.time.inputs for switch in self.switches}
         # A jump shifts every state to its perturbed time and back, even one that it leaves alone.
         times = [each.time for each in self.switches] + [each.delay for each in self.impulses]
-        shifted = bits_of(column for column in self.phi if column.uses(*times))
+        sources = dict.fromkeys(self.states, bits_of(times))
         for state, initial, rate in zip(self.states, self.initial, self.rates, strict=True):
-            sources[state] = initial.inputs | rate.inputs | shifted
+            sources[state] |= initial.inputs | rate.inputs
         for impulse in self.impulses:
-            sources[self.states[impulse.state]] |= impulse.delay.inputs | impulse.amount.inputs
-        for switch, values in self.resets.items():
+            sources[self.states[impulse.state]] |= impulse.amount.inputs
+        for values in self.resets.values():
             for i, value in values.items():
-                sources[self.states[i]] |= value.inputs | self.switches[switch].flag.inputs
+                sources[self.states[i]] |= value.inputs
         for through in sources:  # Warshall's transitive closure
             for node, bits in sources.items():
                 if bits & through.inputs:

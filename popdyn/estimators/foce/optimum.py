@@ -65,9 +65,9 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
         ):
             point, hessian, problem = lower, None, "the search kept meeting saddle points"
             continue
-        if not (exact := objective.residuals.second_order_is_exact):
-            point = _by_values(objective, point, curvature)
         root, flat = curvature.roots(np.zeros(len(point.x), dtype=bool))
+        if not (exact := objective.residuals.second_order_is_exact):
+            point = _by_values(objective, point, root, flat)
         gain = 0.25 * float(np.sum((point.gradient @ np.hstack([root, flat])) ** 2))
         if gain < _CLOSE_ENOUGH:
             point = _polished(objective, point, curvature) if exact else point
@@ -125,9 +125,8 @@ def _polished(objective: Objective, point: Point, curvature: Curvature) -> Point
     return trial if closer and trial.value < point.value + _CLOSE_ENOUGH else point
 
 
-def _by_values(objective: Objective, point: Point, curvature: Curvature) -> Point:
+def _by_values(objective: Objective, point: Point, root: Floats, flat: Floats) -> Point:
     """Newton's method on differences of the objective, which is exact where its gradient is not."""
-    root, flat = curvature.roots(np.zeros(len(point.x), dtype=bool))
     for _ in range(_ROUNDS):
         steps = _DIFFERENCE * root.T
         rises = [
