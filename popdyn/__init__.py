@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from popdyn.errors import DataError, ModelError
+from popdyn.runtime import sources as _sources  # noqa: F401 (see its docstring)
 from popdyn.version import __version__
 
 # Each public name is imported on first use, so that a fit does not pay for plots or samplers.

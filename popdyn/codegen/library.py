@@ -3,19 +3,18 @@
 import json
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cache
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
+import sympy
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
 
 from popdyn.codegen.emitter import Module
 from popdyn.runtime import cache as disk
 from popdyn.runtime.progress import announce
+from popdyn.runtime.sources import files_in, fingerprint
 
-_PACKAGE = Path(__file__).parents[1]
 _SLOW_SOURCE_BYTES = 1_000_000
 
 
@@ -33,14 +32,6 @@ class Library:
 _loaded: dict[Hashable, Library] = {}
 
 
-@cache
-def _generator_version() -> str:
-    """A hash of the code that decides what is generated."""
-    paths = sorted((_PACKAGE / "codegen").rglob("*.py"))
-    paths += [_PACKAGE / "kernels" / name for name in ("lanes.py", "layout.py")]
-    return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
-
-
 def target_machine(cpu: tuple[str, str, str] | None = None) -> Any:
     """For this processor, or for another's triple, name and features."""
     binding.initialize_native_target()
@@ -56,7 +47,8 @@ def library(recipe: Hashable, generate: Callable[[], tuple[Module, dict[str, Any
         # LLVM's global context is shared with numba, whose lock guards it.
         with global_compiler_lock:
             if recipe not in _loaded:
-                name = f"models/{disk.key(_generator_version(), recipe)}.bin"
+                generator = fingerprint(files_in("codegen")), sympy.__version__
+                name = f"models/{disk.key(generator, recipe)}.bin"
                 if (entry := disk.read(name)) is None:
                     entry = _compile(*generate())
                     disk.write(name, entry)

@@ -5,11 +5,9 @@ files in a way that two kinds of CPU can race on, and misses a change in a funct
 calls from another file. Its files are kept here in one folder per kernel, signature and CPU.
 """
 
-import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -20,19 +18,9 @@ from numba.core.compiler import CompileResult
 
 from popdyn.runtime import cache as disk
 from popdyn.runtime.progress import announce
+from popdyn.runtime.sources import fingerprint
 
-_PACKAGE = Path(__file__).parents[1]
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
-
-
-@cache
-def _sources(path: Path) -> frozenset[bytes]:
-    """Hashes of a file and of the kernel files that it imports, however indirectly."""
-    text = path.read_bytes()
-    found = {sha256(text).digest()}
-    for name in re.findall(rb"^from popdyn\.kernels(?:\.| import )(\w+)", text, re.MULTILINE):
-        found |= _sources(_PACKAGE / "kernels" / f"{name.decode()}.py")
-    return frozenset(found)
 
 
 class _KernelCache(NullCache):
@@ -41,7 +29,7 @@ class _KernelCache(NullCache):
 
     def _entry(self, signature: Any, codegen: Any) -> tuple[str, IndexDataCacheFile]:
         versions = numba.__version__, sys.version, codegen.magic_tuple()
-        key = disk.key(sorted(_sources(self._file)), str(signature), versions)
+        key = disk.key(fingerprint([self._file]), str(signature), versions)
         name = f"kernels/{self._name}-{key}"
         return name, IndexDataCacheFile(str(disk.folder() / name), "kernel", key)
 

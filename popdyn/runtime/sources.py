@@ -1,0 +1,60 @@
+"""Which source code this process runs, as part of the key of whatever it compiles.
+
+The files on disk are that code only until popdyn is upgraded or edited, which a notebook or a
+cluster's worker may outlive. So `import popdyn` notes each file's size and time, before any module
+that compiles is loaded.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from popdyn\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+_THIS_PROCESS = os.urandom(16).hex()
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+_stamps = {path: _stamp(path) for path in PACKAGE.rglob("*.py")}
+
+
+def files_in(package: str) -> list[Path]:
+    return [path for path in _stamps if path.is_relative_to(PACKAGE / package)]
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """A hash of these files and of all that they import from popdyn, however indirectly.
+
+    If one has changed since popdyn was imported, the process may hold either version. It then gets
+    a fingerprint of its own, so that it neither reads nor writes another process's entries.
+    """
+    digests: dict[Path, bytes] = {}
+    waiting = set(paths)
+    try:
+        while waiting:
+            path = waiting.pop()
+            digests[path], imported = _read(path)
+            if (now := _stamp(path)) != _stamps.setdefault(path, now):
+                return _THIS_PROCESS
+            waiting |= imported - digests.keys()
+    except OSError:
+        return _THIS_PROCESS
+    return sha256(b"".join(sorted(digests.values()))).hexdigest()
+
+
+@cache
+def _read(path: Path) -> tuple[bytes, frozenset[Path]]:
+    """A file's hash, and the modules of popdyn that it imports."""
+    content, imported = path.read_bytes(), set()
+    for module, names in _IMPORT.findall(content.decode()):
+        place = PACKAGE.joinpath(*module.split("."))
+        imported |= {place.with_suffix(".py")}
+        imported |= {place / f"{name}.py" for name in re.findall(r"\w+", names)}
+    return sha256(content).digest(), frozenset(imported & _stamps.keys())
