@@ -4,7 +4,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
-    CancelledError,
     Executor,
     Future,
     wait,
@@ -22,9 +21,16 @@ _IN_FLIGHT = 256
 _CONNECT_SECONDS = 5
 
 
+class _TaskError(Exception):
+    """Carries a task's own error, to tell it from the many kinds that executors raise."""
+
+
 def _alone(function: Callable[..., Result], *arguments: Any) -> Result:
-    with single_threaded():
-        return function(*arguments)
+    try:
+        with single_threaded():
+            return function(*arguments)
+    except Exception as error:
+        raise _TaskError(error) from error
 
 
 def as_finished(
@@ -33,7 +39,8 @@ def as_finished(
     """Each task's position and result, as they finish; a caller that is interrupted keeps those.
 
     A task's arguments are a model, data and a seed, never anything compiled. Tasks that have not
-    begun are cancelled when the caller stops.
+    begun are cancelled when the caller stops. Any failure of the executor, such as dask's
+    `KilledWorker`, is raised as `BrokenExecutor`.
     """
     if executor is None:
         for position, arguments in enumerate(tasks):
@@ -51,10 +58,19 @@ def as_finished(
             while submitted < len(tasks) and len(running) < _IN_FLIGHT:
                 running[executor.submit(_alone, function, *tasks[submitted])] = submitted
                 submitted += 1
-            done = wait(running, return_when=FIRST_COMPLETED).done
-            # Results before errors, so that a pool that breaks loses nothing that had finished.
-            for future in sorted(done, key=lambda f: f.cancelled() or f.exception() is not None):
-                yield running.pop(future), future.result()
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                result = future.result()
+                yield running.pop(future), result
+    except _TaskError as failure:
+        raise failure.args[0] from failure
+    except Exception as error:
+        for future, position in running.items():
+            if future.done() and not future.cancelled() and future.exception() is None:
+                yield position, future.result()
+        raise BrokenExecutor(
+            f"The executor failed, with {error!r}. Check its workers' logs "
+            "and memory, and run again."
+        ) from error
     finally:
         for future in running:
             future.cancel()
@@ -80,7 +96,7 @@ def until_stopped(
             for position, result in finished:
                 results[position] = result
                 bar.advance()
-    except (KeyboardInterrupt, BrokenExecutor, CancelledError) as stop:
+    except (KeyboardInterrupt, BrokenExecutor) as stop:
         if not results:
             raise
         cause = "an interrupt" if isinstance(stop, KeyboardInterrupt) else "the executor's failure"

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.comm import CommClosedError
 from linear_models import line, lines
 
 import popdyn
@@ -85,12 +86,15 @@ def test_batches_on_threads_equal_single_refits(fitted):
     assert np.array_equal(found.estimates, popdyn.bootstrap(fitted, 105, seed=1).estimates)
 
 
-def test_a_pool_that_breaks_loses_no_finished_task():
+@pytest.mark.parametrize(
+    "fault", [BrokenExecutor(), KilledWorker("task", None, 3), CommClosedError(), TimeoutError()]
+)
+def test_a_pool_that_breaks_loses_no_finished_task(fault):
     class Breaking(Executor):
         def submit(self, function, *arguments):
             future = Future()
             if arguments[-1] < 0:
-                future.set_exception(BrokenExecutor())
+                future.set_exception(fault)
             else:
                 future.set_result(function(*arguments))
             return future
@@ -99,6 +103,22 @@ def test_a_pool_that_breaks_loses_no_finished_task():
     assert found == ({1: 2, 3: 3}, "the executor's failure")
     with pytest.raises(BrokenExecutor):
         tasks.until_stopped(float, [(-1,)], Breaking(), "work")
+
+
+def test_a_pool_that_takes_no_more_tasks_loses_none_either():
+    class Closing(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            if arguments[-1] == 3:
+                self.shutdown()
+            return super().submit(function, *arguments)
+
+    found = tasks.until_stopped(float, [(1,), (2,), (3,)], Closing(1), "work")
+    assert found == ({0: 1, 1: 2}, "the executor's failure")
+
+
+def test_a_tasks_own_error_is_raised_as_it_is(client):
+    with pytest.raises(ValueError, match="could not convert"):
+        tasks.until_stopped(float, [(1,), ("x",)], client.get_executor(pure=False), "work")
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
