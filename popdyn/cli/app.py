@@ -4,6 +4,7 @@ import inspect
 import io
 import sys
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ from popdyn.cli.wording import in_options
 from popdyn.errors import DataError, ModelError
 from popdyn.version import __version__
 
-BAD_INPUT, INTERRUPTED = 2, 130
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(
     name="popdyn",
@@ -63,6 +64,9 @@ def _add(command: Callable[..., None]) -> None:
         except (DataError, ModelError) as error:
             print(in_options(str(error)), file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
+        except BrokenExecutor as error:
+            print(error, file=sys.stderr)
+            raise typer.Exit(FAILED) from None
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             raise typer.Exit(INTERRUPTED) from None

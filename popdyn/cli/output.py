@@ -6,12 +6,12 @@ replaced only if it is on that list as it stands, so one that was edited since i
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from popdyn.errors import DataError
-from popdyn.runtime.files import atomic_write
+from popdyn.runtime.files import atomic_writes
 
 Writer = Callable[[Path], object]
 
@@ -22,29 +22,43 @@ _LIST = ".popdyn-written"
 def check_free(paths: Iterable[Path]) -> None:
     """Refuse, before the work begins, whatever `write_together` would refuse after it."""
     for path in paths:
-        try:
+        with _naming(path):
             _check(path)
-        except OSError as error:
-            raise _unwritable(path, error.strerror) from error
 
 
 def write_together(writers: Mapping[Path, Writer]) -> None:
     """Call each writer with a temporary path. The files take their places once all are whole."""
     check_free(writers)
-    try:
-        with ExitStack() as moves:
-            drafts = {}
-            for path, write in writers.items():
+    with _naming(), atomic_writes(writers) as drafts:
+        for path, write in writers.items():
+            with _naming(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path] = moves.enter_context(atomic_write(path))
                 write(drafts[path])
-            check_free(writers)
-            for path, draft in drafts.items():
-                # Lines are only ever added, so runs that share a folder cannot undo one another.
-                if not _is_listed(path, line := _line(path, draft)):
-                    with path.with_name(_LIST).open("ab") as listed:
-                        listed.write(line)
+        check_free(writers)
+        for path, draft in drafts.items():
+            # Lines are only ever added, so runs that share a folder cannot undo one another.
+            if not _is_listed(path, line := _line(path, draft)):
+                with path.with_name(_LIST).open("ab") as listed:
+                    listed.write(line)
+
+
+def has_results(folder: Path) -> bool:
+    """Whether popdyn has written in this folder, or in one directly inside it."""
+    return (folder / _LIST).exists() or any(folder.glob(f"*/{_LIST}"))
+
+
+@contextmanager
+def _naming(path: Path | None = None) -> Iterator[None]:
+    """Turn a refusal by the system into a `DataError` on this path, or on the one that it names."""
+    try:
+        yield
     except OSError as error:
+        path = path or Path(error.filename or "The output")
+        if isinstance(error, PermissionError) and os.path.isfile(path):  # noqa: PTH113 (never raises)
+            raise DataError(
+                f"{path} cannot be replaced: {error.strerror}. If it is open in Excel or another "
+                "program, close it; or give another --out."
+            ) from error
         raise _unwritable(path, error.strerror) from error
 
 
@@ -61,6 +75,8 @@ def _check(path: Path) -> None:
             f"{path} exists, and popdyn did not write it, or it has been changed since. Nothing "
             "was overwritten. Move it away, or give another --out."
         )
+    if path.exists():
+        path.open("r+b").close()  # Windows refuses this while another program has the file open
 
 
 def _is_ours(path: Path) -> bool:

@@ -194,8 +194,11 @@ def test_a_run_that_stops_leaves_earlier_output_whole(run, snapshot, monkeypatch
         raise fault
 
     monkeypatch.setitem(vars(popdyn), "report", report)
-    run("fit exponential_decay cells.csv --shared k", status)
-    assert snapshot() == before
+    for folder in ("unfinished", "unfinished-2"):
+        printed = run("fit exponential_decay cells.csv --shared k", status).stdout
+        assert f"What it has is in {Path('popdyn-out', folder)}." in printed
+        assert "var(k)" not in saved(f"{folder}/foce").estimates.index
+    assert {k: v for k, v in snapshot().items() if "unfinished" not in str(k)} == before
 
 
 def test_the_draws_of_an_interrupted_sampler_go_beside_earlier_output(run, snapshot, monkeypatch):

@@ -1,5 +1,6 @@
 """`popdyn fit`."""
 
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from popdyn.cli.data_options import DataOptions, Files
 from popdyn.cli.method_options import MethodOptions, Scheduler, executor_at
 from popdyn.cli.model_options import ModelOptions
 from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.rescue import rescuing
 from popdyn.cli.waiting import working
 from popdyn.cli.wording import in_options
 from popdyn.errors import DataError, ModelError, some, suggest
@@ -46,27 +48,23 @@ def fit(
         print(in_options(note), end="\n\n" if note == data.notes[-1] else "\n")
 
     found: dict[str, Fit] = {}
-    with executor_at(scheduler) as executor:
-        # The sampler goes last, so that its minutes are not lost to an error of a quick method.
-        for method in sorted(estimators, key="mbi".__eq__):
-            found[method] = estimators[method].fit(model, data, executor=executor)
-            print(in_options(str(found[method])), end="\n\n")
-            if found[method].converged and model.varying:
-                print(_differences(found[method]), end="\n\n")
-    fits = [found[method] for method in estimators]
-    if len(fits) > 1:
-        print(in_options(str(popdyn.compare(*fits))), end="\n\n")
-
-    if any(each.record.get("interrupted") for each in fits):
-        _rescue(out, fits)
-        raise KeyboardInterrupt
-    try:
-        _write(out, fits)
-    except (DataError, ModelError):
-        raise
-    except Exception:
-        _rescue(out, fits)
-        raise
+    with rescuing(out, lambda folder: fit_folder.table_writers(folder, list(found.values()))):
+        with executor_at(scheduler) as executor:
+            # The sampler goes last, so that a quick method's error shows before its minutes.
+            for method in sorted(estimators, key="mbi".__eq__):
+                found[method] = estimators[method].fit(model, data, executor=executor)
+                print(in_options(str(found[method])), end="\n\n")
+                if found[method].converged and model.varying:
+                    print(_differences(found[method]), end="\n\n")
+        fits = [found[method] for method in estimators]
+        if len(fits) > 1:
+            print(in_options(str(popdyn.compare(*fits))), end="\n\n")
+        if any(each.record.get("interrupted") for each in fits):
+            raise KeyboardInterrupt
+        writers = fit_folder.writers(out, fits)
+        with working("Writing the report"):
+            output.write_together(writers)
+    _say_where(out, fits, writers)
 
 
 def _with_inputs(data: "Dataset", model: "Model", constants: dict[str, float | str]) -> "Dataset":
@@ -112,18 +110,7 @@ def _differences(fit: "Fit") -> str:
     return as_text("", [["between cells", "CV", "95% of cells"], *rows], [])
 
 
-def _rescue(folder: Path, fits: list["Fit"]) -> None:
-    """Keep the fits of a run that cannot finish, without touching those of one that did."""
-    if any(path.exists() for path in fit_folder.planned(folder, fit_folder.METHODS)):
-        folder /= "unfinished"
-    output.write_together(fit_folder.table_writers(folder, fits))
-    print(f"The run did not finish, and wrote no report. What it has is in {folder}.")
-
-
-def _write(folder: Path, fits: list["Fit"]) -> None:
-    writers = fit_folder.writers(folder, fits)
-    with working("Writing the report"):
-        output.write_together(writers)
+def _say_where(folder: Path, fits: list["Fit"], written: Container[Path]) -> None:
     tables = " and ".join(str(folder / each.method.lower()) for each in fits)
     print(f"Open {folder / fit_folder.REPORT} in a browser. The tables are in {tables}.")
     earlier = [
@@ -131,7 +118,7 @@ def _write(folder: Path, fits: list["Fit"]) -> None:
         for method in fit_folder.METHODS
         for pattern in (fit_folder.FIT_FILE, "profile*", "bootstrap*")
         for path in sorted((folder / method).glob(pattern))
-        if path not in writers
+        if path not in written
     ]
     if earlier:
         print(f"From an earlier run, and not in this report: {some(earlier)}.")

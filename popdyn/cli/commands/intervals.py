@@ -10,6 +10,7 @@ from popdyn.cli import output
 from popdyn.cli.figures import figure_writer
 from popdyn.cli.fit_folder import fit_file, table_writer
 from popdyn.cli.method_options import Scheduler, executor_at
+from popdyn.cli.rescue import rescuing
 from popdyn.cli.waiting import working
 from popdyn.cli.wording import in_options
 from popdyn.errors import some
@@ -68,11 +69,14 @@ def _open(saved: Path, out: Path | None, *names: str) -> tuple[Any, list[Path]]:
 
 
 def _finish(result: Any, paths: list[Path], writers: list[output.Writer]) -> None:
-    print(in_options(str(result)), end="\n\n")
     if result.interrupted:
         paths = [path.with_stem(f"{path.stem}-interrupted") for path in paths]
-    with working("Writing the results"):
-        output.write_together(dict(zip(paths, writers, strict=True)))
+    files = dict(zip(paths, writers, strict=True))
+    tables = {path.name: write for path, write in files.items() if path.suffix == ".csv"}
+    with rescuing(paths[0].parent, lambda folder: {folder / x: tables[x] for x in tables}):
+        print(in_options(str(result)), end="\n\n")
+        with working("Writing the results"):
+            output.write_together(files)
     print(f"Wrote {some(paths)}.")
     if result.interrupted:
         raise KeyboardInterrupt
