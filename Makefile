@@ -2,15 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The tests' processes already fill the cores.
+pytest = OPENBLAS_NUM_THREADS=1 $(1)/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs bench studies clean
+.PHONY: demo test test-lowest lint docs bench studies clean
 
 demo: .venv/installed
 	$(BIN)/popdyn demo
 
-# The tests' processes already fill the cores.
 test: .venv/installed-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(call pytest,.venv)
+
+test-lowest: .venv-lowest/installed
+	$(call pytest,.venv-lowest)
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -25,14 +29,14 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # The validation study is left out, as it needs a folder of data exported from R.
-studies: .venv/installed
+studies: .venv/installed-examples
 	for study in mig1 sfp1 egfp delayed_birth_death yfp; do \
 		$(BIN)/python -m case_studies.$$study.run || exit 1; \
 	done
 	$(BIN)/python -m case_studies.mig1.sparse
 
 clean:
-	rm -rf .venv site popdyn-demo
+	rm -rf .venv .venv-lowest site popdyn-demo
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -43,4 +47,13 @@ $(BIN)/python:
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(PIP) --editable ".[$*]"
+	touch $@
+
+# Every lower bound in pyproject.toml becomes a pin.
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '"[A-Za-z0-9_-]+(\[[a-z]+\])?>=[0-9.]+' $< \
+		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint .venv-lowest/pins.txt --editable ".[test]"
 	touch $@
