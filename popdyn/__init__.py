@@ -29,6 +29,7 @@ _HOMES = {
     "predictive_check": "analysis.predictive_check",
     "autocorrelation": "analysis.autocorrelation",
     "ebe_checks": "analysis.ebe_checks",
+    "misfit": "analysis.influence",
     "individual_intervals": "analysis.individual_intervals",
     "observed_responses": "analysis.observed_responses",
     "profile": "analysis.profile",

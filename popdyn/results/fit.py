@@ -24,8 +24,8 @@ class Fit:
         estimates: Each parameter, then derived quantities, `var(a)`, `cov(a,b)` and `corr(a,b)`;
             columns `estimate`, `se`, `rse_percent`, `lower` and `upper` (95%), and from MBI `ess`
             and `rhat`.
-        individuals: By cell id, each varying parameter on its natural scale, `eta_<name>`, and
-            the derived quantities.
+        individuals: By cell id, each varying parameter on its natural scale, `eta_<name>`, the
+            derived quantities, and `misfit`, which is larger the worse the cell is fitted.
         shrinkage: η-shrinkage of each varying parameter, as a fraction.
         loglik: The log-likelihood with all constants, or None where the method has none.
         n_parameters: The number of population parameters that were estimated.
