@@ -1,11 +1,14 @@
 """What the caller says about a file, checked once."""
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_id, is_time_or_frame, matching
+from popdyn.data.time_axis import TimeAxis
 from popdyn.errors import DataError
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -18,29 +21,49 @@ def listed(entries: Any) -> tuple[str, ...]:
     return tuple(map(str, entries if isinstance(entries, list | tuple | set) else [entries]))
 
 
+def by_measured_column(entries: Any) -> dict[str | None, tuple[str, ...]]:
+    """`background=` or `reference=` as the columns that correct each measured column."""
+    if isinstance(entries, Mapping):
+        return {str(name): listed(columns) for name, columns in entries.items() if listed(columns)}
+    return {None: listed(entries)} if listed(entries) else {}
+
+
+def without_copy_number(header: str) -> str:
+    """'Background' for 'Background.2', which is what pandas calls the third column of that name."""
+    return re.sub(r"\.[0-9]+$", "", header)
+
+
 @dataclass(kw_only=True)
 class Options:
     """The options of `read_data`, which describes them. None or empty leaves one to the file."""
 
-    id: tuple[str, ...]
-    time: str | None
-    value: str | None
-    layout: str | None
-    sheet: tuple[str, ...]
-    header_row: int | None
-    separator: str | None
-    decimal: str | None
-    encoding: str | None
-    missing: tuple[str, ...]
-    drop: tuple[str, ...]
-    frame_interval: float | None
-    time_unit: str | None
-    time_zero: str | None
-    clock: str | None
-    level_column: str | None
+    id: tuple[str, ...] = ()
+    time: str | None = None
+    value: str | None = None
+    layout: str | None = None
+    sheet: tuple[str, ...] = ()
+    header_row: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    frame_interval: float | None = None
+    time_unit: str | None = None
+    time_zero: str | None = None
+    clock: str | None = None
+    level_column: str | None = None
+    date: str | None = None
+    date_order: str | None = None
+    comments: bool | None = None
+    # Each measured column's background columns, under None where they are those of `value`.
+    background: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
+    reference: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
+    # Filled in by name as tables are read, so that other times can be converted like theirs.
+    time_axes: dict[str, TimeAxis] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("time", "value", "separator", "encoding", "time_zero", "level_column"):
+        for name in ("time", "value", "separator", "encoding", "time_zero", "level_column", "date"):
             if getattr(self, name) is not None:
                 setattr(self, name, str(getattr(self, name)))
         if self.separator is not None:
@@ -51,7 +74,9 @@ class Options:
             self.time_unit = TIME_UNITS.get(str(self.time_unit).lower(), self.time_unit)
         self._choose("layout", "long", "wide", "rows")
         self._choose("decimal", ".", ",")
-        self._choose("clock", "h:m", "m:s")
+        self._choose("clock", "h:m", "m:s", "12h", "24h", "same-day")
+        self._choose("date_order", "dmy", "mdy", "ymd", "ydm")
+        self._require("comments", isinstance(self.comments, bool), "True or False")
         self._choose("time_unit", *SECONDS)
         row, interval = self.header_row, self.frame_interval
         self._require("header_row", isinstance(row, Integral) and row >= 0, "a row number, or 0")
@@ -65,6 +90,12 @@ class Options:
     def names_time(self, header: str) -> bool:
         """Whether this header may be the time column's."""
         return bool(matching(self.time, [header])) if self.time else is_time_or_frame(header)
+
+    def names_correction(self, name: str) -> bool:
+        """Whether this header, or this id, is asked for as a background or a reference."""
+        asked = [*self.background.values(), *self.reference.values()]
+        spellings = [name, without_copy_number(name)]
+        return any(matching(one, spellings) for names in asked for one in names)
 
     def _choose(self, name: str, *choices: str) -> None:
         self._require(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))
