@@ -94,7 +94,7 @@ def bootstrap(
 
     # A refit that begins on a flat ridge stays there, and would make it look well determined.
     uncertainty = Uncertainty(fit.arrays["root"], fit.arrays["flat"])
-    flat = estimates_table(population, fit.arrays["whole"], uncertainty, len(fit.data.ids))[1]
+    table, flat = estimates_table(population, fit.arrays["whole"], uncertainty, len(fit.data.ids))
     estimates[flat] = np.nan
     warnings = _warnings(resampler, failures, len(estimates), flat, level)
     if zero := [f"var({x})" for x in fit.model.varying if not fit.omega.loc[x, x]]:
@@ -105,7 +105,7 @@ def bootstrap(
     if stop:
         warnings.insert(0, f"Stopped by {stop} after {len(ends)} of {samples} refits.")
     return Bootstrap(
-        intervals=_intervals(fit.estimates["estimate"], estimates, level),
+        intervals=_intervals(table["estimate"], estimates, level),
         estimates=estimates,
         failures=failures.rename_axis("refit").rename("cause"),
         samples=samples,

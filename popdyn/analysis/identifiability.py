@@ -14,6 +14,7 @@ from popdyn.errors import ModelError, some
 from popdyn.estimators.pooled import evenly_spaced
 from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import as_start
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 
@@ -84,7 +85,7 @@ def identifiability(
             "only planned, give popdyn.simulate(model, times, cells)."
         )
     data = model.data if data is None and isinstance(model, Fit) else read_data(data)
-    residuals = compile_residuals(model_of(model), data, pool=False)
+    residuals = compile_residuals(as_start(model_of(model), data), data, pool=False)
     # The rank is lower only at special values, so the highest that is found is the generic one.
     best: tuple[list[_Gap], int] | None = None
     for medians in _generic_medians(residuals):

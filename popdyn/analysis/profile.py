@@ -16,6 +16,7 @@ from popdyn.analysis.refits import WarmStart, check_refittable
 from popdyn.analysis.text_tables import Printed
 from popdyn.errors import some
 from popdyn.estimators.foce.optimum import find_optimum
+from popdyn.estimators.tables import natural_values
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
@@ -84,7 +85,8 @@ def profile(
     check_refittable(fit, "profile", ("FOCE",))
     level = fraction(level, "level", 0.95)
     threshold = NormalDist().inv_cdf((1 + level) / 2) ** 2
-    axes, warm = axes_named(Population.of(fit.model, fit.data), names), WarmStart(fit)
+    population = Population.of(fit.model, fit.data)
+    axes, warm = axes_named(population, names), WarmStart(fit)
     walks = [(axis, sign) for axis in axes for sign in (-1, 1)]
     walks = list(dict.fromkeys(walks + [(x, -1) for axis in axes for x in axis.variances]))
     tasks = [(warm, axis, sign, threshold) for axis, sign in walks]
@@ -105,9 +107,10 @@ def profile(
             f"Stopped by {stop} after {len(done)} of {len(tasks)} ends; the others are NaN. "
             "Profile those names again."
         )
+    estimates = natural_values(population, fit.arrays["whole"][None]).iloc[0]
     rows = [
         (
-            fit.estimates["estimate"][axis.name],
+            estimates[axis.name],
             axis.natural(low.end),
             axis.natural(high.end),
             low.is_open,

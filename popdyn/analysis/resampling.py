@@ -10,7 +10,7 @@ from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.foce.descent import newton_step
 from popdyn.estimators.foce.objective import Objective
 from popdyn.estimators.foce.optimum import find_optimum, onto_boundary
-from popdyn.estimators.sts import summarise
+from popdyn.estimators.two_stage import summarise, summarised_cells
 from popdyn.residuals.observations import Floats, Integers, read_observations
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
@@ -41,7 +41,7 @@ class Resampler(ABC):
                 f"{some(population.names[k] for p, k in lone if p.by)}, which is too few to "
                 "resample. Leave that cell out, or use popdyn.profile."
             )
-        self._cells = cells[np.argsort(group, kind="stable")]
+        self._cells = cells[np.argsort(group.ravel(), kind="stable")]  # a column in numpy 2.0.0
         self._sizes = np.repeat(sizes, sizes)
         self._firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
 
@@ -57,8 +57,7 @@ class _TwoStage(Resampler):
     """A cell fitted alone has the same estimate in any resample, so only the summary is redone."""
 
     def __init__(self, fit: Fit, population: Population) -> None:
-        status = fit.individuals.iloc[:, -1]
-        super().__init__(fit, population, np.flatnonzero(status.isin(["used", "runaway"])))
+        super().__init__(fit, population, np.flatnonzero(summarised_cells(fit)))
         self._population, self._phi, self._data = population, fit.arrays["phi"], fit.data
 
     def refit(self, rng: np.random.Generator) -> Floats | str:

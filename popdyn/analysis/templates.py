@@ -48,8 +48,7 @@ def template_cells(source: Model | Fit, covariates: Covariates) -> Dataset:
         known_values(covariate, cells)
     for dose in model.doses:
         cells.numbers(dose.column)
-    if isinstance(source, Fit):
-        _refuse_new_levels(model, cells)
+    Population.of(model, cells)
     return cells
 
 
@@ -158,17 +157,3 @@ def _read_table(model: Model, table: Any) -> Dataset:
             table = table.assign(time=max(model.start, 0.0))
         return read_data(table, layout="long")
     return read_data(table)
-
-
-def _refuse_new_levels(model: Model, cells: Dataset) -> None:
-    """A level that the fit never saw would silently get the start value."""
-    for parameter in model.parameters:
-        if parameter.by and parameter.levels and not parameter.fixed:
-            known = dict(parameter.levels)
-            for level in pd.unique(cells.labels(parameter.by)):
-                if pd.notna(level) and level not in known:
-                    raise ModelError(
-                        f"The fit has no {parameter.name!r} for level {level!r} of "
-                        f"{parameter.by!r}. {suggest(level, known)}"
-                    )
-    Population.of(model, cells)

@@ -60,7 +60,9 @@ def pooled_medians(residuals: Residuals) -> Floats:
         end = _off_plateau(search, end, free & ~linear & ~population.noise_terms)
         offset = end.offset + _lean(end.offset, end.information, free & ~linear)
     if not informative.all():
-        _check_effects(residuals, bases, [offset, *offsets[1:]], informative)
+        # A factor of a varying parameter whose median is zero has an effect only in other cells.
+        eta = np.array([p.spread or 0.1 * p.varying for p in population.parameters])
+        _check_effects(residuals, bases, [offset, offset + eta, *offsets[1:]], informative)
     return population.medians + offset[population.owner]
 
 

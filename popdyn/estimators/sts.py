@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data import Dataset, read_data
-from popdyn.errors import DataError, ModelError, some
+from popdyn.errors import ModelError, some
 from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, undetermined_alone
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.review import count_missing, review
@@ -18,14 +18,14 @@ from popdyn.estimators.tables import (
     individuals_table,
     shrinkage_table,
 )
+from popdyn.estimators.two_stage import summarise
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population, to_natural
+from popdyn.residuals.population import Population, as_start, to_natural
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import finite_number
-from popdyn.symbolic.validation import check_complete
 
 # What was done with a cell, as `fit.individuals["status"]` says, and the warning that goes with it.
 _USED, _TOO_FEW, _UNSETTLED, _RUNAWAY, _OUTLIER = (
@@ -71,12 +71,12 @@ class STS:
         self, model: Model, data: Dataset | pd.DataFrame, executor: Executor | None = None
     ) -> Fit:
         """Estimate the population. Cells run on threads, so `executor` is not needed."""
-        check_complete(model)
         data = read_data(data)
+        model = as_start(model, data)
         apart = model.with_spread(**{p.name: 1 for p in model.parameters if not p.fixed})
         residuals = compile_residuals(apart, data, pool=False)
         phi, status = self._first_stage(residuals)
-        return self._second_stage(Population.of(model.copy(), data), residuals, phi, status)
+        return self._second_stage(Population.of(model, data), residuals, phi, status)
 
     def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray]:
         population, counts = residuals.population, residuals.observations.counts
@@ -158,36 +158,14 @@ class STS:
                 "start": {p.name: p.value for p in population.model.parameters},
                 "missing": count_missing(residuals),
             },
-            arrays={"phi": phi, "whole": whole, "root": uncertainty.root, "flat": uncertainty.flat},
+            arrays={
+                "phi": phi,
+                "whole": whole,
+                "root": uncertainty.root,
+                "flat": uncertainty.flat,
+                "summarised": kept,
+            },
         )
-
-
-def summarise(
-    population: Population, phi: Floats, index: np.ndarray, data: Dataset
-) -> tuple[Floats, Floats, Floats]:
-    """The medians, the cells' covariance about them, and the covariance of the medians."""
-    count, estimated = len(population.medians), population.estimated
-    members = np.bincount(index.ravel(), minlength=count)
-    freedom = len(phi) - np.bincount(population.owner, estimated)
-    if len(phi) < 2 or freedom.min() < 1 or not members.all():
-        level = f" for {population.names[np.argmin(members)]}" if len(phi) > 1 else ""
-        raise DataError(
-            f"{data.source}: too few cells can be fitted alone to summarise them{level} "
-            f"({len(phi)} of {len(data.ids)}). Each needs more observations than there are free "
-            "parameters. Use FOCE, which pools the cells."
-        )
-    medians = np.where(
-        estimated, np.bincount(index.ravel(), phi.ravel()) / members, population.medians
-    )
-    deviations = (phi - medians[index]) / np.sqrt(freedom)
-    covariance = deviations.T @ deviations
-    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
-    together = np.bincount(pairs, minlength=count**2).reshape(count, count)
-    weight = estimated / members
-    errors = (
-        covariance[np.ix_(population.owner, population.owner)] * together * np.outer(weight, weight)
-    )
-    return medians, covariance, errors
 
 
 def _uncertainty(

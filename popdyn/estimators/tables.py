@@ -208,7 +208,17 @@ def individuals_table(
 
 
 def shrinkage_table(population: Population, eta: Floats, variances: Floats) -> pd.Series:
-    """1 - sd(η) / sqrt(Ω), over the given cells; NaN where the variance is zero."""
-    spread = eta.std(axis=0, ddof=1) if len(eta) > 1 else np.nan
+    """1 - sd(η) / sqrt(Ω), over the given cells; NaN where the variance is zero.
+
+    Ω is the variance about the median, so a median that a fixed value or a prior holds away from
+    the cells counts in sd(η) too.
+    """
+    parameters = population.parameters[: population.n_varying]
+    if len(eta) < 2:
+        spread = np.full(len(parameters), np.nan)
+    elif any(p.fixed or p.prior for p in parameters):
+        spread = np.sqrt(np.sum(eta**2, axis=0) / [len(eta) - (not p.fixed) for p in parameters])
+    else:
+        spread = eta.std(axis=0, ddof=1)
     shrinkage = 1 - spread / np.sqrt(np.where(variances > 0, variances, np.nan))
     return pd.Series(shrinkage, _labels(tuple(population.varying)), name="shrinkage")

@@ -1,15 +1,16 @@
 """From a population's parameters to each cell's, on their unconstrained scales."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from popdyn.codegen.interpreter import evaluate
 from popdyn.data import Dataset
-from popdyn.errors import DataError, suggest
+from popdyn.errors import DataError, ModelError, suggest
 from popdyn.residuals.observations import Floats, Integers, cell_of_rows
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import Parameter
+from popdyn.symbolic.validation import check_complete
 
 
 def to_free(value: Floats | float, scale: str) -> Floats:
@@ -58,7 +59,10 @@ class Population:
             values = {parameter.name: parameter.value}
             index[:, column] = len(names)
             if parameter.by:
-                values, level_of_cell = _levels(parameter, data)
+                levels, level_of_cell = _levels(parameter, data)
+                _check_levels(parameter, levels, parameter.name in model.fitted_by_level, data)
+                known = dict(parameter.levels)
+                values = {f"{parameter.name}[{x}]": known.get(x, parameter.value) for x in levels}
                 index[:, column] += level_of_cell
             names += values
             medians += [float(to_free(value, parameter.scale)) for value in values.values()]
@@ -133,11 +137,27 @@ class Population:
             )
             if estimated
         }
-        return self.model.with_values(**values).with_covariance(self.varying, omega)
+        # Levels that these data lack are dropped, since their values are not this fit's.
+        parameters = tuple(p if p.fixed else replace(p, levels=()) for p in self.model.parameters)
+        model = self.model.copy(parameters=parameters).with_values(**values)
+        return model.with_covariance(self.varying, omega).as_fitted()
 
 
-def _levels(parameter: Parameter, data: Dataset) -> tuple[dict[str, float], Integers]:
-    """The value of each level of a `by=` parameter that the data hold, and each cell's level."""
+def as_start(model: Model, data: Dataset) -> Model:
+    """A fitted model as the start of a fit to other data, whose new levels begin at `value`."""
+    check_complete(model)
+
+    def opened(parameter: Parameter) -> Parameter:
+        if parameter.name not in model.fitted_by_level:
+            return parameter
+        held = set(_levels(parameter, data)[0])
+        return replace(parameter, levels=tuple(x for x in parameter.levels if x[0] in held))
+
+    return model.copy(parameters=tuple(map(opened, model.parameters)), fitted_by_level=frozenset())
+
+
+def _levels(parameter: Parameter, data: Dataset) -> tuple[list[str], Integers]:
+    """The levels of a `by=` parameter that the data hold, and each cell's level."""
     assert parameter.by is not None
     labels, cell = data.labels(parameter.by), cell_of_rows(data)
     rows = np.flatnonzero(np.not_equal(labels, None))  # type: ignore[call-overload]
@@ -155,11 +175,24 @@ def _levels(parameter: Parameter, data: Dataset) -> tuple[dict[str, float], Inte
             f"{data.where(row)}: {parameter.by!r} changes within cell {data.ids[cell[row]]!r}. "
             f"{remedy} If ids repeat between experiments, make them distinct."
         )
+    return levels.tolist(), level_of_cell
+
+
+def _check_levels(parameter: Parameter, levels: list[str], fitted: bool, data: Dataset) -> None:
+    """Refuse a level that would get the parameter's start value where another one is meant."""
     known = dict(parameter.levels)
-    if known and not known.keys() & set(levels):
-        raise DataError(
-            f"{data.source}: {parameter.name!r} has a value for level {next(iter(known))!r} of "
-            f"{parameter.by!r}, which no cell has. {suggest(next(iter(known)), levels)}"
+    new = [level for level in levels if level not in known]
+    if fitted and new:
+        raise ModelError(
+            f"{data.source}: the fit has no {parameter.name!r} for level {new[0]!r} of "
+            f"{parameter.by!r}. {suggest(new[0], known)} Or give that level a value, with "
+            f"with_values(**{{{f'{parameter.name}[{new[0]}]'!r}: ...}})."
         )
-    values = {f"{parameter.name}[{level}]": known.get(level, parameter.value) for level in levels}
-    return values, level_of_cell
+    unused = sorted(known.keys() - set(levels))
+    spellings = {level.casefold() for level in new}
+    for level in unused:
+        if len(unused) == len(known) or level.casefold() in spellings:
+            raise DataError(
+                f"{data.source}: {parameter.name!r} has a value for level {level!r} of "
+                f"{parameter.by!r}, which no cell has. {suggest(level, levels)}"
+            )

@@ -28,6 +28,7 @@ class Structure:
         self.parameters: tuple[Parameter, ...] = ()
         self.correlations: tuple[tuple[str, str, float], ...] = ()
         self.population = "lognormal"
+        self.fitted_by_level: frozenset[str] = frozenset()  # these have no value for a new level
         self.covariates: tuple[parts.Covariate, ...] = ()
         self.states: tuple[parts.State, ...] = ()
         self.steady = False
@@ -128,6 +129,7 @@ class Structure:
     def with_values(self, /, **values: float) -> Self:
         """A copy with other medians. One level of a `by=` parameter is `**{"k4[exp2]": 0.1}`."""
         changed: dict[str, Parameter] = {}
+        fitted = self.fitted_by_level - values.keys()
         # Levels last, so that a value for all of k4 never overwrites one for k4[exp2].
         for name, value in sorted(values.items(), key=lambda item: item[0].endswith("]")):
             parameter, level = self._owner(name)
@@ -137,7 +139,12 @@ class Structure:
             else:
                 levels = dict(parameter.levels) | {level: value}
                 changed[parameter.name] = replace(parameter, levels=tuple(levels.items()))
-        return self._with(changed.values())
+        return self._with(changed.values()).copy(fitted_by_level=fitted)
+
+    def as_fitted(self) -> Self:
+        """A copy whose `by=` medians are estimates, which say nothing about any other level."""
+        names = frozenset(p.name for p in self.parameters if p.by and not p.fixed)
+        return self.copy(fitted_by_level=names)
 
     def with_spread(self, /, **spreads: float | None) -> Self:
         """A copy with other SDs between cells. None makes a parameter shared.

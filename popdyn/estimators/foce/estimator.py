@@ -16,7 +16,7 @@ from popdyn.estimators.foce.result import as_fit
 from popdyn.estimators.foce.start import starting_point
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import to_free, to_natural
+from popdyn.residuals.population import as_start, to_free, to_natural
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.runtime.tasks import as_finished
@@ -56,6 +56,7 @@ class FOCE:
     ) -> Fit:
         """Estimate the population. Several starts run on `executor`, if there is one."""
         data = read_data(data)
+        model = as_start(model, data)
         # The sandwich needs each trace's own score.
         residuals = compile_residuals(model, data, pool=self.errors != "sandwich")
         with progress(f"FOCE fit of {model.name}") as bar:

@@ -135,7 +135,7 @@ def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> 
         warnings.append(
             f"The fit did not converge: {optimum.problem}. Its numbers are where the search "
             "stopped, and have no errors. Try FOCE(starts=10), fewer varying parameters or "
-            "omega='diagonal', and check the model with popdyn.identifiability."
+            "with_blocks('diagonal'), and check the model with popdyn.identifiability."
         )
     if undetermined:
         warnings.append(
@@ -147,11 +147,16 @@ def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> 
     for k, name in enumerate(varying):
         rank = np.linalg.matrix_rank
         if factor[k, k] == 0 and factor[k].any() and rank(factor[: k + 1]) == rank(factor[:k]):
-            others = some([varying[j] for j in range(k) if factor[j] @ factor[k]])
+            sources = [varying[j] for j in range(k) if factor[j] @ factor[k]]
+            how = (
+                f"from {sources[0]}, a correlation of one"
+                if len(sources) == 1
+                else f"from a combination of {some(sources)}"
+            )
             warnings.append(
-                f"Ω is singular: between cells, {name} follows exactly from {others}, a "
-                "correlation of one. These data cannot show more independent spreads; consider "
-                "omega='diagonal', or sharing a parameter."
+                f"Ω is singular: between cells, {name} follows exactly {how}. These data cannot "
+                "show more independent spreads. Let them vary independently with "
+                f"with_blocks('diagonal'), or share one with with_spread({name}=None)."
             )
     return warnings
 

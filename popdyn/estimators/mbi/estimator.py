@@ -17,10 +17,10 @@ from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.start import find_start
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.families import FAMILIES, check_family
+from popdyn.residuals.population import as_start
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.symbolic.model import Model
-from popdyn.symbolic.validation import check_complete
 
 _RANGES = {"seed": (0, None), "chains": (2, 256), "ess": (10, 10**6), "max_draws": (10, 10**6)}
 
@@ -69,7 +69,8 @@ class MBI:
         self, model: Model, data: Dataset | pd.DataFrame, executor: Executor | None = None
     ) -> Fit:
         """Sample the posterior. Each chain runs on `executor`, if there is one."""
-        residuals = compile_residuals(self._in_family(model), read_data(data), self.likelihood)
+        data = read_data(data)
+        residuals = compile_residuals(self._in_family(as_start(model, data)), data, self.likelihood)
         population = residuals.population
         check_family(population)
         if not (population.n_varying or population.estimated.any()):
@@ -88,6 +89,5 @@ class MBI:
         return as_fit(run, asdict(self), priors.describe(population, normals))
 
     def _in_family(self, model: Model) -> Model:
-        check_complete(model)
         model = model.copy(population=self.population or model.population)
         return model.with_blocks("diagonal") if model.population == "gamma" else model

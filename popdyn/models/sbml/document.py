@@ -21,8 +21,13 @@ def unsupported(what: str, remedy: str) -> ModelError:
 
 
 def read_document(path: str | os.PathLike[str]) -> Any:
-    _check_limits(Path(path))
-    document = libsbml.readSBMLFromFile(os.fspath(path))
+    # libsbml's own opening of a file fails on Windows where the path is not ASCII.
+    content = _read(Path(path))
+    _check_limits(content)
+    try:
+        document = libsbml.readSBMLFromString(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ModelError("the file is not in UTF-8, as SBML must be. Save it as UTF-8.") from None
     _refuse_packages(document)
     _refuse_invalid(document)
     if (model := document.getModel()) is None:
@@ -37,7 +42,20 @@ def read_document(path: str | os.PathLike[str]) -> Any:
     return document
 
 
-def _check_limits(path: Path) -> None:
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ModelError(f"the file cannot be read: {error.strerror}. Check the path.") from None
+    if len(content) > MAX_BYTES:
+        raise ModelError(
+            f"the file is past the limit of {MAX_BYTES >> 20} MB. Export a smaller model."
+        )
+    return content
+
+
+def _check_limits(content: bytes) -> None:
     """libsbml recurses in C++, where nesting without end would crash Python itself."""
     depth = elements = 0
 
@@ -63,15 +81,6 @@ def _check_limits(path: Path) -> None:
     parser = expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = enter, leave
     parser.EntityDeclHandler = entity
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ModelError(f"the file cannot be read: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_BYTES:
-        raise ModelError(
-            f"the file is past the limit of {MAX_BYTES >> 20} MB. Export a smaller model."
-        )
     try:
         parser.Parse(content, True)
     except (expat.ExpatError, LookupError) as error:

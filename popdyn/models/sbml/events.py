@@ -1,10 +1,12 @@
 """SBML events that fire once, when time passes a threshold."""
 
+import math
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import sympy
 
+from popdyn.errors import ModelError
 from popdyn.models.sbml.document import unsupported
 from popdyn.models.sbml.quantities import Quantities
 from popdyn.symbolic.expressions import Expr
@@ -17,11 +19,18 @@ class _Firing(NamedTuple):
     strict: bool  # as in time > 2, which is still false at a sample at 2
 
 
+class _Trigger(NamedTuple):
+    time: Expr  # at which it turns true
+    guard: Expr  # for it to do so at all
+    strict: bool
+    lasting: Expr  # a condition on the model's time, for it to be still true then
+
+
 def declare_events(sbml: Any, known: Quantities) -> None:
     firings = [firing for event in sbml.getListOfEvents() if (firing := _firing(event, known))]
     numbers = _numbers(known)
     for a, b in combinations(firings, 2):
-        if _interfere(a, b) and (a.time - b.time).xreplace(numbers).is_zero:
+        if _interfere(a, b) and math.isclose(a.time.xreplace(numbers), b.time.xreplace(numbers)):
             raise unsupported(
                 f"{a.place} and {b.place} fire at one time, and their order matters",
                 "Merge them into one event.",
@@ -47,20 +56,25 @@ def _firing(event: Any, known: Quantities) -> _Firing | None:
     )
     if event.isSetPriority():
         raise unsupported(f"{place} has a priority", "Merge events that fire together into one.")
-    time, guard, strict = _trigger(event.getTrigger(), known, place)
+    if not (event.isSetTrigger() and event.getTrigger().isSetMath()):
+        return None
+    time, guard, strict, lasting = _trigger(event.getTrigger(), known, place)
     values = _values(event, known, place)
     if event.isSetDelay():
         delay = known.formulas.number(event.getDelay(), known.now, f"the delay of {place}")
         early = event.getUseValuesFromTriggerTime() and any(
             _varies(value, known) for value in values.values()
         )
-        cancellable = event.getLevel() > 2 and not event.getTrigger().getPersistent()
-        if _varies(delay, known) or early or (cancellable and guard != sympy.true):
+        if _varies(delay, known) or early or event.isSetTimeUnits():
             raise unsupported(
-                f"{place} has a delay that changes, can be cancelled or carries earlier values",
+                f"{place} has a delay that changes, has its own unit or carries earlier values",
                 "Trigger it at the time when it takes effect.",
             )
+        if delay.xreplace(_numbers(known)).is_negative:
+            raise ModelError(f"the delay of {place} is negative. Give zero or more.")
         time += delay
+        if event.getLevel() > 2 and not event.getTrigger().getPersistent():
+            guard &= lasting.xreplace({known.model.t: time})
     if guard == sympy.false or not values:
         return None
     guarded = {x: sympy.Piecewise((value, guard), (x, True)) for x, value in values.items()}
@@ -71,8 +85,7 @@ def _varies(expr: Expr, known: Quantities) -> bool:
     return expr.has(known.model.t, *known.states.values())
 
 
-def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr, bool]:
-    """When the trigger turns true, a condition for it to do so at all, and whether it is strict."""
+def _trigger(trigger: Any, known: Quantities, place: str) -> _Trigger:
     t = known.model.t
     condition = known.formulas.condition(trigger, known.now, f"the trigger of {place}")
     if condition.has(*known.states.values()):
@@ -91,6 +104,8 @@ def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr, b
     (threshold, time), numbers = rising[0], _numbers(known)
     at_zero = threshold.xreplace({t: sympy.S.Zero})
     strict = isinstance(threshold, sympy.Gt | sympy.Lt)
+    ends = [term for term in bounds if term is not threshold]
+    lasting = sympy.And(*ends, threshold if isinstance(threshold, sympy.Eq) else True)
     if (time.xreplace(numbers) <= 0) == sympy.true:
         strict = strict and bool(time.xreplace(numbers).is_zero)
         # True at the start is a change only if the trigger counts as false before it.
@@ -99,8 +114,10 @@ def _trigger(trigger: Any, known: Quantities, place: str) -> tuple[Expr, Expr, b
         elif isinstance(threshold, sympy.Eq):
             terms = (*terms, time >= 0)
         time = sympy.Max(time, 0)
+    if strict:  # it turns true just after the time, when `time <= end` is false if the two tie
+        terms = (*terms, *(end.strict for end in ends))
     guard = sympy.And(*(term.xreplace({t: time}) for term in terms if term is not threshold))
-    return time, guard, strict
+    return _Trigger(time, guard, strict, lasting)
 
 
 def _bound(term: Expr, t: Expr) -> tuple[Expr, bool] | None:
