@@ -10,7 +10,7 @@ from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
 from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, undetermined_alone
 from popdyn.estimators.foce.coordinates import factor_of
-from popdyn.estimators.review import count_missing, review
+from popdyn.estimators.review import count_missing, review, review_cells
 from popdyn.estimators.tables import (
     FLAT_LENGTH,
     Uncertainty,
@@ -76,7 +76,8 @@ class STS:
         apart = model.with_spread(**{p.name: 1 for p in model.parameters if not p.fixed})
         residuals = compile_residuals(apart, data, pool=False)
         phi, status = self._first_stage(residuals)
-        return self._second_stage(Population.of(model, data), residuals, phi, status)
+        fit = self._second_stage(Population.of(model, data), residuals, phi, status)
+        return review_cells(fit, residuals)
 
     def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray]:
         population, counts = residuals.population, residuals.observations.counts

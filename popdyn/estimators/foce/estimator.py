@@ -14,6 +14,7 @@ from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, find_optimum
 from popdyn.estimators.foce.result import as_fit
 from popdyn.estimators.foce.start import starting_point
+from popdyn.estimators.review import review_cells
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import as_start, to_free, to_natural
@@ -77,7 +78,7 @@ class FOCE:
             for other in found:
                 optimum = other if other.point.value < optimum.point.value - 1e-3 else optimum
         rivals += [each.point for each in found if each.converged and each is not optimum]
-        return as_fit(objective, optimum, rivals, asdict(self), record)
+        return review_cells(as_fit(objective, optimum, rivals, asdict(self), record), residuals)
 
     def loglik(self, model: Model, data: Dataset | pd.DataFrame) -> float:
         """The log-likelihood at the model's own values, with each cell in its best mode."""

@@ -15,6 +15,7 @@ from popdyn.estimators.mbi.posterior import laplace_hierarchy
 from popdyn.estimators.mbi.result import as_fit
 from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.start import find_start
+from popdyn.estimators.review import review_cells
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.families import FAMILIES, check_family
 from popdyn.residuals.population import as_start
@@ -86,7 +87,8 @@ class MBI:
             seeds = np.random.SeedSequence(self.seed)
             run = Run(Runner(residuals, self.likelihood, seeds, executor, bar), h, self.chains)
             run.sample(self.ess, self.max_draws)
-        return as_fit(run, asdict(self), priors.describe(population, normals))
+        fit = as_fit(run, asdict(self), priors.describe(population, normals))
+        return review_cells(fit, residuals)
 
     def _in_family(self, model: Model) -> Model:
         model = model.copy(population=self.population or model.population)
