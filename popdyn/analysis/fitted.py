@@ -4,20 +4,34 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from popdyn.analysis import sampling_design
 from popdyn.data import Dataset
 from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.estimators.tables import individuals_table
+from popdyn.estimators.two_stage import unfitted_cells
 from popdyn.kernels.decorrelation import inverse_root
 from popdyn.residuals import Order, Simulator, compile_residuals, compile_simulator
 from popdyn.residuals.families import draw_cells
 from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.population import Population
 from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups, map_threads
 
 VALUES_IN_A_CHUNK = 30_000
+
+
+def cell_estimates(fit: Fit) -> pd.DataFrame:
+    """The parameters, η and derived quantities of `fit.individuals`, whatever was done to it."""
+    population, phi = Population.of(fit.model, fit.data), fit.arrays["phi"]
+    offsets = (phi - population.phi())[:, : population.n_varying]
+    eta = np.where(fit.model.omega_matrix().diagonal() > 0, offsets, 0.0)
+    table = individuals_table(population, fit.data.ids, phi, eta)
+    table.loc[unfitted_cells(fit)] = np.nan
+    return table
 
 
 class Fitted:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from popdyn.analysis.arguments import check_fit, fraction
-from popdyn.analysis.fitted import Fitted
+from popdyn.analysis.fitted import Fitted, cell_estimates
 from popdyn.errors import ModelError
 from popdyn.residuals import Order
 from popdyn.residuals.observations import Floats
@@ -40,7 +40,8 @@ def individual_intervals(fit: Fit, level: float = 0.95) -> pd.DataFrame:
     names = [*fit.model.varying, *(each.name for each in fit.model.derived_quantities)]
     enough = len(fit.arrays.get("phi_draws", ())) * (1 - level) > _DRAWS_OUTSIDE
     ends = (_from_draws if enough else _from_curvature)(fit, population, names, level)
-    found = np.stack([np.column_stack([fit.individuals[name], ends[name]]) for name in names], 1)
+    own = cell_estimates(fit)
+    found = np.stack([np.column_stack([own[name], ends[name]]) for name in names], 1)
     found[np.isnan(found[..., 0])] = np.nan
     table = pd.DataFrame(found.reshape(-1, 3), columns=["estimate", "lower", "upper"])
     table.insert(0, "parameter", np.tile(np.array(names, dtype=object), len(phi)))

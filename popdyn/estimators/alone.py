@@ -5,15 +5,19 @@ there. So each round searches under a prior centred where the last one ended (th
 method). The prior widens from round to round, and moves no maximum.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from popdyn.estimators.pooled import evenly_spaced, pooled_medians
+from popdyn.estimators.noiseless import ExactFits
+from popdyn.estimators.pooled import evenly_spaced, pooled_medians, typical_changes
 from popdyn.estimators.search import ROUGH_TOLERANCE, Search, heights, longest_steps, spread_points
 from popdyn.estimators.tables import NO_INFORMATION
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.population import Population
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.runtime.progress import Progress
 from popdyn.runtime.threads import groups, map_threads
@@ -26,37 +30,40 @@ _EXACT_ROUNDS = [(sd, Order.SECOND, 1e-8, TOLERANCE) for sd in (8, 32, 32, 32, 3
 _AT_REST = 1e-4  # a round that gains less deviance than this is a cell's last
 _SETTLED = 0.05
 _MOST_JUDGED = 256
-_UNFELT = 1e-8  # the information on a typical change
+_WIDEST_SD = 32.0
+_DRAGGED = 2.0  # on logs, between the pooled fit and the median cell
+_LOOSE = 1.0  # the standard error of a logarithm, above which it may have no maximum
+_FAR = np.log(100)
+_AS_WELL = 1e-3  # in deviance
+_UNFELT = 1e-8  # the information on a logarithm
 
 
 class CellFits(NamedTuple):
-    phi: Floats
-    runaway: np.ndarray  # an estimate was held at RUNAWAY_FOLD from the pooled one
+    phi: Floats  # where each search ended
+    runaway: np.ndarray
     settled: np.ndarray
+    exact: np.ndarray  # the model passes through the values of an output
 
 
 def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellFits:
     """Every varying parameter of `residuals` is free in each cell."""
     population, size = residuals.population, residuals.population.n_varying
-    pooled = population.phi(pooled_medians(residuals))
     logarithmic = np.array([p.scale != "linear" for p in population.parameters[:size]], dtype=bool)
-    unit = np.where(logarithmic, 1, 1e4 * population.typical_change[:size])
-    limit = np.full(pooled.shape[1], np.inf)
-    limit[:size][logarithmic] = np.log(RUNAWAY_FOLD)
-    longest = longest_steps(residuals)
+    first, first_deviance, unit = _first_modes(residuals, cells, logarithmic)
+    typical = median_cell(population, first, cells)
+    longest, exact_fits = longest_steps(residuals), ExactFits(residuals)
     # One term of the noise may vanish while another, or a species' own noise, remains.
     noise = population.noise_terms
-    one_of_several = noise & (noise.sum() + len(residuals.model.molecules) > 1)
+    may_vanish = noise & (noise.sum() + len(residuals.model.molecules) > 1)
+    judged = logarithmic & ~(may_vanish | undetermined_alone(residuals, typical, cells))[:size]
 
     def work(part: slice) -> CellFits:
-        units = cells[part]
-        search = Search(residuals.evaluate, np.diag(_FIRST_SD * unit), longest)
-        phi, deviance = _best_modes(residuals, search, pooled[units], units, logarithmic)
-        runaway, gain = np.zeros(len(units), dtype=bool), np.full(len(units), np.inf)
+        units, phi, deviance = cells[part], first[part].copy(), first_deviance[part].copy()
+        exact, gain = np.zeros(len(units), dtype=bool), np.full(len(units), np.inf)
         for rounds in (_ROUGH_ROUNDS, _EXACT_ROUNDS):
             gain[:] = np.inf
             for sd, order, precision, tolerance in rounds:
-                if not len(going := np.flatnonzero((gain > _AT_REST) & ~runaway)):
+                if not len(going := np.flatnonzero((gain > _AT_REST) & ~exact)):
                     break
                 search = Search(residuals.evaluate, np.diag(sd * unit), longest)
                 z = np.zeros((len(going), size))
@@ -65,24 +72,93 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
                 with np.errstate(invalid="ignore"):  # a cell that cannot be solved gains NaN
                     gain[going] = np.abs(deviance[going] - reached)
                 phi[going], deviance[going] = search.phi(rows.base, z), reached
-                beyond = np.abs(phi - pooled[units]) > limit
-                runaway = (beyond & ~(one_of_several & (phi < pooled[units]))).any(axis=1)
+                if len(low := going[reached < exact_fits.suspect_deviances[units[going]]]):
+                    exact[low] = exact_fits.outputs(phi[low], units[low]).all(axis=1)
+        search = Search(residuals.evaluate, np.diag(_WIDEST_SD * unit), longest)
+        endless = _rises_without_end(search, phi, deviance, units, judged)
         bar.advance(len(units))
-        held = phi.clip(pooled[units] - limit, pooled[units] + limit)
-        return CellFits(held, runaway, gain < _SETTLED)
+        return CellFits(phi, endless, (gain < _SETTLED) | exact, exact)
 
     found = map_threads(work, groups(len(cells), 256))
-    return CellFits(*map(np.concatenate, zip(*found, strict=True)))
+    fits = CellFits(*map(np.concatenate, zip(*found, strict=True)))
+    offsets = (fits.phi - median_cell(population, fits.phi, cells))[:, :size]
+    # Where cells differ by orders of magnitude anyway, the limit moves out with them.
+    far = np.abs(offsets) > np.maximum(np.log(RUNAWAY_FOLD), 8 * np.median(np.abs(offsets), axis=0))
+    noiseless = fits.exact.mean() > 0.5
+    far &= logarithmic & ~((may_vanish | noiseless & noise)[:size] & (offsets < 0))
+    far[fits.exact & noiseless] &= ~noise[:size]
+    runaway = fits.runaway | far.any(axis=1) | (fits.exact != noiseless) & fits.exact
+    return fits._replace(runaway=runaway)
+
+
+def median_cell(population: Population, phi: Floats, cells: Integers) -> Floats:
+    """For each row of phi, the median of the rows at its levels."""
+    index = population.index[cells]
+    medians = pd.Series(phi.ravel()).groupby(index.ravel()).transform("median")
+    return medians.to_numpy().reshape(phi.shape)
+
+
+def _first_modes(
+    residuals: Residuals, cells: Integers, logarithmic: np.ndarray
+) -> tuple[Floats, Floats, Floats]:
+    """phi and deviance under a prior about a typical cell, and the unit of that prior's SD."""
+    population, size = residuals.population, len(logarithmic)
+    centres, longest = population.phi(pooled_medians(residuals)), longest_steps(residuals)
+    unit = np.where(logarithmic, 1, 1e4 * typical_changes(residuals, centres)[:size])
+    search = Search(residuals.evaluate, np.diag(_FIRST_SD * unit), longest)
+
+    def about(centres: Floats) -> tuple[Floats, Floats]:
+        found = map_threads(
+            lambda part: _best_modes(residuals, search, centres[part], cells[part], logarithmic),
+            groups(len(cells), 256),
+        )
+        return np.concatenate([x[0] for x in found]), np.concatenate([x[1] for x in found])
+
+    phi, deviance = about(centres[cells])
+    # One wild value can drag the pooled fit far from every cell.
+    typical = median_cell(population, phi, cells)
+    if (np.abs(typical - centres[cells])[:, :size] > _DRAGGED * unit).any():
+        phi, deviance = about(typical)
+    return phi, deviance, unit
+
+
+def _rises_without_end(
+    search: Search, phi: Floats, deviance: Floats, units: Integers, judged: np.ndarray
+) -> np.ndarray:
+    """Whether a cell fits as well with one of the `judged` parameters far larger or far smaller.
+
+    A search comes to rest on the way to such a limit, wherever the gains have become too small.
+    """
+    size, sd = len(judged), search.factor.diagonal()
+    seen = search.evaluate(phi, units, Order.VARYING, TOLERANCE)
+    information = np.where((seen.status == 0)[:, None, None], seen.information, 0)
+    values, vectors = np.linalg.eigh(information * np.outer(sd, sd))
+    covariance = (vectors / (1 + np.maximum(values, 0))[:, None]) @ vectors.transpose(0, 2, 1)
+    endless = np.zeros(len(phi), dtype=bool)
+    for column in np.flatnonzero(judged):
+        variance = covariance[:, column, column] * sd[column] ** 2
+        others = replace(search, factor=search.factor * (np.arange(size) != column))
+        for step in (_FAR, -_FAR):
+            if not len(rows := np.flatnonzero((variance > _LOOSE**2) & ~endless)):
+                break
+            # The others move as far as they are correlated with this one, and are fitted again.
+            base, z = phi[rows], np.zeros((len(rows), size))
+            along = covariance[rows, column] * sd * sd[column] / variance[rows, None]
+            base[:, :size] += step * along
+            ends = others.run(base, z, units[rows], Order.VARYING, 1e-4, TOLERANCE, 30)
+            endless[rows] = heights(ends) - np.sum(z * z, axis=1) < deviance[rows] + _AS_WELL
+    return endless
 
 
 def undetermined_alone(residuals: Residuals, phi: Floats, cells: Integers) -> np.ndarray:
     """The columns of phi that, in most cells, have no effect or one that others can make up for."""
     population, size = residuals.population, residuals.population.n_varying
-    cells = evenly_spaced(cells, _MOST_JUDGED)
-    seen = residuals.evaluate(phi[cells], cells, Order.VARYING)
+    rows = evenly_spaced(np.arange(len(cells)), _MOST_JUDGED)
+    seen = residuals.evaluate(phi[rows], cells[rows], Order.VARYING)
     information = seen.information[seen.status == 0]
     own = np.diagonal(information, axis1=1, axis2=2)
-    felt = own * population.typical_change[:size] ** 2 > _UNFELT
+    linear = np.array([p.scale == "linear" for p in population.parameters[:size]], dtype=bool)
+    felt = own > np.where(linear, 0, _UNFELT)
     scale = felt / np.sqrt(np.where(felt, own, 1))
     values, vectors = np.linalg.eigh(information * scale[:, :, None] * scale[:, None, :])
     free = np.einsum("cpk,ck->cp", vectors**2, values < NO_INFORMATION) > 1e-4

@@ -18,6 +18,7 @@ _FELT = 0.25  # the information on a logarithm below which the search may be on 
 _LEAPS = np.r_[-14:0:2, 2:15:2]  # on logs; other units of time or signal lie this far
 _MOST_LEAPS_FOLLOWED = 3
 _CLEAR_GAIN = 10.0
+_MOST_WIDENINGS = 3
 
 
 class _End(NamedTuple):
@@ -50,11 +51,17 @@ def pooled_medians(residuals: Residuals) -> Floats:
         return Evaluation(*[np.add.reduceat(x, firsts) for x in seen])
 
     linear = np.array([p.scale == "linear" for p in population.parameters])
-    prior_sd = np.where(linear, 1e4 * population.typical_change, _PRIOR_SD)
     offsets = np.array([np.zeros(len(free)), *guesses, *_other_starts(residuals, bases, ~linear)])
-    search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
-    sampled = bases[units]
-    end = _best_end(search, 0 * offsets, offsets * free / prior_sd)
+    sampled, sizes = bases[units], population.typical_change
+    for _ in range(_MOST_WIDENINGS):
+        prior_sd = np.where(linear, 1e4 * sizes, _PRIOR_SD)
+        search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
+        end = _best_end(search, 0 * offsets, offsets * free / prior_sd)
+        # In other units than the data's, even this prior would hold a linear parameter back.
+        needed = np.maximum(np.abs(end.offset), _errors(end.information))
+        if not (end.deviance < np.inf and (linear & free & (needed > 100 * sizes)).any()):
+            break
+        sizes = np.maximum(sizes, needed)
     offset = np.zeros(len(free))
     if end.deviance < np.inf:
         end = _off_plateau(search, end, free & ~linear & ~population.noise_terms)
@@ -64,6 +71,23 @@ def pooled_medians(residuals: Residuals) -> Floats:
         eta = np.array([p.spread or 0.1 * p.varying for p in population.parameters])
         _check_effects(residuals, bases, [offset, offset + eta, *offsets[1:]], informative)
     return population.medians + offset[population.owner]
+
+
+def _errors(information: Floats) -> Floats:
+    """Each column's standard error if the others were known; zero if it has no effect."""
+    own = information.diagonal()
+    return 1 / np.sqrt(np.where(own > 0, own, np.inf))
+
+
+def typical_changes(residuals: Residuals, phi: Floats) -> Floats:
+    """`Population.typical_change` in the data's units, whatever those of the start values."""
+    population = residuals.population
+    units = evenly_spaced(np.flatnonzero(residuals.unit_counts), _MOST_UNITS)
+    phi = phi[residuals.cell_of_unit[units]]
+    seen = residuals.evaluate(phi, units, Order.FIRST, ROUGH_TOLERANCE)
+    errors = _errors(seen.information[seen.status == 0].sum(axis=0) / len(units))
+    sizes = np.max([population.typical_change, np.abs(phi).mean(axis=0), errors], axis=0)
+    return np.where([p.scale == "linear" for p in population.parameters], sizes, 1.0)
 
 
 def _best_end(search: Search, centres: Floats, z: Floats) -> _End:

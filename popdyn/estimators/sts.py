@@ -10,6 +10,7 @@ from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
 from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, undetermined_alone
 from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.estimators.noiseless import zero_noise_warning
 from popdyn.estimators.review import count_missing, review, review_cells
 from popdyn.estimators.tables import (
     FLAT_LENGTH,
@@ -40,8 +41,9 @@ _WARNINGS = {
     "FOCE can use such cells.",
     _UNSETTLED: "no maximum of their likelihood that the search could find, and were left out. "
     "FOCE can use such cells.",
-    _RUNAWAY: f"an estimate that ran away, and was held at {RUNAWAY_FOLD}-fold from the pooled "
-    "one. They inflate the variances; use STS(outlier_fold=15), or FOCE.",
+    _RUNAWAY: "an estimate that ran away: it grows or falls without end, or lies over "
+    f"{RUNAWAY_FOLD:,}-fold from the median. They were left out, so the summary is of the other "
+    "cells alone. FOCE can use such cells.",
     _OUTLIER: "an estimate more than {fold:g}-fold from the median, and were left out, as "
     "outlier_fold asks.",
 }
@@ -75,46 +77,60 @@ class STS:
         model = as_start(model, data)
         apart = model.with_spread(**{p.name: 1 for p in model.parameters if not p.fixed})
         residuals = compile_residuals(apart, data, pool=False)
-        phi, status = self._first_stage(residuals)
-        fit = self._second_stage(Population.of(model, data), residuals, phi, status)
+        phi, status, exact = self._first_stage(residuals)
+        fit = self._second_stage(Population.of(model, data), residuals, phi, status, exact)
         return review_cells(fit, residuals)
 
-    def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray]:
+    def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray, np.ndarray]:
+        """Each cell's phi and status, and whether the model passes through its values."""
         population, counts = residuals.population, residuals.observations.counts
         size, phi = population.n_varying, population.phi()
-        status = np.full(len(counts), _TOO_FEW, dtype=object)
+        status, exact = np.full(len(counts), _TOO_FEW, dtype=object), np.zeros(len(counts), bool)
         if size and len(cells := np.flatnonzero(counts >= size)):
             with progress(f"Two-stage fit of {residuals.model.name}", len(cells)) as bar:
                 fits = fit_each_cell(residuals, cells, bar)
-            phi[cells] = fits.phi
+            phi[cells], exact[cells] = fits.phi, fits.exact
             status[cells] = np.where(
                 fits.runaway, _RUNAWAY, np.where(fits.settled, _USED, _UNSETTLED)
             )
             # As many parameters as points: the curve passes through them, and the noise vanishes.
-            status[(counts == size) & (status != _USED)] = _TOO_FEW
+            status[(counts == size) & ((status != _USED) | exact)] = _TOO_FEW
         fitted = (status == _USED) | (status == _RUNAWAY)
         if self.outlier_fold is not None:
             for column, parameter in enumerate(population.parameters[:size]):
+                if population.noise_terms[column] and exact[status == _USED].any():
+                    continue
                 own, level = pd.Series(phi[:, column]).where(fitted), population.index[:, column]
                 distance = (own - own.groupby(level).transform("median")).abs().to_numpy()
                 status[(distance > np.log(self.outlier_fold)) & (parameter.scale != "linear")] = (
                     _OUTLIER
                 )
-        return phi, status
+        return phi, status, exact
 
     def _second_stage(
-        self, population: Population, residuals: Residuals, own_phi: Floats, status: np.ndarray
+        self,
+        population: Population,
+        residuals: Residuals,
+        own_phi: Floats,
+        status: np.ndarray,
+        exact: np.ndarray,
     ) -> Fit:
         data, size = residuals.data, population.n_varying
         order = [p.name for p in residuals.population.parameters]
         columns = [order.index(p.name) for p in population.parameters]
-        phi, kept = own_phi[:, columns], (status == _USED) | (status == _RUNAWAY)
+        phi, kept = own_phi[:, columns], status == _USED
         medians, covariance, errors = summarise(population, phi[kept], population.index[kept], data)
         omega = covariance[:size, :size] * population.correlated
         whole = np.append(medians, factor := factor_of(omega))
-        arbitrary = undetermined_alone(residuals, own_phi, np.flatnonzero(kept))[columns]
+        arbitrary = undetermined_alone(residuals, own_phi[kept], np.flatnonzero(kept))[columns]
         uncertainty = _uncertainty(population, errors, factor, int(kept.sum()), arbitrary)
         estimates, _ = estimates_table(population, whole, uncertainty, int(kept.sum()))
+
+        at_zero = []
+        if exact[kept].any():
+            vanished = population.noise_terms[population.owner] & population.estimated
+            at_zero = [population.names[k] for k in np.flatnonzero(vanished)]
+            estimates.loc[at_zero, estimates.columns.drop("estimate")] = np.nan
 
         unfitted = (status == _TOO_FEW) | (status == _UNSETTLED)
         phi[unfitted] = population.phi(medians)[unfitted]
@@ -132,6 +148,10 @@ class STS:
             for kind, text in _WARNINGS.items()
             if kind in status
         ]
+        if at_zero:
+            warnings.insert(0, zero_noise_warning(at_zero))
+        else:
+            warnings += review(residuals, own_phi, np.flatnonzero(kept))
         if arbitrary.any():
             names = [population.parameters[column].name for column in np.flatnonzero(arbitrary)]
             warnings.append(
@@ -153,18 +173,20 @@ class STS:
             n_parameters=int(population.estimated.sum() + np.tril(population.correlated).sum()),
             n_observations=len(residuals.observations),
             converged=bool(converged),
-            warnings=warnings + review(residuals, own_phi, np.flatnonzero(kept)),
+            warnings=warnings,
             record={
                 "message": f"{verdict} {kept.sum()} of {len(kept)} cells, each fitted alone.",
                 "start": {p.name: p.value for p in population.model.parameters},
                 "missing": count_missing(residuals),
-            },
+            }
+            | ({"at_zero": at_zero, "noiseless": True} if at_zero else {}),
             arrays={
                 "phi": phi,
                 "whole": whole,
                 "root": uncertainty.root,
                 "flat": uncertainty.flat,
                 "summarised": kept,
+                "unfitted": unfitted,
             },
         )
 

@@ -14,8 +14,21 @@ def summarised_cells(fit: Fit) -> np.ndarray:
     if "summarised" in fit.arrays:
         return fit.arrays["summarised"]
     # A file of release 0.1.0 has only the table, and its runaway cells were counted.
-    status = fit.individuals[["status"]].iloc[:, -1].reindex(fit.data.ids)
-    return status.isin(["used", "runaway"]).to_numpy()
+    return _has_status(fit, "used", "runaway")
+
+
+def unfitted_cells(fit: Fit) -> np.ndarray:
+    """Which cells have no estimates of their own, as only those of an STS fit can."""
+    if "unfitted" in fit.arrays:
+        return fit.arrays["unfitted"]
+    if fit.method != "STS":
+        return np.zeros(len(fit.data.ids), dtype=bool)
+    return _has_status(fit, "too few", "unsettled")
+
+
+def _has_status(fit: Fit, *kinds: str) -> np.ndarray:
+    # A parameter may be called "status" too, and then comes first.
+    return fit.individuals[["status"]].iloc[:, -1].reindex(fit.data.ids).isin(kinds).to_numpy()
 
 
 def summarise(
@@ -30,7 +43,7 @@ def summarise(
         raise DataError(
             f"{data.source}: too few cells can be fitted alone to summarise them{level} "
             f"({len(phi)} of {len(data.ids)}). Each needs more observations than there are free "
-            "parameters. Use FOCE, which pools the cells."
+            "parameters, and a maximum of its likelihood. Use FOCE, which pools the cells."
         )
     medians = np.where(
         estimated, np.bincount(index.ravel(), phi.ravel()) / members, population.medians

@@ -61,6 +61,7 @@ def descend(
     hessian = objective.curvature(point) if hessian is None else hessian
     decrement = 0.0
     for _ in range(most_iterations if len(point.x) else 0):
+        objective.check_noise(point)
         step, decrement = newton_step(hessian, point.gradient, longest)
         # Modes and solves need only be exact compared with what is left to gain.
         precision = min(max(3e-3 * decrement / n, FINE), 1e-2)

@@ -1,9 +1,9 @@
 """The FOCE estimator."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,13 @@ from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, find_optimum
 from popdyn.estimators.foce.result import as_fit
 from popdyn.estimators.foce.start import starting_point
+from popdyn.estimators.noiseless import NoNoise
 from popdyn.estimators.review import review_cells
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import as_start, to_free, to_natural
 from popdyn.results.fit import Fit
-from popdyn.runtime.progress import progress
+from popdyn.runtime.progress import Progress, progress
 from popdyn.runtime.tasks import as_finished
 from popdyn.symbolic.model import Model
 
@@ -62,28 +63,54 @@ class FOCE:
         residuals = compile_residuals(model, data, pool=self.errors != "sandwich")
         with progress(f"FOCE fit of {model.name}") as bar:
             objective = Objective(residuals, bar=bar)
-            point, record, rivals = starting_point(objective), {}, []
-            if self.starts > 1:
-                tasks = [(self, residuals.model, data, number) for number in range(self.starts)]
-                ends = dict.fromkeys(range(self.starts), _FAILED)
-                for number, end in as_finished(_from_start, tasks, executor):
-                    ends[number] = end
-                    bar.advance(note=f"(start {number + 1} of {self.starts})")
-                best = min(ends.values(), key=lambda end: (not end.converged, round(end.value, 3)))
-                point = objective.at(best.x, best.z) if best is not _FAILED else point
-                rivals = [objective.at(end.x, end.z) for end in ends.values() if end.converged]
-                record["starts"] = [end.value if end.converged else None for end in ends.values()]
-            optimum = find_optimum(objective, solved(objective, point))
-            found = [optimum, *_rivals(self, objective, optimum.point)]
-            for other in found:
-                optimum = other if other.point.value < optimum.point.value - 1e-3 else optimum
-        rivals += [each.point for each in found if each.converged and each is not optimum]
+            try:
+                optimum, rivals, record = self._search(objective, executor, bar)
+            except NoNoise as exact:
+                objective, optimum = _at_zero_noise(objective, exact)
+                rivals, record = [], {}
         return review_cells(as_fit(objective, optimum, rivals, asdict(self), record), residuals)
+
+    def _search(
+        self, objective: Objective, executor: Executor | None, bar: Progress
+    ) -> tuple[Optimum, list[Point], dict[str, Any]]:
+        """The best optimum, the others that were found, and what to record of several starts."""
+        residuals = objective.residuals
+        point, record, rivals = starting_point(objective), {}, []
+        if self.starts > 1:
+            tasks = [(self, residuals.model, residuals.data, k) for k in range(self.starts)]
+            ends = dict.fromkeys(range(self.starts), _FAILED)
+            for number, end in as_finished(_from_start, tasks, executor):
+                ends[number] = end
+                bar.advance(note=f"(start {number + 1} of {self.starts})")
+            best = min(ends.values(), key=lambda end: (not end.converged, round(end.value, 3)))
+            point = objective.at(best.x, best.z) if best is not _FAILED else point
+            rivals = [objective.at(end.x, end.z) for end in ends.values() if end.converged]
+            record["starts"] = [end.value if end.converged else None for end in ends.values()]
+        optimum = find_optimum(objective, solved(objective, point))
+        found = [optimum, *_rivals(self, objective, optimum.point)]
+        for other in found:
+            optimum = other if other.point.value < optimum.point.value - 1e-3 else optimum
+        rivals += [each.point for each in found if each.converged and each is not optimum]
+        return optimum, rivals, record
 
     def loglik(self, model: Model, data: Dataset | pd.DataFrame) -> float:
         """The log-likelihood at the model's own values, with each cell in its best mode."""
         objective = Objective(compile_residuals(model, read_data(data)))
         return -0.5 * at_model_values(objective).value
+
+
+def _at_zero_noise(objective: Objective, exact: NoNoise) -> tuple[Objective, Optimum]:
+    """The optimum of all else, with the noise held where it had become as good as zero."""
+    old = objective.coordinates
+    whole, free = old.whole(exact.x), old.free.copy()
+    free[: len(old.population.owner)] &= ~exact.columns[old.population.owner]
+    held = Objective(objective.residuals, replace(old, held=whole, free=free), bar=objective.bar)
+    held.evaluations = objective.evaluations
+    z = exact.z if len(exact.z) == len(held.units) else None  # else a sample of cells showed it
+    try:
+        return held, find_optimum(held, solved(held, held.at(whole[free], z)))
+    except NoNoise as another:  # of a second output
+        return _at_zero_noise(held, another)
 
 
 def at_model_values(objective: Objective) -> Point:

@@ -1,11 +1,13 @@
 """-2 log-likelihood under FOCE with interaction, and its exact gradient."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from popdyn.estimators.foce.coordinates import Coordinates
+from popdyn.estimators.noiseless import ExactFits, NoNoise, zero_noise
 from popdyn.estimators.search import (
     ROUGH_TOLERANCE,
     Search,
@@ -131,6 +133,33 @@ class Objective:
 
         found = map_threads(work, range(len(self._slices)))
         return self._point(x, medians, factor, found, precision, tolerance)
+
+    def check_noise(self, point: Point) -> None:
+        """Raise NoNoise where every cell is fitted exactly, and the noise is still free to fall."""
+        height = sum(float(heights(group.rows).sum()) for group in point.groups)
+        if not height < self._suspect_height:
+            return
+        residuals, population = self.residuals, self.residuals.population
+        phi = point.medians[self.index]
+        phi[:, : population.n_varying] += point.eta
+        outputs = self._exact_fits.outputs(phi, residuals.cell_of_unit[self.units]).all(axis=0)
+        columns = self._exact_fits.noise_terms(outputs)
+        if (columns[population.owner] & self.coordinates.free[: len(point.medians)]).any():
+            names = [population.parameters[column].name for column in np.flatnonzero(columns)]
+            remedy = " Use FOCE or STS for the estimates alone, or give the data some noise."
+            raise NoNoise(zero_noise(names) + remedy, point.x, point.z, columns)
+
+    @cached_property
+    def _exact_fits(self) -> ExactFits:
+        return ExactFits(self.residuals)
+
+    @cached_property
+    def _suspect_height(self) -> float:
+        counts = self.residuals.unit_counts[self.units]
+        # A cell with as many random effects as values can be fitted exactly whatever its noise.
+        if counts.max() <= self.residuals.population.n_varying:
+            return -np.inf
+        return float(self._exact_fits.suspect_deviances[self.units].sum())
 
     @property
     def _cheap_first_order(self) -> bool:

@@ -9,6 +9,7 @@ from popdyn.errors import some
 from popdyn.estimators.foce.descent import SETTLED
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, at_boundary
+from popdyn.estimators.noiseless import zero_noise_warning
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.tables import (
     FLAT_LENGTH,
@@ -44,6 +45,9 @@ def as_fit(
     estimates, undetermined = estimates_table(population, whole, uncertainty, int(seen.sum()))
     vanished = _vanished_noise(objective, point, undetermined)
     undetermined = [name for name in undetermined if name not in vanished]
+    held = population.estimated & ~objective.coordinates.free[: len(point.medians)]
+    if zero := [population.names[k] for k in np.flatnonzero(held)]:
+        record = record | {"noiseless": True}
     arrays = {
         "phi": phi,
         "whole": whole,
@@ -61,15 +65,15 @@ def as_fit(
         individuals=individuals_table(population, residuals.data.ids, phi, eta),
         shrinkage=shrinkage_table(population, eta[seen], omega.diagonal()),
         loglik=-0.5 * point.value,
-        n_parameters=len(point.x),
+        n_parameters=len(point.x) + len(zero),
         n_observations=len(residuals.observations),
         converged=optimum.converged,
         warnings=[
             *_warnings(population.varying, optimum, undetermined),
             *_second_optimum(population, estimates, point, rivals),
-            *review(residuals, phi),
+            *([zero_noise_warning(zero)] if zero else review(residuals, phi)),
         ],
-        record=_record(objective, optimum) | {"at_zero": vanished} | record,
+        record=_record(objective, optimum) | {"at_zero": vanished + zero} | record,
         arrays=arrays,
     )
 
