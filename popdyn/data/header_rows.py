@@ -1,11 +1,11 @@
 """Finding the header among a file's first rows: titles may stand above it and units below."""
 
-import re
 from dataclasses import dataclass, field
 from statistics import median_low
 
 from popdyn.data.numbers import MISSING_NUMBER, is_number
 from popdyn.data.options import Options
+from popdyn.data.times import is_time
 from popdyn.data.writing import unprotect
 from popdyn.errors import DataError, some
 
@@ -13,20 +13,20 @@ from popdyn.errors import DataError, some
 SEARCHED_ROWS = 300
 # TrackMate writes three: names, short names and units.
 _MOST_EXTRA_ROWS = 3
-_CLOCK_OR_DATE = re.compile(r"-?[0-9]+(?::[0-9]{2}|-[0-9]{2}-[0-9]{2}| days?\b).*")
 
 
 @dataclass
 class Header:
     names: list[str]
     body: int  # how many rows stand above the data
+    row: int | None = None  # the headers' own, from 0
     units: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
 def is_measure(text: str) -> bool:
     """Whether an entry is a number or a time, as opposed to a word."""
-    return is_number(text) or _CLOCK_OR_DATE.fullmatch(text) is not None
+    return is_number(text) or (any(mark in text for mark in ":/.-") and is_time(text))
 
 
 def extent(row: list[str]) -> int:
@@ -35,6 +35,7 @@ def extent(row: list[str]) -> int:
 
 
 def find_header(rows: list[list[str]], source: str, options: Options) -> Header:
+    rows = rows[: (options.header_row or 0) + SEARCHED_ROWS]
     if not any(map(any, rows)):
         raise DataError(f"{source} is empty. Check that it is the right file.")
     if options.header_row == 0:
@@ -45,7 +46,7 @@ def find_header(rows: list[list[str]], source: str, options: Options) -> Header:
         at = _past_settings(_header_index(rows, source, options), rows, options)
     if at >= len(rows) or not any(rows[at]):
         raise DataError(f"{source}, row {at + 1} holds no headers. Check header_row=.")
-    header = Header([unprotect(name) for name in rows[at]], at + 1)
+    header = Header([unprotect(name) for name in rows[at]], at + 1, at)
     if header.names[0].startswith("#") and _names_a_key(header.names[0][1:], options):
         header.names[0] = header.names[0][1:].strip()
     if titles := [i + 1 for i in range(at) if any(rows[i])]:
@@ -91,7 +92,8 @@ def _past_settings(at: int, rows: list[list[str]], options: Options) -> int:
 
 def _skip_extra_rows(header: Header, rows: list[list[str]]) -> None:
     """Pass over rows under the header that hold words only, where the data hold numbers."""
-    below = [i for i in range(header.body, len(rows)) if any(rows[i])][: _MOST_EXTRA_ROWS + 1]
+    filled = [i for i in range(header.body, len(rows)) if any(rows[i])]
+    below = [i for i in filled if not rows[i][0].startswith("#")][: _MOST_EXTRA_ROWS + 1]
     first = next((i for i in below if any(map(is_measure, rows[i]))), None)
     if first is None:
         return
@@ -103,7 +105,7 @@ def _skip_extra_rows(header: Header, rows: list[list[str]]) -> None:
         if rows[i][0] not in ("", "-") and (all_missing or rows[i][0] == rows[first][0]):
             break  # a cell's row after all
         header.body = i + 1
-    if skipped := [i + 1 for i in extra if i < header.body]:
+    if skipped := [i + 1 for i in filled if i < header.body]:
         header.notes.append(f"Skipped as further rows of headers or units: {some(skipped)}.")
         last = rows[header.body - 1]
         for name, unit in zip(header.names, last, strict=False):

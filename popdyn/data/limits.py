@@ -3,7 +3,8 @@
 from popdyn.errors import DataError
 
 FILE_BYTES = 1_000_000_000
-UNPACKED_WORKBOOK_BYTES = 250_000_000
+UNPACKED_BYTES = 250_000_000  # of a compressed file or a workbook
+FILES = 100_000  # in a folder
 SHEET_ROWS = 1_048_576  # Excel's own
 WORKBOOK_ENTRIES = 20_000_000
 LINE_CHARACTERS = 4_000_000
@@ -24,3 +25,13 @@ def check_shape(source: str, rows: float, columns: int) -> None:
     check(source, rows, ROWS, "rows")
     check(source, columns, COLUMNS, "columns")
     check(source, rows * columns, ENTRIES, "entries (rows times columns)")
+
+
+def check_lines(source: str, content: bytes) -> int:
+    """The number of lines of a text, none of which is too long."""
+    start = 0
+    while start + LINE_CHARACTERS < len(content):
+        end = content.rfind(b"\n", start, start + LINE_CHARACTERS + 1)
+        check(source, LINE_CHARACTERS + (end < 0), LINE_CHARACTERS, "characters in one line")
+        start = end + 1
+    return content.count(b"\n") + (not content.endswith(b"\n"))

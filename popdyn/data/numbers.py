@@ -33,6 +33,15 @@ _TO_PYTHON = {
 }
 
 
+# What Python and pandas both read, with few enough digits before the mark to lose none.
+_PLAIN = {
+    mark: re.compile(rf"-?(?:0|[1-9][0-9]{{0,14}})(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?")
+    for mark in ".,"
+}
+_DIGITS_ALIKE = str.maketrans("23456789", "1" * 8)
+_WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
+
+
 def is_number(text: str) -> bool:
     return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
 
@@ -40,7 +49,8 @@ def is_number(text: str) -> bool:
 def proven_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks that some entry leaves no doubt of: '0,5' does, '1,234' does not."""
     marks = set()
-    for text in texts:
+    # Entries that differ only in their digits prove the same, so few are left to look at.
+    for text in set("\0".join(texts).translate(_DIGITS_ALIKE).split("\0")):
         point, comma = _NUMBER["."].fullmatch(text), _NUMBER[","].fullmatch(text)
         if bool(point) != bool(comma):
             marks.add("." if point else ",")
@@ -53,6 +63,35 @@ def parse(text: str, decimal: str) -> float | None:
     return float(text.translate(_TO_PYTHON[decimal]))
 
 
+def are_plain_numbers(texts: Iterable[str], decimal: str) -> bool:
+    return all(map(_PLAIN[decimal].fullmatch, texts))
+
+
+def parse_all(texts: list[str], decimal: str) -> np.ndarray | None:
+    """Numbers, as integers if all are written so; None if any text is no number."""
+    if all(map(_WHOLE.fullmatch, texts)):
+        return np.array(texts, dtype=object).astype(np.int64)
+    if not all(map(_NUMBER[decimal].fullmatch, texts)):
+        return None
+    return np.array("\n".join(texts).translate(_TO_PYTHON[decimal]).split(), dtype=np.float64)
+
+
+def spelling(text: str, decimal: str) -> str | None:
+    """A number's own digits, whatever its marks. Programs write 7 as 7.0, so those are one."""
+    if _NUMBER[decimal].fullmatch(text) is None:
+        return None
+    return re.sub(r"\.0*$", "", text.translate(_TO_PYTHON[decimal])).removeprefix("+")
+
+
+def equal_as_numbers(spellings: Iterable[str]) -> tuple[str, str] | None:
+    """Two spellings of one number, if there are any."""
+    seen: dict[float, str] = {}
+    for text in sorted(set(spellings) - {"-0"}):
+        if (other := seen.setdefault(float(text), text)) != text:
+            return other, text
+    return None
+
+
 def finite_numbers(column: np.ndarray, title: str, where: Callable[[int], str]) -> np.ndarray:
     """A column as floats, with NaN where it is missing. Text or infinity is an error."""
     if column.dtype == object:
@@ -60,6 +99,9 @@ def finite_numbers(column: np.ndarray, title: str, where: Callable[[int], str]) 
         words = [text.lower() for text in distinct]
         if set(words) <= {"true", "false"}:
             return np.array([*(word == "true" for word in words), np.nan])[codes]
+        if all(spelling(text, ".") == text for text in distinct) and equal_as_numbers(distinct):
+            # Labels such as 0.5 and 0.50, which were kept apart as text.
+            return finite_numbers(np.array([*distinct, np.nan], dtype=float)[codes], title, where)
         culprit, problem = _why_text(distinct)
         raise DataError(f"{where(int((codes == culprit).argmax()))}: {title!r} is {problem}")
     numbers = np.asarray(column, dtype=np.float64)

@@ -12,7 +12,7 @@ from popdyn.data import limits
 from popdyn.data.description import counted
 from popdyn.data.headers import matching, split_unit
 from popdyn.data.labels import are_plain, as_text, objects, tidy
-from popdyn.data.numbers import MISSING, MISSING_NUMBER, is_number, parse, proven_marks
+from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, parse_all, proven_marks
 from popdyn.data.options import Options
 from popdyn.data.writing import unprotect
 from popdyn.errors import DataError, some, suggest
@@ -92,6 +92,7 @@ class Table:
     dropped: set[str] = field(default_factory=set)  # the names in drop= that met a column
     decimal: str | None = None  # as the file's first rows prove it
     customary_decimal: str = "."  # what the file's separator leads one to expect
+    _noted_marks: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
     def of(
@@ -104,12 +105,13 @@ class Table:
     ) -> "Table":
         """A table without its empty rows, or the columns that have neither header nor entries."""
         table = cls(name, {}, rows, options)
+        headers = _number_copies(headers, options)
         repeated = [header for header, count in Counter(headers).items() if header and count > 1]
         if repeated := [h for h in repeated if not any(matching(d, [h]) for d in options.drop)]:
             raise DataError(
                 f"{name} has more than one column headed {repeated[0]!r}. Give each its own "
-                "header, or leave them out with drop=. If this row is not the header, say which "
-                "is with header_row=."
+                "header, leave them out with drop=, or subtract them with background=. If this "
+                "row is not the header, say which is with header_row=."
             )
         taken = set(headers)
         for position, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
@@ -186,6 +188,8 @@ class Table:
             if numbers is None:
                 texts = (e if isinstance(e, str) else as_text(e) for e in column.levels)
                 kept = [None if t.lower() in MISSING or t in missing else t for t in texts]
+                if {text.lower() for text in kept if text} <= {"true", "false"}:
+                    kept = [text and text.title() for text in kept]  # as R, Excel or Python write
                 return objects(kept)[column.codes]
             column = numbers[column.codes]
         if codes := [code for text in missing if (code := parse(text, ".")) is not None]:
@@ -196,11 +200,11 @@ class Table:
         """The decimal mark of some numbers, or None if it is in doubt."""
         if self.options.decimal:
             return self.options.decimal
+        used = {mark for mark in ".," if mark in "".join(texts)}
+        if not used:
+            return "."
         marks = proven_marks(texts)
         if not marks:
-            used = {mark for mark in ".," if any(mark in text for text in texts)}
-            if not used:
-                return "."
             marks = {self.decimal} if self.decimal else self._marks_elsewhere
             if not marks and used == {self.customary_decimal}:
                 return self.customary_decimal
@@ -215,28 +219,31 @@ class Table:
         return marks
 
     def _as_numbers(self, header: str, levels: list[Any]) -> np.ndarray | None:
-        numbers, written = np.full(len(levels), np.nan), {}
-        for i, level in enumerate(levels):
-            if not isinstance(level, str):
-                numbers[i] = level
-            elif level.lower() not in MISSING_NUMBER and level not in self.options.missing:
-                if not is_number(level):
-                    return None
-                written[i] = level
-        if not written and np.isnan(numbers).all() and "none" in {str(e).lower() for e in levels}:
+        entries = objects(levels)
+        is_text = np.array([isinstance(level, str) for level in levels], dtype=bool)
+        absent = np.zeros(len(levels), dtype=bool)
+        absent[is_text] = [
+            text.lower() in MISSING_NUMBER or text in self.options.missing
+            for text in entries[is_text]
+        ]
+        if absent.all() and "none" in map(str.lower, levels):
             return None  # a category that is the same throughout, as in a file of controls
-        decimal = self.decimal_for(list(written.values()))
-        if decimal is None:
+        written = is_text & ~absent
+        texts = entries[written].tolist()
+        decimal = self.decimal_for(texts)
+        if decimal is None or (parsed := parse_all(texts, decimal)) is None:
             return None
-        for i, text in written.items():
-            if (number := parse(text, decimal)) is None:
-                return None
-            numbers[i] = number
         grouping = "," if decimal == "." else "."
         for mark, meaning in ((decimal, "the decimal mark"), (grouping, "grouping thousands")):
-            example = next((text for text in written.values() if mark in text), None)
-            if example and (mark, decimal) != (".", ".") and mark != self.decimal:
-                self.notes.append(f"In {header!r}, {mark!r} was read as {meaning} ({example}).")
+            if (mark, decimal) == (".", ".") or (mark, meaning) in self._noted_marks:
+                continue
+            if example := next((text for text in texts if mark in text), None):
+                self._noted_marks.add((mark, meaning))
+                self.notes.append(f"{mark!r} was read as {meaning}, as in {header!r}: {example}.")
+        if written.all():
+            return parsed
+        numbers = np.full(len(levels), np.nan)
+        numbers[written], numbers[~is_text] = parsed, entries[~is_text]
         return numbers
 
     def _skip_rows_without_data(self) -> None:
@@ -261,6 +268,17 @@ class Table:
                 repeats &= isinstance(column, Entries) and column.equals(header)
         self.skip(blank, None)
         self.skip((comments | repeats)[~blank], "holding a comment or the headers again")
+
+
+def _number_copies(headers: list[str], options: Options) -> list[str]:
+    """Several backgrounds under one header become Background, Background.1, ..."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for header in headers:
+        is_copy = seen[header] and options.names_correction(header)
+        numbered.append(f"{header}.{seen[header]}" if is_copy else header)
+        seen[header] += 1
+    return numbered
 
 
 def _header(label: Any) -> str:

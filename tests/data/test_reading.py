@@ -67,11 +67,11 @@ def test_bad_options(read, options, message):
 
 
 def test_bad_sources(tmp_path):
-    (tmp_path / "cells.xls").touch()
+    (tmp_path / "cells.mat").touch()
     for source, message in (
-        (tmp_path / "cell.xls", "does not exist. Did you mean 'cells.xls'"),
-        (tmp_path / "cells.xls", "Save it as CSV or .xlsx"),
-        (tmp_path, "is a folder"),
+        (tmp_path / "cell.mat", "does not exist. Did you mean 'cells.mat'"),
+        (tmp_path / "cells.mat", "Save it as CSV or .xlsx"),
+        (tmp_path, "holds no CSV"),
         ([], "No file"),
         ({"id": [1]}, "a DataFrame first"),
         (FRAME.iloc[:0], "no rows"),

@@ -92,13 +92,27 @@ def test_the_last_row_can_settle_the_decimal_mark(read, last, first_value):
     assert read(text).numbers("value")[0] == first_value
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_takes_an_option(read, encoding):
-    content = "id,time,Area (µm²)\né,0,1\n".encode(encoding)
-    with pytest.raises(DataError, match="encoding="):
-        read(content)
-    data = read(content, encoding=encoding)
-    assert (data.ids[0], data.label("area")) == ("é", "Area (µm²)")
+@pytest.mark.parametrize("header", ["Area (µm²)", "µ", "T (°C) ± ß", "Müller’s ratio"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_the_usual_encodings_need_no_option(read, encoding, header):
+    data = read(f"id\ttime\t{header}\r\né\t0\t1\r\n".encode(encoding))
+    assert (data.ids[0], data.headers[-1]) == ("é", header)
+    assert any("encoding=" in note for note in data.notes) == (encoding != "utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_letter_far_down_settles_the_encoding(read, encoding):
+    text = "id,time,value\n" + "".join(f"a,{i},1\n" for i in range(40_000)) + "µ,0,1\n"
+    assert read(text.encode(encoding)).ids.tolist() == ["a", "µ"]
+
+
+def test_another_encoding_takes_an_option(read):
+    content = "id,time,value\n細胞,0,1\n".encode("shift_jis")
+    assert read(content, encoding="shift_jis").ids[0] == "細胞"
+    with pytest.raises(DataError, match="not utf-8 text"):
+        read(content, encoding="utf-8")
+    with pytest.raises(DataError, match="is unknown"):
+        read(content, encoding="klingon")
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(read):

@@ -73,6 +73,6 @@ def test_a_damaged_workbook(save):
 
 def test_the_unpacked_size_is_limited(save, monkeypatch):
     path = save(Data=CELLS)
-    monkeypatch.setattr(limits, "UNPACKED_WORKBOOK_BYTES", path.stat().st_size)
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", path.stat().st_size)
     with pytest.raises(DataError, match="when unpacked"):
         read_data(path)

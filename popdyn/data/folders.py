@@ -1,0 +1,116 @@
+"""The tables in a folder, and tables that hold one cell each."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from popdyn.data import limits
+from popdyn.data.headers import bare, is_time_or_frame, matching
+from popdyn.data.keys import find_time
+from popdyn.data.labels import natural_key
+from popdyn.data.table import Entries, Table
+from popdyn.data.times import is_time
+from popdyn.data.unpacking import is_hidden, unpacked_name
+from popdyn.errors import DataError, some
+
+_TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+_NUMBER_OR_TIME = re.compile(rb"[-+]?[.0-9][-+0-9.:eE]*")
+
+
+def list_folder(folder: Path) -> tuple[list[Path], list[str]]:
+    """The files that may be tables, and the names of all else."""
+    tables, others = [], []
+    for path in folder.iterdir():
+        if _is_table(path):
+            tables.append(path)
+        else:
+            others.append(path.name)
+        limits.check(str(folder), len(tables), limits.FILES, "files")
+    if not tables:
+        raise DataError(
+            f"The folder {folder} holds no CSV, text or spreadsheet files. Folders inside it are "
+            "not searched: give one of those, or a list of them."
+        )
+    return sorted(tables, key=lambda path: natural_key(path.name)), sorted(others, key=natural_key)
+
+
+def _is_table(path: Path) -> bool:
+    suffix = unpacked_name(path).suffix.lower()
+    if is_hidden(path.name) or path.is_dir():
+        return False
+    if path.suffix.lower() == ".txt" and path.is_file():  # may as well be notes or a log
+        with path.open("rb") as file:
+            start = file.read(100_000).replace(b"\0", b"")
+        return any(map(_holds_numbers, start.splitlines()))
+    return suffix in _TABLES or path.suffix.lower() == ".zip"
+
+
+def _holds_numbers(line: bytes) -> bool:
+    """Whether a line is a row of a table: several numbers, and not in a sentence."""
+    entries = [entry for entry in re.split(rb'[\s,;|"]+', line) if entry]
+    numbers = sum(_NUMBER_OR_TIME.fullmatch(entry) is not None for entry in entries)
+    return numbers >= 2 and (2 * numbers >= len(entries) or b"\t" in line or b" " not in line)
+
+
+def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
+    """Whether tables are one time course each, as opposed to having ids or a column a cell."""
+    options = tables[0].options
+    if options.id or options.layout in ("wide", "rows"):
+        return False
+    measured = []
+    for table in tables:
+        if any(map(options.names_id, table.columns)) or (time := find_time(table)) is None:
+            return False
+        # Times that come again are those of other cells, under ids that were not recognised.
+        if _times_repeat(table, time):
+            return False
+        measured.append(_measured_headers(table))
+    if options.layout == "long":
+        return True
+    if options.value and all(matching(options.value, headers) for headers in measured):
+        return len(tables) > 1 or len(measured[0]) > 1
+    if not in_folder and len(tables) == 1:
+        return False
+    if all(len(headers) == 1 for headers in measured):
+        return options.value is None
+    shared = set.intersection(*({bare(header) for header in headers} for headers in measured))
+    alike = len(tables) > 1 and all(len(headers) == len(shared) for headers in measured)
+    # Cells are numbered or lettered; measurements, such as GFP and area, have names.
+    named = all(len(header) > 1 and not any(map(str.isdigit, header)) for header in shared)
+    if alike and (in_folder or named):
+        raise DataError(
+            f"{some((table.name for table in tables), 3)} have no ids, and all have the columns "
+            f"{some(map(repr, measured[0]))}. If each file is one cell, name the measurement, as "
+            f"in value={measured[0][0]!r}, or pass layout='long'. If each column is a cell, pass "
+            "layout='wide'."
+        )
+    return False
+
+
+def name_the_cell(table: Table, name: str) -> None:
+    """Give a table of one cell the column of ids that it lacks."""
+    measured = _measured_headers(table)
+    if len(measured) == 1 and table.options.value is None:  # whatever each file calls it
+        table.options = replace(table.options, value=measured[0])
+    table.columns["id"] = Entries(np.zeros(len(table.rows), dtype=np.int64), [name])
+
+
+def _measured_headers(table: Table) -> list[str]:
+    time = find_time(table)
+    return [
+        header
+        for header in table.columns
+        if header != time
+        and not is_time_or_frame(header)
+        and header not in table.unnamed
+        and not table.options.names_correction(header)
+    ]
+
+
+def _times_repeat(table: Table, time: str) -> bool:
+    column = table.columns[time]
+    if isinstance(column, Entries):
+        column = column.codes[~column.where(lambda text: not is_time(text))]
+    return len(np.unique(column)) < len(column)
