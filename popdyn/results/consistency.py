@@ -1,5 +1,6 @@
 """What must hold between the parts of a saved fit, so that nothing fails after it is loaded."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,27 @@ from popdyn.results.fit import Fit
 from popdyn.results.plain import require
 
 _COLUMNS = ["estimate", "se", "rse_percent", "lower", "upper"]
+_ESTIMATES = "phi", "whole", "z"
 
 
 def check_consistent(fit: Fit) -> None:
     require(fit.method in ("FOCE", "STS", "MBI"), "its method is unknown")
-    require(all(isinstance(key, str) for key in fit.settings), "its settings are malformed")
     require(all(isinstance(warning, str) for warning in fit.warnings), "a warning is not text")
+    _check_settings(fit.settings)
     _check_data(fit)
     _check_tables(fit)
     _check_record(fit.record)
     _check_arrays(fit)
+
+
+def _check_settings(settings: dict[str, Any]) -> None:
+    require(
+        all(isinstance(key, str) for key in settings)
+        and _is_count(settings.get("starts", 1))
+        and isinstance(settings.get("outlier_fold") or 0, Real)
+        and isinstance(settings.get("likelihood", ""), str),
+        "its settings are malformed",
+    )
 
 
 def _check_data(fit: Fit) -> None:
@@ -39,8 +51,9 @@ def _check_tables(fit: Fit) -> None:
         and all(isinstance(x, str) for labels in (*keys, individuals.columns) for x in labels),
         "a table's labels are not distinct names",
     )
+    columns = {*_COLUMNS, "ess", "rhat"} if fit.method == "MBI" else set(_COLUMNS)
     require(
-        set(_COLUMNS) <= set(estimates) and all(kind.kind == "f" for kind in estimates.dtypes),
+        columns <= set(estimates) and all(kind.kind == "f" for kind in estimates.dtypes),
         "the estimates lack a column",
     )
     wanted = {p.name for p in model.parameters if not (p.by or p.fixed)}
@@ -49,7 +62,8 @@ def _check_tables(fit: Fit) -> None:
     require(
         individuals.index.isin(fit.data.ids).all()
         and {*varying, *(f"eta_{name}" for name in varying)}
-        <= set(individuals.select_dtypes(float)),
+        <= set(individuals.select_dtypes(float))
+        and (fit.method != "STS" or "status" in individuals),
         "the table of cells does not match the model and data",
     )
     require(
@@ -63,6 +77,7 @@ def _check_record(record: dict[str, Any]) -> None:
     require(
         isinstance(record.get("message", ""), str)
         and _is_count(record.get("missing", 0))
+        and isinstance(record.get("priors", {}), dict)
         and isinstance(at_zero, list | tuple)
         and all(isinstance(name, str) for name in at_zero)
         and isinstance(starts, list | tuple)
@@ -71,13 +86,38 @@ def _check_record(record: dict[str, Any]) -> None:
     )
 
 
+def _array_shapes(fit: Fit) -> dict[str, tuple[int | None, ...]]:
+    """The arrays that analyses read from a fit by this method. None stands for any length."""
+    in_phi = [p for p in fit.model.parameters if p.varying or p.by or not p.fixed]
+    cells, varying = len(fit.data.ids), len(fit.model.varying)
+    medians = sum(len(set(fit.data.labels(p.by)) - {None}) if p.by else 1 for p in in_phi)
+    phi, whole = (cells, len(in_phi)), medians + varying**2
+    shapes: dict[str, tuple[int | None, ...]] = {"phi": phi, "whole": (whole,)}
+    if fit.method != "STS":
+        shapes["conditional"] = cells, varying, varying
+    if fit.method == "FOCE":
+        shapes["z"] = cells, varying
+    if fit.method == "MBI":
+        shapes |= {"phi_lower": phi, "phi_upper": phi, "phi_draws": (None, *phi)}
+        shapes["whole_draws"] = None, whole
+    elif fit.converged or fit.arrays.keys() & {"root", "flat"}:
+        shapes |= {"root": (whole, None), "flat": (whole, None)}
+    return shapes
+
+
 def _check_arrays(fit: Fit) -> None:
-    if (phi := fit.arrays.get("phi")) is not None:
-        columns = sum(bool(p.varying or p.by or not p.fixed) for p in fit.model.parameters)
+    for name, shape in _array_shapes(fit).items():
+        require(name in fit.arrays, f"it lacks the array {name!r}")
+        array = fit.arrays[name]
         require(
-            phi.shape == (len(fit.data.ids), columns) and phi.dtype == np.float64,
-            "the cells' parameters do not match the model and data",
+            array.dtype == np.float64
+            and array.ndim == len(shape)
+            and all(n in (None, found) for n, found in zip(shape, array.shape, strict=True))
+            and (shape[0] is not None or len(array) > 0)
+            and (name not in _ESTIMATES or bool(np.isfinite(array).all())),
+            f"its array {name!r} does not match the model and data",
         )
+    require((fit.method == "MBI") == bool(fit.draws), "its draws do not match its method")
     shapes = {draws.shape[:2] for draws in (fit.draws or {}).values()}
     require(
         len(shapes) <= 1 and all(len(shape) == 2 and min(shape) > 0 for shape in shapes),

@@ -5,6 +5,7 @@ import io
 import os
 import tracemalloc
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import popdyn
-from popdyn import DataError
+from popdyn import DataError, ModelError
 from popdyn.results import archive
 
 WHOLE = (saved_fits.FOLDER / "version1" / "odd_names_sts.popdyn").read_bytes()
@@ -73,7 +74,9 @@ DAMAGE = {
     "stray correlation": lambda d, a: d["model"]["correlations"].append(["make", "gain", 0.5]),
     "lacks 'estimates/1'": lambda d, a: a.pop("estimates/1"),
     "'individuals' is ragged": lambda d, a: a.update({"individuals/0": np.zeros(3)}),
-    "cells' parameters do not match": lambda d, a: a.update({"arrays/0": np.zeros((2, 2))}),
+    "'phi' does not match": lambda d, a: a.update({"arrays/0": np.zeros((2, 2))}),
+    "lacks the array 'whole'": lambda d, a: d["arrays"].__setitem__(1, "other"),
+    "'z' does not match": lambda d, a: a["arrays/2"].fill(np.nan),
     "has no column 'gfp'": lambda d, a: d["data"].update(
         headers=[header.replace("gfp", "yfp") for header in d["data"]["headers"]]
     ),
@@ -155,7 +158,21 @@ def places(part):
             yield from places(part[key])
 
 
-def load_and_use(path):
+ANALYSES = [
+    popdyn.variability,
+    popdyn.individual_intervals,
+    popdyn.ebe_checks,
+    lambda fit: popdyn.compare(fit, fit),
+    lambda fit: popdyn.predict(fit, simulations=0),
+    lambda fit: popdyn.simulate(fit, cells=3, seed=1),
+    lambda fit: popdyn.bootstrap(fit, 2, seed=1),
+    lambda fit: popdyn.profile(fit, list(fit.estimates.index[:1])),
+    lambda fit: popdyn.response_intervals(fit, draws=40, cells=50),
+]
+
+
+def load_and_use(path, rng):
+    """Any error but popdyn's own two fails the test."""
     try:
         fit = popdyn.load(path)
     except DataError:
@@ -163,6 +180,9 @@ def load_and_use(path):
     assert repr(fit) and fit._repr_html_() and repr(fit.model) and fit.model._repr_latex_()
     assert fit.data.summary() and fit.omega.shape == (len(fit.model.varying),) * 2
     fit.save(path)
+    for analysis in rng.sample(ANALYSES, int(os.environ.get("N", 2))):
+        with suppress(DataError, ModelError):
+            assert repr(analysis(fit))
 
 
 @fuzz
@@ -173,7 +193,7 @@ def test_any_change_to_the_document(unzipped, zipped, name, rng, junk):
     part[key] = rng.choice([junk, junk, copy.deepcopy(other[other_key])])
     if rng.random() < 0.15:
         del part[key]
-    load_and_use(zipped(document, arrays))
+    load_and_use(zipped(document, arrays), rng)
 
 
 @settings(fuzz, max_examples=fuzz.max_examples // 2)
@@ -185,4 +205,4 @@ def test_any_change_to_an_array(unzipped, zipped, name, rng):
     filled = [np.full(old.shape, value) for value in (0, -1, True, 1e308, np.nan, -np.inf, 2**62)]
     swapped = old.astype(old.dtype.newbyteorder())
     arrays[key] = rng.choice([old[1:], old[::-1], old[None], old[:0], swapped, 1.0, *filled])
-    load_and_use(zipped(document, arrays))
+    load_and_use(zipped(document, arrays), rng)
