@@ -37,6 +37,9 @@ nav:
   - tutorial.md
   - How to:
       - data.md
+      - files.md
+      - times.md
+      - preparing.md
       - ready-models.md
       - models.md
       - doses.md

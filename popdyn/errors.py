@@ -1,14 +1,29 @@
 """The two errors that bad input raises. Each message names the place, the cause and a remedy."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
-class DataError(ValueError):
+# Characters that steer a terminal, or the direction of text. A line break is left alone.
+_CONTROL = re.compile("[\\x00-\\x09\\x0b-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, as a file's contents may hold any."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class _InputError(ValueError):
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class DataError(_InputError):
     """A file or table cannot be used as it is."""
 
 
-class ModelError(ValueError):
+class ModelError(_InputError):
     """A model, or a setting given with it, cannot be used as it is."""
 
 

@@ -117,6 +117,9 @@ def _check_arrays(fit: Fit) -> None:
             and (name not in _ESTIMATES or bool(np.isfinite(array).all())),
             f"its array {name!r} does not match the model and data",
         )
+    for name in fit.arrays.keys() & {"summarised", "unfitted"}:
+        mask = fit.arrays[name]
+        require(mask.dtype == bool and mask.shape == (len(fit.data.ids),), f"{name!r} is malformed")
     require((fit.method == "MBI") == bool(fit.draws), "its draws do not match its method")
     shapes = {draws.shape[:2] for draws in (fit.draws or {}).values()}
     require(

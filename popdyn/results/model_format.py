@@ -66,7 +66,7 @@ def unpack_model(plain: dict[str, Any]) -> Model:
     _dynamics(model, plain)
     _correlations(model, entry(plain, "correlations", list))
     check_complete(model)
-    return model
+    return model.as_fitted()
 
 
 def _as_lists(tree: Any) -> Any:
