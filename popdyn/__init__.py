@@ -29,6 +29,8 @@ _HOMES = {
     "predictive_check": "analysis.predictive_check",
     "autocorrelation": "analysis.autocorrelation",
     "ebe_checks": "analysis.ebe_checks",
+    "influence": "analysis.influence",
+    "wild_values": "analysis.influence",
     "misfit": "analysis.influence",
     "individual_intervals": "analysis.individual_intervals",
     "observed_responses": "analysis.observed_responses",

@@ -1,11 +1,24 @@
 """Which cells a fit describes badly, and which ones move its estimates."""
 
+import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.errors import ModelError
+from popdyn.estimators.foce.leave_out import FoceLeaveOut
+from popdyn.estimators.leave_out import LeaveOut
+from popdyn.estimators.mbi.leave_out import MbiLeaveOut
 from popdyn.estimators.misfit import Misfit
+from popdyn.estimators.sts_leave_out import StsLeaveOut
+from popdyn.estimators.wild_values import find_wild_values
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
+
+_LEAVE_OUT: dict[str, type[LeaveOut]] = {
+    "FOCE": FoceLeaveOut,
+    "STS": StsLeaveOut,
+    "MBI": MbiLeaveOut,
+}
 
 
 def misfit(fit: Fit) -> pd.Series:
@@ -18,6 +31,59 @@ def misfit(fit: Fit) -> pd.Series:
     check_fit(fit, "misfit")
     scores = Misfit(fit, _residuals(fit)).scores
     return pd.Series(scores, pd.Index(fit.data.ids, name="id"), name="misfit")
+
+
+def wild_values(fit: Fit) -> pd.DataFrame:
+    """The values that lie far from both the fitted curve and the cell's other values.
+
+    Returns:
+        A row for each, the wildest first, with its `id`, `time`, `output` (the observed column),
+        the value `observed`, and its `place` in the file.
+    """
+    check_fit(fit, "wild_values")
+    residuals = _residuals(fit)
+    seen, wild = residuals.observations, find_wild_values(Misfit(fit, residuals))
+    columns = np.array([each.column for each in fit.model.observations], dtype=object)
+    table = {
+        "id": fit.data.ids[seen.cell[wild]],
+        "time": seen.time[wild],
+        "output": columns[seen.output[wild]],
+        "observed": seen.value[wild],
+        "place": [fit.data.where(row) for row in seen.row[wild]],
+    }
+    return pd.DataFrame(table)
+
+
+def influence(fit: Fit) -> pd.DataFrame:
+    """How far each estimate moves without each cell.
+
+    Args:
+        fit: From any estimator. It must have converged.
+
+    Returns:
+        A row for each cell, by id, and a column for each row of `fit.estimates`: the estimate
+        without the cell minus the estimate with it, in the estimate's own unit. The first row is
+        the cell that moves some estimate by the most standard errors. An entry is empty where
+        the estimate would not exist, as for a level without its only cell.
+    """
+    check_fit(fit, "influence")
+    if not fit.converged:
+        raise ModelError(
+            f"influence needs a fit that converged, and this {fit.method} fit of "
+            f"{fit.model.name!r} did not. Follow its warnings, and fit again; popdyn.misfit shows "
+            "the cells that are fitted worst."
+        )
+    if fit.record.get("noiseless") or len(fit.data.ids) < 2:
+        raise ModelError(
+            f"influence needs data with noise from two or more cells, and this fit of "
+            f"{fit.model.name!r} has none. Fit measured cells, or simulate some with noise."
+        )
+    leave_out = _LEAVE_OUT[fit.method](fit, _residuals(fit))
+    table = leave_out.changes(leave_out.without_each())
+    table.index = pd.Index(fit.data.ids, name="id")
+    errors = fit.estimates["se"].where(fit.estimates["se"] > 0)
+    largest = (table.abs() / errors).max(axis=1).fillna(0)
+    return table.iloc[np.argsort(-largest.to_numpy(), kind="stable")]
 
 
 def _residuals(fit: Fit) -> Residuals:

@@ -18,6 +18,7 @@ from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups, map_threads
 from popdyn.symbolic.structure import expressions_in
 
+CLEAR_MISFIT = 5.0
 _UPPER_QUARTILE = 1.1503  # of the size of a standard normal value
 _VALUES_IN_A_CHUNK = 30_000
 _TINY = 1e-12

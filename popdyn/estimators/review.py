@@ -1,14 +1,10 @@
 """What any estimator should tell the user about how the model met the data."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from popdyn.errors import some
-from popdyn.estimators.misfit import Misfit
 from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats, Integers
-from popdyn.results.fit import Fit
 
 _CLEARLY_CORRELATED = 0.2
 _MOST_CELLS = 2000  # more would not change the verdict
@@ -26,19 +22,6 @@ def review(residuals: Residuals, phi: Floats, cells: Integers | None = None) -> 
     cells = np.flatnonzero(counts) if cells is None else cells
     cells = cells[:: -(-len(cells) // _MOST_CELLS) or 1]
     return warnings + _correlated_residuals(residuals, phi[cells], cells)
-
-
-def review_cells(fit: Fit, residuals: Residuals) -> Fit:
-    """The fit with each cell's misfit."""
-    misfit, table, warnings = Misfit(fit, residuals), fit.individuals.copy(), []
-    if "misfit" in table:
-        warnings.append(
-            "The model has a quantity called 'misfit', so that column of fit.individuals does not "
-            "say how badly each cell is fitted. Use popdyn.misfit(fit), or choose another name."
-        )
-    else:  # after the other numbers, and before any text
-        table.insert(sum(kind.kind == "f" for kind in table.dtypes), "misfit", misfit.scores)
-    return replace(fit, individuals=table, warnings=fit.warnings + warnings)
 
 
 def count_missing(residuals: Residuals) -> int:

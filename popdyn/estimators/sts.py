@@ -9,9 +9,11 @@ import pandas as pd
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
 from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, undetermined_alone
+from popdyn.estimators.cell_review import review_cells
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.noiseless import zero_noise_warning
-from popdyn.estimators.review import count_missing, review, review_cells
+from popdyn.estimators.review import count_missing, review
+from popdyn.estimators.sts_leave_out import StsLeaveOut
 from popdyn.estimators.tables import (
     FLAT_LENGTH,
     Uncertainty,
@@ -79,7 +81,7 @@ class STS:
         residuals = compile_residuals(apart, data, pool=False)
         phi, status, exact = self._first_stage(residuals)
         fit = self._second_stage(Population.of(model, data), residuals, phi, status, exact)
-        return review_cells(fit, residuals)
+        return review_cells(StsLeaveOut(fit, residuals))
 
     def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray, np.ndarray]:
         """Each cell's phi and status, and whether the model passes through its values."""

@@ -10,12 +10,13 @@ import pandas as pd
 
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
+from popdyn.estimators.cell_review import review_cells
+from popdyn.estimators.foce.leave_out import FoceLeaveOut
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, find_optimum
 from popdyn.estimators.foce.result import as_fit
 from popdyn.estimators.foce.start import starting_point
 from popdyn.estimators.noiseless import NoNoise
-from popdyn.estimators.review import review_cells
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import as_start, to_free, to_natural
@@ -68,7 +69,8 @@ class FOCE:
             except NoNoise as exact:
                 objective, optimum = _at_zero_noise(objective, exact)
                 rivals, record = [], {}
-        return review_cells(as_fit(objective, optimum, rivals, asdict(self), record), residuals)
+        fit = as_fit(objective, optimum, rivals, asdict(self), record)
+        return review_cells(FoceLeaveOut(fit, residuals))
 
     def _search(
         self, objective: Objective, executor: Executor | None, bar: Progress

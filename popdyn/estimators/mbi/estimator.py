@@ -9,13 +9,14 @@ import pandas as pd
 
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
+from popdyn.estimators.cell_review import review_cells
 from popdyn.estimators.mbi import priors
 from popdyn.estimators.mbi.chains import Runner
+from popdyn.estimators.mbi.leave_out import MbiLeaveOut
 from popdyn.estimators.mbi.posterior import laplace_hierarchy
 from popdyn.estimators.mbi.result import as_fit
 from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.start import find_start
-from popdyn.estimators.review import review_cells
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.families import FAMILIES, check_family
 from popdyn.residuals.population import as_start
@@ -88,7 +89,7 @@ class MBI:
             run = Run(Runner(residuals, self.likelihood, seeds, executor, bar), h, self.chains)
             run.sample(self.ess, self.max_draws)
         fit = as_fit(run, asdict(self), priors.describe(population, normals))
-        return review_cells(fit, residuals)
+        return review_cells(MbiLeaveOut(fit, residuals))
 
     def _in_family(self, model: Model) -> Model:
         model = model.copy(population=self.population or model.population)

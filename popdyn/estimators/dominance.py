@@ -1,0 +1,79 @@
+"""The few cells, if there are any, without which an estimate would be quite different."""
+
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from popdyn.estimators.leave_out import LeaveOut
+from popdyn.estimators.misfit import CLEAR_MISFIT, Misfit, normal_square
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.population import Population
+from popdyn.results.fit import Fit
+
+LARGE_FOLD = 1.3  # in a median or an SD
+_WORTH_A_REFIT = 1.15
+_FALSE_ALARMS = 0.002  # for each quantity that is searched for outliers
+_MOST_CELLS = 25
+
+
+def outlying_cells(misfit: Misfit, leave_out: LeaveOut) -> Integers:
+    """Those that stand apart in a parameter or in their noise, and seem to move an estimate.
+
+    Each quantity's outliers are judged together, since like cells mask one another.
+    """
+    cells, variances = leave_out.cells, leave_out.fit.model.omega_matrix().diagonal()
+    spread = np.sqrt(np.maximum(variances - leave_out.error_variances()[cells], 0.05 * variances))
+    sets = [
+        cells[_outliers(misfit.eta[cells, k] / spread[:, k])] for k in np.flatnonzero(variances)
+    ]
+    sizes = np.sqrt(misfit.sums_of_squares / np.maximum(misfit.counts, 1))
+    noisy = cells[_outliers(np.nan_to_num(sizes[cells], posinf=1e100, nan=1e100))]
+    sets.append(noisy[misfit.scores[noisy] > CLEAR_MISFIT])
+    found = np.zeros(0, dtype=np.int64)
+    for each in filter(len, sets):
+        without = estimates_at(leave_out, leave_out.roughly_without(each))
+        if moved(leave_out.fit, without, _WORTH_A_REFIT):
+            found = np.union1d(found, each)
+    return found[np.argsort(-misfit.scores[found], kind="stable")]
+
+
+def _outliers(values: Floats) -> Integers:
+    """The largest set of extreme values that the others would not explain, as in Rosner's test."""
+    n = len(values)
+    if n < 5:
+        return np.zeros(0, dtype=np.int64)
+    values = values - np.median(values)
+    order = np.argsort(np.abs(values), kind="stable")
+    values = values[order]
+    left = n - np.arange(1, min(n // 5, max(10, n // 20), _MOST_CELLS) + 1)
+    mean = np.cumsum(values)[left - 1] / left
+    variance = (np.cumsum(values**2)[left - 1] - left * mean**2) / (left - 1)
+    with np.errstate(all="ignore"):
+        squares = (values[left] - mean) ** 2 / (variance * (1 + 1 / left))
+        apart = normal_square(squares, left - 1) > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / n) ** 2
+    return order[left[apart].min(initial=n) :]
+
+
+def estimates_at(leave_out: LeaveOut, vector: Floats) -> pd.Series:
+    return leave_out.fit.estimates["estimate"] + leave_out.changes(vector[None]).iloc[0]
+
+
+def moved(fit: Fit, other: pd.Series, fold: float, start: pd.Series | None = None) -> list[str]:
+    """The medians and variances that differ by this fold and by more than their errors explain.
+
+    The one that differs most comes first. `start` takes the place of the fit's own estimates.
+    """
+    variances = [f"var({name})" for name in fit.model.varying]
+    names = [*Population.of(fit.model, fit.data).names, *variances]
+    before = (fit.estimates["estimate"] if start is None else start)[names].to_numpy()
+    after, error = other[names].to_numpy(), fit.estimates["se"][names].to_numpy()
+    with np.errstate(all="ignore"):
+        # An error is about in proportion to its estimate, and may shrink with it.
+        logs = np.where(before * after > 0, np.abs(np.log(after / before)), np.inf)
+        relative = error / np.abs(fit.estimates["estimate"][names].to_numpy())
+        relative = relative if fit.converged else np.zeros(len(names))
+        clear = (logs > 2 * relative) & ~(np.abs(after - before) <= relative * np.abs(before))
+    logs = np.where(np.isin(names, variances), logs / 2, logs)
+    chosen = clear & (logs > np.log(fold)) & np.isfinite(after)
+    return [names[k] for k in np.argsort(-logs, kind="stable") if chosen[k]]
