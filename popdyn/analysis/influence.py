@@ -79,8 +79,8 @@ def influence(fit: Fit) -> pd.DataFrame:
             f"{fit.model.name!r} has none. Fit measured cells, or simulate some with noise."
         )
     leave_out = _LEAVE_OUT[fit.method](fit, _residuals(fit))
-    table = leave_out.changes(leave_out.without_each())
-    table.index = pd.Index(fit.data.ids, name="id")
+    changes = leave_out.changes(leave_out.without_each())
+    table = pd.DataFrame(changes, pd.Index(fit.data.ids, name="id"), fit.estimates.index)
     errors = fit.estimates["se"].where(fit.estimates["se"] > 0)
     largest = (table.abs() / errors).max(axis=1).fillna(0)
     return table.iloc[np.argsort(-largest.to_numpy(), kind="stable")]

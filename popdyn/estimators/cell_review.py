@@ -41,17 +41,18 @@ def _outlier_warnings(misfit: Misfit, leave_out: LeaveOut) -> list[str]:
     fit, warnings, without_wild = leave_out.fit, [], None
     if len(wild := find_wild_values(misfit)):
         without_wild = estimates_at(leave_out, leave_out.without_values(wild))
-        warnings.append(_wild_values(fit, misfit, wild, without_wild))
+        warnings.append(_wild_values(leave_out, misfit, wild, without_wild))
     if len(cells := outlying_cells(misfit, leave_out)):
         without = estimates_at(leave_out, leave_out.without(cells))
-        names = moved(fit, without, LARGE_FOLD)
+        names = moved(leave_out, without, LARGE_FOLD)
         # Cells that matter only through their wild values have been dealt with.
-        if names and (without_wild is None or moved(fit, without, LARGE_FOLD, without_wild)):
+        if names and (without_wild is None or moved(leave_out, without, LARGE_FOLD, without_wild)):
             warnings.append(_dominating_cells(fit, misfit, cells, without[names]))
     return warnings
 
 
-def _wild_values(fit: Fit, misfit: Misfit, wild: Integers, without: pd.Series) -> str:
+def _wild_values(leave_out: LeaveOut, misfit: Misfit, wild: Integers, without: pd.Series) -> str:
+    fit = leave_out.fit
     seen, data, outputs = misfit.seen, fit.data, fit.model.observations
     places = [
         f"{data.where(seen.row[at])} (cell {data.ids[seen.cell[at]]!r}, "
@@ -61,7 +62,7 @@ def _wild_values(fit: Fit, misfit: Misfit, wild: Integers, without: pd.Series) -
     if len(wild) > _MOST_ROWS:
         places.append(f"and {len(wild) - _MOST_ROWS:,} more")
     verb, them = ("is", "it") if len(wild) == 1 else ("are", "them")
-    names = moved(fit, without, _NOTABLE_FOLD)
+    names = moved(leave_out, without, _NOTABLE_FOLD)
     in_errors = (without - fit.estimates["estimate"]).abs() / fit.estimates["se"]
     if not names and in_errors.any():
         names = [in_errors.idxmax()]

@@ -8,8 +8,6 @@ import pandas as pd
 from popdyn.estimators.leave_out import LeaveOut
 from popdyn.estimators.misfit import CLEAR_MISFIT, Misfit, normal_square
 from popdyn.residuals.observations import Floats, Integers
-from popdyn.residuals.population import Population
-from popdyn.results.fit import Fit
 
 LARGE_FOLD = 1.3  # in a median or an SD
 _WORTH_A_REFIT = 1.15
@@ -33,7 +31,7 @@ def outlying_cells(misfit: Misfit, leave_out: LeaveOut) -> Integers:
     found = np.zeros(0, dtype=np.int64)
     for each in filter(len, sets):
         without = estimates_at(leave_out, leave_out.roughly_without(each))
-        if moved(leave_out.fit, without, _WORTH_A_REFIT):
+        if moved(leave_out, without, _WORTH_A_REFIT):
             found = np.union1d(found, each)
     return found[np.argsort(-misfit.scores[found], kind="stable")]
 
@@ -43,7 +41,7 @@ def _outliers(values: Floats) -> Integers:
     n = len(values)
     if n < 5:
         return np.zeros(0, dtype=np.int64)
-    values = values - np.median(values)
+    values = values - np.partition(values, n // 2)[n // 2]
     order = np.argsort(np.abs(values), kind="stable")
     values = values[order]
     left = n - np.arange(1, min(n // 5, max(10, n // 20), _MOST_CELLS) + 1)
@@ -56,24 +54,27 @@ def _outliers(values: Floats) -> Integers:
 
 
 def estimates_at(leave_out: LeaveOut, vector: Floats) -> pd.Series:
-    return leave_out.fit.estimates["estimate"] + leave_out.changes(vector[None]).iloc[0]
+    return leave_out.fit.estimates["estimate"] + leave_out.changes(vector[None])[0]
 
 
-def moved(fit: Fit, other: pd.Series, fold: float, start: pd.Series | None = None) -> list[str]:
+def moved(
+    leave_out: LeaveOut, other: pd.Series, fold: float, start: pd.Series | None = None
+) -> list[str]:
     """The medians and variances that differ by this fold and by more than their errors explain.
 
     The one that differs most comes first. `start` takes the place of the fit's own estimates.
     """
+    fit = leave_out.fit
     variances = [f"var({name})" for name in fit.model.varying]
-    names = [*Population.of(fit.model, fit.data).names, *variances]
-    before = (fit.estimates["estimate"] if start is None else start)[names].to_numpy()
-    after, error = other[names].to_numpy(), fit.estimates["se"][names].to_numpy()
+    names = [*leave_out.population.names, *variances]
+    rows = [fit.estimates.index.get_loc(name) for name in names]
+    estimate, error = (fit.estimates[column].to_numpy()[rows] for column in ("estimate", "se"))
+    before, after = estimate if start is None else start.to_numpy()[rows], other.to_numpy()[rows]
     with np.errstate(all="ignore"):
         # An error is about in proportion to its estimate, and may shrink with it.
+        relative = error / np.abs(estimate) if fit.converged else np.zeros(len(names))
         logs = np.where(before * after > 0, np.abs(np.log(after / before)), np.inf)
-        relative = error / np.abs(fit.estimates["estimate"][names].to_numpy())
-        relative = relative if fit.converged else np.zeros(len(names))
-        clear = (logs > 2 * relative) & ~(np.abs(after - before) <= relative * np.abs(before))
+        clear = (logs > 2 * relative) & (np.abs(after - before) > relative * np.abs(before))
     logs = np.where(np.isin(names, variances), logs / 2, logs)
     chosen = clear & (logs > np.log(fold)) & np.isfinite(after)
     return [names[k] for k in np.argsort(-logs, kind="stable") if chosen[k]]

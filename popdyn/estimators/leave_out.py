@@ -74,12 +74,13 @@ class LeaveOut(ABC):
     def unknown(self) -> Floats:
         return np.full(len(self.fit.arrays["whole"]), np.nan)
 
-    def changes(self, vectors: Floats) -> pd.DataFrame:
-        """Of each row of the table of estimates, from the fit to each of these vectors."""
-        table = self._quantities(np.vstack([self.fit.arrays["whole"], vectors]))
-        return (table.iloc[1:] - table.iloc[0]).reindex(columns=self.fit.estimates.index)
+    def changes(self, vectors: Floats) -> Floats:
+        """From the fit to each of these vectors, with a column for each of its estimates."""
+        found = self._quantities(np.vstack([self.fit.arrays["whole"], vectors]))
+        table = np.column_stack([found[name] for name in self.fit.estimates.index])
+        return table[1:] - table[0]
 
-    def _quantities(self, vectors: Floats) -> pd.DataFrame:
+    def _quantities(self, vectors: Floats) -> pd.DataFrame | dict[str, Floats]:
         return natural_values(self.population, vectors)
 
     def _with_lone_levels_unknown(self, vectors: Floats) -> Floats:

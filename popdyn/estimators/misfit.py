@@ -45,9 +45,10 @@ class Misfit:
         self._columns = [names.index(p.name) for p in residuals.population.parameters]
         self.medians, size = population.phi(), population.n_varying
 
-        # A noisy cell would excuse itself with an estimate of its own for the noise.
-        shared = np.arange(len(names)) >= size
-        phi = np.where(shared & _only_in_noise(population), self.medians, fit.arrays["phi"])
+        shared, phi = np.arange(len(names)) >= size, fit.arrays["phi"].copy()
+        if not np.allclose(phi[:, size:], self.medians[:, size:], rtol=1e-9, atol=0):
+            # A noisy cell would excuse itself with an estimate of its own for the noise.
+            phi = np.where(shared & _only_in_noise(population), self.medians, phi)
         moved = ~np.isclose(phi, self.medians, rtol=1e-9, atol=0)
         self.n_own = (moved & shared).sum(axis=1)
         self.phi, omega = phi, fit.model.omega_matrix()
@@ -139,7 +140,8 @@ class Misfit:
         for output, each in enumerate(self.residuals.model.observations):
             sizes = np.abs(found.residuals[usable & (self.seen.output == output)])
             if free * len(sizes) >= 4:
-                scale = np.quantile(sizes, 0.75) / _UPPER_QUARTILE / np.sqrt(free)
+                quartile = np.partition(sizes, rank := 3 * len(sizes) // 4)[rank]
+                scale = quartile / _UPPER_QUARTILE / np.sqrt(free)
                 margin = 1 + 3 / np.sqrt(free * len(sizes))  # about three standard errors
                 # Counts have no noise term that could be inflated.
                 most = np.inf if each.counts else max(scale * margin, _TINY)

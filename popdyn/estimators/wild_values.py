@@ -1,7 +1,6 @@
 """Single values that lie far from both the fitted curve and the values around them."""
 
 import numpy as np
-import pandas as pd
 
 from popdyn.estimators.misfit import CLEAR_MISFIT, Misfit
 from popdyn.residuals.observations import Floats, Integers
@@ -46,6 +45,8 @@ def _spikes(misfit: Misfit, residuals: Floats, cells: Integers) -> Integers:
     first, end = (np.searchsorted(trace, trace, side) for side in ("left", "right"))
     values = residuals[at]
     far = np.flatnonzero((np.abs(values) > _FAR) & (end - first > 2))
+    if not len(far):
+        return far
 
     start = np.maximum(np.minimum(far - _NEIGHBOURS // 2, end[far] - _NEIGHBOURS - 1), first[far])
     window = start[:, None] + np.arange(_NEIGHBOURS + 1)
@@ -53,8 +54,8 @@ def _spikes(misfit: Misfit, residuals: Floats, cells: Integers) -> Integers:
     around = np.where(inside, values[np.minimum(window, len(values) - 1)], np.nan)
     level = np.nanmedian(around, axis=1)
     scatter = np.nanmedian(np.abs(around - level[:, None]), axis=1)
-    steps = pd.Series(values).groupby(trace).diff().abs()
-    in_cell = steps.groupby(trace).transform("median").to_numpy()[far] / np.sqrt(2)
+    steps = np.where(np.arange(len(at)) > first, np.abs(np.diff(values, prepend=0)), np.inf)
+    in_cell = steps[np.lexsort((steps, trace))][(first + end - 2)[far] // 2] / np.sqrt(2)
     # In a short trace, most steps lead to or from the wild value itself.
     scatter = np.maximum(scatter, np.where((end - first)[far] > 5, in_cell, 0))
     return at[far[np.abs(values[far] - level) > np.maximum(_FAR, _ABOVE_NEIGHBOURS * scatter)]]

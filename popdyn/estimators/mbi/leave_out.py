@@ -7,7 +7,6 @@ from all of them.
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from popdyn.estimators.foce.leave_out import FoceLeaveOut, Prior
 from popdyn.estimators.mbi.priors import MEDIAN_SD, SCORES, given_tables
@@ -26,5 +25,5 @@ class MbiLeaveOut(FoceLeaveOut):
         spreads = np.broadcast_to(np.linalg.norm(factor, axis=1, keepdims=True), factor.shape)
         return Prior(self._x, -self._point.gradient, self._coordinates.pack(widths, spreads) ** -2)
 
-    def _quantities(self, vectors: Floats) -> pd.DataFrame:
-        return pd.DataFrame(reported(self.population, vectors))
+    def _quantities(self, vectors: Floats) -> dict[str, Floats]:
+        return reported(self.population, vectors)
