@@ -14,6 +14,7 @@ from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import at_boundary, find_optimum, onto_boundary
 from popdyn.estimators.foce.start import starting_point
 from popdyn.estimators.leave_out import LeaveOut, as_vectors
+from popdyn.estimators.noiseless import NoNoise
 from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.runtime.threads import groups
@@ -140,8 +141,14 @@ class FoceLeaveOut(LeaveOut):
         return self._refit(self._objective(residuals))
 
     def _refit(self, objective: Objective) -> Floats:
-        if not len(objective.units):
+        try:
+            return self._optimum(objective) if len(objective.units) else self.unknown
+        except NoNoise as exact:
+            return self._coordinates.whole(exact.x)
+        except ModelError:  # what is left does not inform some parameter at all
             return self.unknown
+
+    def _optimum(self, objective: Objective) -> Floats:
         point = objective.at(self._x, self._z_under(self._x)[objective.units], 1e-3)
         if point.value == np.inf:
             return self.unknown
