@@ -17,8 +17,8 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="DATA...",
-        help="CSV, TSV or Excel files. Each of several is a level of the column `file`; "
-        "LEVEL=PATH names its level.",
+        help="CSV, TSV or Excel files, compressed or not, or a folder of them. Each of several is "
+        "a level of the column `file`; LEVEL=PATH names its level.",
         show_default=False,
     ),
 ]
@@ -53,7 +53,7 @@ class DataOptions:
     ] = None
     decimal: Annotated[str | None, _option("--decimal", "MARK", "A point or a comma.")] = None
     encoding: Annotated[
-        str | None, _option("--encoding", "NAME", "If not UTF-8: cp1252, utf-16, ...")
+        str | None, _option("--encoding", "NAME", "If not UTF-8, UTF-16 or cp1252.")
     ] = None
     missing: Annotated[
         list[str] | None, _option("--missing", "CODE", "Stands for a missing value. Repeatable.")
@@ -68,17 +68,70 @@ class DataOptions:
         str | None, _option("--time-unit", "UNIT", "Convert times to ms, s, min, h or d.")
     ] = None
     time_zero: Annotated[
-        str | None, _option("--time-zero", "TIME", "The moment that becomes time 0, or 'first'.")
+        str | None,
+        _option("--time-zero", "TIME", "The moment that becomes time 0; 'first'; or 'each'."),
     ] = None
-    clock: Annotated[str | None, _option("--clock", "FORM", "Whether 02:30 is h:m or m:s.")] = None
+    clock: Annotated[
+        str | None,
+        _option(
+            "--clock",
+            "FORM",
+            "Whether 02:30 is h:m or m:s. For a clock that falls back: 24h, 12h or same-day.",
+        ),
+    ] = None
     level_column: Annotated[
         str | None,
         _option("--level-column", "NAME", "The new column that tells files or sheets apart."),
     ] = None
+    date: Annotated[str | None, _option("--date", "COLUMN", "The day of each time.")] = None
+    date_order: Annotated[
+        str | None, _option("--date-order", "ORDER", "Of day, month and year: dmy, mdy or ymd.")
+    ] = None
+    comments: Annotated[
+        bool | None, _option("--comments/--no-comments", "", "Rows that begin with # are comments.")
+    ] = None
+    check_cells: Annotated[
+        bool,
+        _option("--check-cells/--no-check-cells", "", "Ask where an id may not be one cell."),
+    ] = True
+    exclude: Annotated[
+        list[str] | None,
+        _option("--exclude", "ID", "A cell to leave out, or a file that lists some. Repeatable."),
+    ] = None
+    min_frames: Annotated[
+        int | None, _option("--min-frames", "N", "Leave out cells with fewer frames than this.")
+    ] = None
+    inputs: Annotated[
+        str | None, _option("--inputs", "PATH", "A table of times and inputs for the cells.")
+    ] = None
+    background: Annotated[
+        list[str] | None,
+        _option("--background", "COLUMN", "Subtract this column; or MEASURED=COLUMN. Repeatable."),
+    ] = None
+    reference: Annotated[
+        list[str] | None,
+        _option("--reference", "COLUMN", "Divide by this column; or MEASURED=COLUMN. Repeatable."),
+    ] = None
 
     def read(self, files: list[str]) -> "Dataset":
+        options = asdict(self)
+        options |= {name: _by_column(name, options[name]) for name in ("background", "reference")}
         with working("Reading the data"):
-            return popdyn.read_data(_source(files), **asdict(self))
+            return popdyn.read_data(_source(files), **options)
+
+
+def _by_column(option: str, entries: list[str] | None) -> list[str] | dict[str, list[str]] | None:
+    if not entries or not any("=" in entry for entry in entries):
+        return entries
+    columns: dict[str, list[str]] = {}
+    for entry in entries:
+        measured, sign, column = entry.partition("=")
+        if not sign:
+            raise DataError(
+                f"Write every --{option} as MEASURED=COLUMN, or none: {entry!r} is not."
+            )
+        columns.setdefault(measured, []).append(column)
+    return columns
 
 
 def _source(files: list[str]) -> str | list[str] | dict[str, str]:

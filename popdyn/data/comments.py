@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from popdyn.data.event_headers import EVENT_HEADERS
 from popdyn.data.headers import bare
 from popdyn.data.labels import as_text
 from popdyn.data.numbers import MISSING_NUMBER
@@ -11,7 +12,6 @@ from popdyn.data.table import Entries, Table
 from popdyn.data.times import is_time
 from popdyn.errors import DataError
 
-_EVENT_HEADERS = {"evid", "mdv", "dv", "dvid", "addl", "amt"}
 _NUMBERED = re.compile(r"# ?[0-9]+")
 
 
@@ -54,7 +54,7 @@ def _commented_out(
     others = {as_text(first.levels[code]) for code in np.unique(first.codes[unmarked])} - {""}
     if not others or not marked.any():
         return np.zeros(len(marked), dtype=bool)
-    if _EVENT_HEADERS & set(map(bare, table.columns)) or table.options.names_time(header):
+    if {*EVENT_HEADERS, "amt"} & set(map(bare, table.columns)) or table.options.names_time(header):
         return marked
     known = marked & first.where(lambda text: text.lstrip("# ") in others or text[:2] == "# ")
     stems = set(map(_stem, others))

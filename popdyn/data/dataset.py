@@ -15,7 +15,7 @@ from popdyn.data.headers import bare, matching, plain
 from popdyn.data.labels import as_labels, as_text
 from popdyn.data.numbers import finite_numbers
 from popdyn.data.places import Places
-from popdyn.errors import DataError, some, suggest
+from popdyn.errors import DataError, printable, some, suggest
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -43,7 +43,8 @@ class Dataset:
     aliases: dict[str, str] = field(default_factory=dict)  # another name -> header
     notes: tuple[str, ...] = ()
     dose_column: str | None = None
-    # In an event table, the rows on which each observed column is meant to have a value.
+    # In an event table, the rows on which each observed column is meant to have a value. Under
+    # "time", the table's own rows, if others were added for doses or inputs.
     due: dict[str, np.ndarray] = field(default_factory=dict)
     _numbers: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
@@ -99,9 +100,12 @@ class Dataset:
         return as_labels(self._entries(self.column(name)))
 
     def missing(self, name: str) -> int:
-        """How many of a column's values are missing. A dose or another output's row is not one."""
+        """How many of a column's values are missing. Rows that hold something else don't count."""
         header = self.column(name)
-        return int((pd.isna(self._entries(header)) & self.due.get(header, True)).sum())
+        empty = pd.isna(self._entries(header))
+        own = self.due.get("time", np.ones(len(empty), dtype=bool))
+        is_input = empty[own].all() and not empty.all()
+        return 0 if is_input else int((empty & own & self.due.get(header, True)).sum())
 
     def label(self, name: str) -> str:
         """A column's header as the file has it, unit included, for the axis of a figure."""
@@ -164,7 +168,8 @@ class Dataset:
         return cls(**state.unpack(plain_data, arrays))
 
     def __repr__(self) -> str:
-        return f"<Dataset {description.headline(self)}; columns {some(self.headers, 12)}>"
+        columns = some(self.headers, 12)
+        return printable(f"<Dataset {description.headline(self)}; columns {columns}>")
 
     def _repr_html_(self) -> str:
         return description.as_html(self)

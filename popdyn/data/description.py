@@ -8,7 +8,7 @@ import pandas as pd
 
 from popdyn.data.headers import bare
 from popdyn.data.labels import natural_key
-from popdyn.errors import some
+from popdyn.errors import printable, some
 
 if TYPE_CHECKING:
     from popdyn.data.dataset import Dataset
@@ -22,14 +22,22 @@ def counted(count: int, noun: str) -> str:
 
 
 def headline(data: "Dataset") -> str:
-    return f"{data.source}: {counted(len(data.ids), 'cell')}, {counted(len(data.times), 'row')}"
+    own = int(_own_rows(data).sum())
+    added = f" and {len(data.times) - own:,} added" if own < len(data.times) else ""
+    return f"{data.source}: {counted(len(data.ids), 'cell')}, {counted(own, 'row')}{added}"
+
+
+def _own_rows(data: "Dataset") -> np.ndarray:
+    """The rows that were not added for doses or inputs."""
+    return data.due.get("time", np.ones(len(data.times), dtype=bool))
 
 
 def as_text(data: "Dataset") -> str:
     facts = _facts(data)
     width = min(max(len(name) for name, _ in facts), 30)
     lines = [headline(data), "", *(f"{name:<{width}}  {fact}" for name, fact in facts)]
-    return "\n".join([*lines, "", *data.notes] if data.notes else lines)
+    lines += ["", *data.notes] if data.notes else []
+    return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
 
 def as_html(data: "Dataset") -> str:
@@ -47,17 +55,17 @@ def as_html(data: "Dataset") -> str:
 
 
 def _facts(data: "Dataset") -> list[tuple[str, str]]:
-    lengths = np.diff(data.starts)
-    cell = np.repeat(np.arange(len(data.ids)), lengths)
-    facts = [("cells", f"{some(data.ids)}; {_span(lengths)} rows each"), *_sampling(data, cell)]
+    cell, own = np.repeat(np.arange(len(data.ids)), np.diff(data.starts)), _own_rows(data)
+    facts = [("cells", f"{some(data.ids)}; {_span(np.bincount(cell[own]))} rows each")]
+    facts += _sampling(data, cell[own], data.times[own])
     # These only mark the kind of a row, which the notes count.
     shown = [header for header in data.columns if bare(header) not in ("evid", "mdv")]
     return facts + [(data.label(header), _column(data, header, cell)) for header in shown]
 
 
-def _sampling(data: "Dataset", cell: np.ndarray) -> list[tuple[str, str]]:
-    steps = np.where(np.diff(cell) == 0, np.diff(data.times), np.nan)
-    times = _span(data.times)
+def _sampling(data: "Dataset", cell: np.ndarray, sampled: np.ndarray) -> list[tuple[str, str]]:
+    steps = np.where(np.diff(cell) == 0, np.diff(sampled), np.nan)
+    times = _span(sampled)
     if not (steps > 0).any():
         return [(data.label("time"), times)]
     usual = np.median(steps[steps > 0])
@@ -67,7 +75,7 @@ def _sampling(data: "Dataset", cell: np.ndarray) -> list[tuple[str, str]]:
         found = (
             f"{counted(int(gaps.sum()), 'step')} over {_GAP} times the usual one, in "
             f"{counted(len(np.unique(cell[1:][gaps])), 'cell')}; the longest is from "
-            f"{_span(data.times[longest : longest + 2])} in cell {data.ids[cell[longest]]}"
+            f"{_span(sampled[longest : longest + 2])} in cell {data.ids[cell[longest]]}"
         )
     return [(data.label("time"), f"{times}; the usual step is {usual:.6g}"), ("gaps", found)]
 
@@ -86,7 +94,9 @@ def _column(data: "Dataset", header: str, cell: np.ndarray) -> str:
     if header == data.dose_column:
         return f"{counted(len(entries), 'dose')} of {parts[0]}"
     in_one_cell = owners[1:] == owners[:-1]
-    if in_one_cell.any() and not (entries[1:] != entries[:-1])[in_one_cell].any():
+    if not present[_own_rows(data)].any():
+        parts.insert(0, "input")
+    elif in_one_cell.any() and not (entries[1:] != entries[:-1])[in_one_cell].any():
         parts.insert(0, "covariate, constant in each cell")
     else:
         parts.insert(0, counted(len(entries), "value"))

@@ -4,17 +4,19 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data import limits
+from popdyn.data.added_rows import with_rows
 from popdyn.data.description import counted
+from popdyn.data.event_headers import DOSE_PREFIXES, DOSE_RATE, DOSE_TIME, EVENT_HEADERS
 from popdyn.data.headers import bare, first_meaning, plain
 from popdyn.data.labels import as_labels, natural_key
 from popdyn.data.numbers import finite_numbers
-from popdyn.data.records import Records, by_cell_and_time
+from popdyn.data.records import Records
+from popdyn.data.subjects import separate_subjects
+from popdyn.data.time_axis import as_typed
 from popdyn.errors import DataError, some
 
 _BOLUS = (1, 101)  # nlmixr2 writes 101 for a bolus into the first compartment
 _MEASURED = ("y", "conc", "obs")  # usual headers in place of DV
-# Headers that start so describe a dose, and so also the doses that repeat it.
-_OF_A_DOSE = ("amt", "amount", "dose", "dur", "infusion", "evid", "mdv")
 _INFUSION = (
     "Put each dose's duration (the amount divided by the rate) in a column of another name, and "
     "declare m.dose(state, 'AMT', duration=m.covariate(that name))"
@@ -39,7 +41,6 @@ _REFUSED = {
     "pcmt": _COMPARTMENTS,
     "adm": _COMPARTMENTS,
     "c": "Delete the rows that it marks as comments, or rename it if it is a covariate",
-    "date": "Give TIME as the time since the start",
 }
 
 
@@ -76,6 +77,7 @@ def read_events(records: Records) -> Records:
         outputs = [observed]
         if level_column := first_meaning(("dvid", "ytype"), records.columns):
             outputs = _split_outputs(records, observed, level_column)
+    separate_subjects(records, doses, [records.due[name] for name in outputs] or [observations])
     if not observations.all():
         kinds = {"observation": observations, "dose": doses, "other row": ~doses & ~observations}
         counts = [counted(int(rows.sum()), kind) for kind, rows in kinds.items() if rows.any()]
@@ -85,7 +87,7 @@ def read_events(records: Records) -> Records:
 
 def _is_event_table(records: Records, named: dict[str, str]) -> bool:
     titled = {*named, bare(records.title("value"))}
-    if titled & {"evid", "mdv", "dv", "dvid", "addl"}:
+    if titled & EVENT_HEADERS:
         return True
     if "amt" not in named or (amounts := records.columns[named["amt"]]).dtype == object:
         return False
@@ -214,7 +216,6 @@ def _split_outputs(records: Records, observed: str, level_column: str) -> list[s
 def _add_doses(
     records: Records, named: dict[str, str], doses: np.ndarray, outputs: list[str]
 ) -> Records:
-    """Write out the ADDL further doses that follow a dose at intervals of II."""
     header = named["addl"]
     further, interval = _or_zero(records, header), _or_zero(records, named.get("ii"))
     whole = (further >= 0) & (further == np.round(further))
@@ -231,19 +232,29 @@ def _add_doses(
     counts = further.astype(np.int64)
     parents = np.repeat(np.arange(len(counts)), counts)
     nth = np.arange(len(parents)) - (np.cumsum(counts) - counts)[parents] + 1
-    # Added doses come last among rows at one time, so a sample at that time is a trough.
-    # Times are rounded so that 3 × 0.1 ties with a sample at 0.3.
-    grown = records.take(np.concatenate([np.arange(len(counts)), parents]))
+    first = records.times[parents]
     with np.errstate(over="ignore"):
-        grown.times[len(counts) :] = np.round(records.times[parents] + nth * interval[parents], 10)
-    finite_numbers(grown.times, f"the time of an {header} dose", grown.places.describe)
-    order = by_cell_and_time(grown.cells, grown.times)
-    grown = grown.take(order)
-    # An added dose must not set a covariate back to what it was at the first dose.
-    latest = np.maximum.accumulate(np.where(order < len(counts), np.arange(len(order)), 0))
-    for name, column in grown.columns.items():
-        of_the_dose = bare(name).startswith(_OF_A_DOSE)
-        if name not in outputs and bare(name) != "dv" and not of_the_dose:
-            grown.columns[name] = column[latest]
-    grown.notes.append(f"{header} was written out as {counted(len(parents), 'further dose')}.")
-    return grown
+        times = as_typed(first + nth * interval[parents], np.abs(first))
+    finite_numbers(times, f"the time of an {header} dose", records.places.take(parents).describe)
+    repeated = {
+        name: column[parents]
+        for name, column in records.columns.items()
+        if name not in outputs and _describes_doses(name, column, doses)
+    }
+    records.notes.append(f"{header} was written out as {counted(len(parents), 'further dose')}.")
+    # Added doses come last among rows at one time, so a sample at that time is a trough.
+    places = records.places.take(parents)
+    return with_rows(records, records.cells[parents], times, repeated, places, first=False)
+
+
+def _describes_doses(header: str, column: np.ndarray, doses: np.ndarray) -> bool:
+    name = bare(header)
+    if name in ("evid", "mdv"):
+        return True
+    if not (
+        name.startswith(DOSE_PREFIXES) or DOSE_TIME.fullmatch(name) or DOSE_RATE.fullmatch(name)
+    ):
+        return False
+    # A measurement under such a header has values of its own between the doses.
+    between = pd.Series(column[~doses]).dropna()
+    return bool(between.isin([0, *pd.unique(column[doses])]).all())

@@ -56,6 +56,9 @@ class Options:
     date: str | None = None
     date_order: str | None = None
     comments: bool | None = None
+    check_cells: bool = True
+    exclude: tuple[str, ...] = ()
+    min_frames: int | None = None
     # Each measured column's background columns, under None where they are those of `value`.
     background: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
     reference: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
@@ -80,8 +83,17 @@ class Options:
         self._choose("time_unit", *SECONDS)
         row, interval = self.header_row, self.frame_interval
         self._require("header_row", isinstance(row, Integral) and row >= 0, "a row number, or 0")
+        least = self.min_frames
+        whole = isinstance(least, Integral) and not isinstance(least, bool)
+        self._require("min_frames", whole and least > 0, "a whole number above zero")  # type: ignore[operator]
         positive = isinstance(interval, Real) and 0 < interval < math.inf
         self._require("frame_interval", positive, "a number above zero")
+
+    @property
+    def corrections(self) -> list[tuple[str, str]]:
+        """Each column that is asked for as a background or a reference, after its option."""
+        asked = {"background": self.background, "reference": self.reference}
+        return [(key, n) for key, each in asked.items() for names in each.values() for n in names]
 
     def names_id(self, header: str) -> bool:
         """Whether this header may be the id column's."""
@@ -93,9 +105,7 @@ class Options:
 
     def names_correction(self, name: str) -> bool:
         """Whether this header, or this id, is asked for as a background or a reference."""
-        asked = [*self.background.values(), *self.reference.values()]
-        spellings = [name, without_copy_number(name)]
-        return any(matching(one, spellings) for names in asked for one in names)
+        return any(matching(one, [name, without_copy_number(name)]) for _, one in self.corrections)
 
     def _choose(self, name: str, *choices: str) -> None:
         self._require(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))

@@ -1,14 +1,27 @@
 """Files and DataFrames in, a Dataset out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, TypeAlias
 
+import numpy as np
+import pandas as pd
+
+from popdyn.data.corrections import correct, regions_as_columns
 from popdyn.data.dataset import Dataset
 from popdyn.data.events import read_events
-from popdyn.data.options import Options, listed
+from popdyn.data.exclusion import excluded_ids, without_cells, without_short_cells
+from popdyn.data.inputs import add_inputs
+from popdyn.data.options import Options, by_measured_column, listed
+from popdyn.data.records import Records
 from popdyn.data.replicates import check_replicates
 from popdyn.data.sources import Source, read_sources
+from popdyn.errors import DataError, printable
+
+Columns: TypeAlias = str | Sequence[str]
+
+_ON_A_DATASET = ("exclude", "min_frames", "background", "reference", "check_cells")
 
 
 def read_data(
@@ -30,14 +43,23 @@ def read_data(
     time_zero: str | float | None = None,
     clock: str | None = None,
     level_column: str | None = None,
+    date: str | None = None,
+    date_order: str | None = None,
+    comments: bool | None = None,
+    check_cells: bool = True,
+    exclude: str | int | os.PathLike[str] | Iterable[Any] | None = None,
+    min_frames: int | None = None,
+    inputs: str | os.PathLike[str] | pd.DataFrame | None = None,
+    background: Columns | Mapping[str, Columns] | None = None,
+    reference: Columns | Mapping[str, Columns] | None = None,
 ) -> Dataset:
     """Read time courses from CSV, TSV, Excel or a DataFrame.
 
     Most files need no option. Where one is ambiguous, the error names the option that settles it.
 
     Args:
-        source: A path or a DataFrame; or several, as a list or as a dict from level to path.
-            A `Dataset` is returned as it is.
+        source: A file (compressed or not), a folder or a DataFrame; or several, as a list or as
+            a dict from level to path. A `Dataset` takes only the options from `exclude` on.
         id: The column of cell ids, or several columns that together name a cell.
         time: The column of times or frame numbers.
         value: The column of measurements, which is then called `value`.
@@ -48,22 +70,35 @@ def read_data(
             are called `"1"`, `"2"`, ...
         separator: The character between entries, or `"tab"` or `"space"`.
         decimal: The decimal mark, `"."` or `","`.
-        encoding: The encoding of a text file that is not UTF-8, such as `"cp1252"`.
+        encoding: The encoding of a text file that is not UTF-8, UTF-16 or cp1252.
         missing: Further entries that stand for a missing value, such as `-999`.
         drop: Columns to leave out.
         frame_interval: The time from one frame to the next. Time is the frame number times this.
         time_unit: `"ms"`, `"s"`, `"min"`, `"h"` or `"d"`. Times whose unit is known are converted
             to it, and others are labelled with it.
-        time_zero: The moment that becomes time zero, written like the file's times, or `"first"`.
+        time_zero: The moment that becomes time zero, written like the file's times; `"first"`;
+            or `"each"` for each cell's own first row.
         clock: Whether `02:30` is hours and minutes (`"h:m"`) or minutes and seconds (`"m:s"`).
+            Or why a clock falls back: `"24h"` for the next day, `"12h"` for a 12-hour clock,
+            `"same-day"` for rows that are out of order.
         level_column: The new column that tells several files or sheets apart. By default
             `"file"`, or `"sheet"` for the sheets of one workbook.
+        date: The column that gives the day of each time.
+        date_order: The order of day, month and year: `"dmy"`, `"mdy"`, `"ymd"` or `"ydm"`.
+        comments: Whether rows that begin with `#` are comments.
+        check_cells: With `False`, the ids are taken as they stand, without asking whether one id
+            holds several cells or whether a column is no cell.
+        exclude: Cells to leave out: their ids, or a file or DataFrame that lists them.
+        min_frames: Leave out cells that were measured at fewer times than this.
+        inputs: A file or DataFrame of times and inputs. A row holds for every cell, or, if it has
+            a column that the data have too, for the cells of that level.
+        background: A column to subtract from the measurements and from `reference`; a list, to
+            subtract their mean; or a dict from each measured column to its own.
+        reference: A column to divide the measurements by, after `background`; a list or a dict too.
 
     Raises:
         DataError: If the input is damaged, ambiguous or too large.
     """
-    if isinstance(source, Dataset):
-        return source
     options = Options(
         id=listed(id),
         time=time,
@@ -81,7 +116,55 @@ def read_data(
         time_zero=None if time_zero is None else str(time_zero),
         clock=clock,
         level_column=level_column,
+        date=date,
+        date_order=date_order,
+        comments=comments,
+        check_cells=check_cells,
+        exclude=excluded_ids(exclude, listed(id)),
+        min_frames=min_frames,
+        background=by_measured_column(background),
+        reference=by_measured_column(reference),
     )
-    data = read_events(read_sources(source, options)).to_dataset()
-    notes = check_replicates(data, ids_were_named=bool(options.id))
-    return replace(data, notes=(*data.notes, *notes)) if notes else data
+    if isinstance(source, Dataset):
+        _refuse_file_options(source, options)
+        if inputs is None and not options.corrections:
+            return _chosen_cells(source, options)
+        records = regions_as_columns(_as_records(source), options)
+    else:
+        records = read_events(read_sources(source, options))
+    data = add_inputs(correct(records, options), inputs, options).to_dataset()
+    data = _chosen_cells(data, options)
+    notes = [] if isinstance(source, Dataset) else check_replicates(data, bool(options.id))
+    return replace(data, notes=tuple(map(printable, (*data.notes, *notes))))
+
+
+def _chosen_cells(data: Dataset, options: Options) -> Dataset:
+    return without_short_cells(without_cells(data, options.exclude), options.min_frames)
+
+
+def _refuse_file_options(data: Dataset, options: Options) -> None:
+    defaults = Options()
+    for each in fields(options):
+        if each.name not in _ON_A_DATASET and getattr(options, each.name) != getattr(
+            defaults, each.name
+        ):
+            raise DataError(
+                f"{data.source} has been read already, and {each.name}= says how to read a table. "
+                "Give it with the file, or with the dataset's table, data.frame."
+            )
+
+
+def _as_records(data: Dataset) -> Records:
+    return Records(
+        source=data.source,
+        ids=data.ids.tolist(),
+        cells=np.repeat(np.arange(len(data.ids)), np.diff(data.starts)),
+        times=data.times,
+        columns=dict(data.columns),
+        places=data.places,
+        titles=dict(data.titles),
+        notes=list(data.notes),
+        aliases=dict(data.aliases),
+        dose_column=data.dose_column,
+        due=dict(data.due),
+    )

@@ -17,6 +17,8 @@ def pack(data: "Dataset") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     places = data.places
     arrays = {"starts": data.starts, "times": data.times}
     arrays |= {"file": places.file, "row": places.row, "column": places.column}
+    if "time" in data.due:
+        arrays["due_time"] = data.due["time"]
     levels = {}
     for i, (header, column) in enumerate(data.columns.items()):
         if column.dtype == object:
@@ -55,7 +57,11 @@ def unpack(plain: Any, arrays: Any) -> dict[str, Any]:
 
     levels: Any = plain.get("levels")
     _require(isinstance(levels, dict), "levels")
-    columns, due = {}, {}
+    columns = {}
+    due = {"time": _array(arrays, "due_time", "b", count)} if "due_time" in arrays else {}
+    _require(
+        all(np.logical_or.reduceat(own, starts[:-1]).all() for own in due.values()), "due_time"
+    )
     for i, header in enumerate(headers):
         if f"due{i}" in arrays:
             due[header] = _array(arrays, f"due{i}", "b", count)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from popdyn.data.headers import SECONDS
 
-# A few operations on numbers of 15 digits, which is what a spreadsheet saves, lose this much.
-_ROUNDING = 4e-15
+_ROUNDING = 1e-15  # what a few operations lose, relative to the numbers in them
+_TIE = 1e-13  # what a running sum loses, or a spreadsheet that saves 15 digits
 _TYPED_DIGITS = 13
 
 
@@ -17,16 +18,18 @@ class TimeAxis:
     """How the times written in one table became those of its dataset.
 
     Attributes:
-        zero: The moment that became time zero, as `time_zero=` would give it. None if the times
-            were not shifted, and "each" if each cell has its own.
+        zero: What was subtracted: a number as written, or else seconds. None if each cell has
+            its own.
+        period: The seconds after which a time of day comes round again. None for durations.
         written_unit: The unit in which the table counts time, if it says.
         unit: The unit of the dataset's times, if it is known.
-        step: The time that passes when a table of numbers or frames counts one.
+        step: The time that passes when the table counts one, or None if that is not plain.
     """
 
     written_as: Literal["numbers", "frames", "clock", "dates"]
-    header: str
-    zero: str | None = None
+    title: str
+    zero: float | None = 0.0
+    period: float | None = None
     written_unit: str | None = None
     unit: str | None = None
     step: float | None = 1.0
@@ -42,7 +45,12 @@ def as_typed(times: np.ndarray, size: np.ndarray | float | None = None) -> np.nd
         # Powers of ten are exact up to the 22nd.
         power = 10.0 ** np.clip(_TYPED_DIGITS - 1 - np.floor(np.log10(size)), 0, 22)
         short = np.rint(times * power) / power
-        return np.where(np.abs(short - times) <= _ROUNDING / 4 * size, short, times) + 0.0
+        return np.where(np.abs(short - times) <= _ROUNDING * size, short, times) + 0.0
+
+
+def first_of_each(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """For each row, the earliest time of its cell."""
+    return pd.Series(times).groupby(cells).transform("min").to_numpy()
 
 
 def since(times: np.ndarray, zero: np.ndarray | float) -> np.ndarray:
@@ -68,4 +76,19 @@ def snapped(times: np.ndarray, onto: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         nearest = np.where(times - known[below] < known[above] - times, known[below], known[above])
         size = np.maximum(np.abs(nearest), abs(known[0]))
-        return np.where(np.abs(nearest - times) <= 4 * _ROUNDING * size, nearest, times)
+        return np.where(np.abs(nearest - times) <= _TIE * size, nearest, times)
+
+
+def with_ties(times: np.ndarray) -> np.ndarray:
+    """Times that differ by rounding alone as one number, so that their rows keep their order."""
+    known = np.sort(pd.unique(times))
+    with np.errstate(over="ignore"):
+        tied = np.diff(known) <= _TIE * np.maximum(np.abs(known[1:]), abs(known[0]))
+    if not tied.any():
+        return times
+    heads = np.append(True, ~tied)
+    group = np.cumsum(heads) - 1
+    # Of each group, the one that a person would have typed.
+    off = np.abs(as_typed(known, 100 * np.maximum(np.abs(known), abs(known[0]))) - known)
+    chosen = np.lexsort([off, group])[heads]
+    return known[chosen][group][np.searchsorted(known, times)]

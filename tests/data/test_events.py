@@ -40,8 +40,8 @@ def test_rows_at_one_time_keep_their_order(read, rows):
 def test_additional_doses_equal_doses_written_out(read):
     short = "ID,TIME,AMT,DV,WT,ADDL,II\n1,0,5,.,70,3,0.1\n1,0.15,.,2,80,.,.\n1,0.3,.,3,80,.,.\n"
     written = (
-        "ID,TIME,AMT,DV,WT\n1,0,5,.,70\n1,0.1,5,.,70\n1,0.15,.,2,80\n1,0.2,5,.,80\n"
-        "1,0.3,.,3,80\n1,0.3,5,.,80\n"
+        "ID,TIME,AMT,DV,WT\n1,0,5,.,70\n1,0.1,5,.,.\n1,0.15,.,2,80\n1,0.2,5,.,.\n"
+        "1,0.3,.,3,80\n1,0.3,5,.,.\n"
     )
     pd.testing.assert_frame_equal(read(short).frame, read(written).frame)
 
