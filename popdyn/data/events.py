@@ -44,7 +44,7 @@ _REFUSED = {
 }
 
 
-def read_events(records: Records) -> Records:
+def read_events(records: Records, check_cells: bool) -> Records:
     """Give an event table its meaning. Any other table comes back as it is."""
     named = {bare(header): header for header in records.columns}
     observed = "value" if "value" in records.columns else named.get("dv")
@@ -77,7 +77,8 @@ def read_events(records: Records) -> Records:
         outputs = [observed]
         if level_column := first_meaning(("dvid", "ytype"), records.columns):
             outputs = _split_outputs(records, observed, level_column)
-    separate_subjects(records, doses, [records.due[name] for name in outputs] or [observations])
+    if check_cells:
+        separate_subjects(records, doses, [records.due[name] for name in outputs] or [observations])
     if not observations.all():
         kinds = {"observation": observations, "dose": doses, "other row": ~doses & ~observations}
         counts = [counted(int(rows.sum()), kind) for kind, rows in kinds.items() if rows.any()]
@@ -222,6 +223,8 @@ def _add_doses(
     _refuse(records, ~whole, header, "not a number of further doses. Correct it")
     _refuse(records, (further > 0) & ~doses, header, "but the row is not a dose. Correct it")
     _refuse(records, (further > 0) & (interval <= 0), header, "but II is not above 0. Give both")
+    lost = (further > 0) & (interval < 1e-12 * np.abs(records.times))
+    _refuse(records, lost, header, "but II is too small to change the time. Correct it")
     total = len(further) + float(np.minimum(further, limits.ROWS).sum())
     limits.check_shape(f"{records.source}, with its {header} doses,", total, len(records.columns))
     for key in named.keys() & {"addl", "ii"}:

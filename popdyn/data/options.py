@@ -83,6 +83,9 @@ class Options:
         self._choose("time_unit", *SECONDS)
         row, interval = self.header_row, self.frame_interval
         self._require("header_row", isinstance(row, Integral) and row >= 0, "a row number, or 0")
+        for option, name in self.corrections:
+            if self.value and matching(name, [self.value]):
+                raise DataError(f"{name!r} cannot be both value= and {option}=. Check them.")
         least = self.min_frames
         whole = isinstance(least, Integral) and not isinstance(least, bool)
         self._require("min_frames", whole and least > 0, "a whole number above zero")  # type: ignore[operator]

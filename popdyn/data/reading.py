@@ -131,7 +131,7 @@ def read_data(
             return _chosen_cells(source, options)
         records = regions_as_columns(_as_records(source), options)
     else:
-        records = read_events(read_sources(source, options))
+        records = read_events(read_sources(source, options), check_cells)
     data = add_inputs(correct(records, options), inputs, options).to_dataset()
     data = _chosen_cells(data, options)
     notes = [] if isinstance(source, Dataset) else check_replicates(data, bool(options.id))

@@ -112,3 +112,9 @@ def test_summary_and_notebook_display(data):
     assert "covariate, constant in each cell; text with 2 levels" in summary
     assert "&lt;script&gt;" in data._repr_html_()
     assert "<script>" not in data._repr_html_()
+
+
+def test_escape_codes_in_a_file_are_spelt_out(read):
+    data = read('id,time,va\x1b[2Jlue\n"a\x1b[31m\nb",0,1\n\x9bc,0,1\n', exclude="\x9bc")
+    assert "a\\x1b[31m\\nb" in data.summary()
+    assert not {"\x1b", "\x9b"} & set(data.summary() + repr(data) + "".join(data.notes))

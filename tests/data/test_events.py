@@ -132,3 +132,20 @@ def test_published_tables(shared, name, options, column, observations, doses):
     data = read_data(shared(f"data/{name}.csv"), **options)
     assert np.isfinite(data.numbers(column)).sum() == observations
     assert np.isfinite(data.numbers("amt")).sum() == doses
+
+
+def test_additional_doses_hold_a_dose_and_the_cells_labels(read):
+    text = "id,time,amt,addl,ii,gfp,strain,wt,dose response\n1,0,5,2,4,,wt,70,\n"
+    text += "".join(f"1,{t},0,0,0,{t},wt,70,{t}\n" for t in (1, 5, 9))
+    data = read(text.replace("4,,wt,70,", "4,,wt,70,3"), value="gfp")
+    assert np.isfinite(data.numbers("gfp")).sum() == 3
+    data = read(text)
+    added = data.frame[data.frame["time"].isin([4, 8])]
+    assert added[["amt", "strain", "wt"]].to_numpy().tolist() == [[5, "wt", 70]] * 2
+    assert added[["gfp", "dose response"]].isna().all(axis=None)
+    assert data.missing("gfp") <= 1
+
+
+def test_a_single_measurement_is_not_taken_for_a_label(read):
+    data = read("id,time,amt,addl,ii,gfp\n1,0,5,2,4,\n1,1,0,0,0,7\n")
+    assert np.isfinite(data.numbers("gfp")).sum() == 1
