@@ -7,7 +7,6 @@ import pandas as pd
 
 from popdyn.data.places import Places
 from popdyn.data.records import Records
-from popdyn.data.time_axis import snapped
 
 
 def with_rows(
@@ -37,7 +36,7 @@ def with_rows(
     return replace(
         records,
         cells=joined(records.cells, cells),
-        times=joined(records.times, snapped(times, records.times)),
+        times=joined(records.times, times),
         columns=columns,
         places=Places.joined([places, records.places] if first else [records.places, places]),
         due={

@@ -106,11 +106,14 @@ class ClockTimeReader:
         self, seconds: np.ndarray, found: list[re.Match[str] | None], in_minutes: bool
     ) -> bool:
         """Whether these are plainly durations, and not times of day."""
-        zero = CLOCK.fullmatch(self.table.options.time_zero or "")
+        zero = clocks.seconds_of(CLOCK.fullmatch(self.table.options.time_zero or ""), in_minutes)
+        if seconds.max() + DAY / 2 < zero < DAY:  # the evening before
+            return False
         step = np.diff(np.unique(seconds)[:2]).max(initial=0)
         return bool(
             in_minutes
-            or clocks.seconds_of(zero) == 0
+            or zero == 0
+            or parse(self.table.options.time_zero or "", ".") == 0
             or seconds.min() <= max(_STOPWATCH, min(step, _FIRST_STEP))
             or seconds.max() > DAY
             or any(each and each["days"] for each in found)
@@ -247,7 +250,7 @@ class ClockTimeReader:
         sunday = (moments[falls] // DAY % 7 == 3) & (of_day[falls] >= HOUR) & (earlier < 4 * HOUR)
         if clocks.fits_twelve_hours(of_day) and noon.all():
             problem = "as a 12-hour clock does. Add AM and PM to the times"
-        elif (sunday & clocks.is_one_step(steps[falls], steps, HOUR)).all():
+        elif (sunday & (steps[falls] > -HOUR)).all():
             problem = "as at the end of summer time. Add the zone, as in 2024-10-27 02:15+01:00"
         else:
             return

@@ -12,11 +12,14 @@ from popdyn.data.labels import as_labels, natural_key
 from popdyn.data.numbers import finite_numbers
 from popdyn.data.records import Records
 from popdyn.data.subjects import separate_subjects
-from popdyn.data.time_axis import as_typed
+from popdyn.data.time_axis import as_typed, snapped
 from popdyn.errors import DataError, some
 
 _BOLUS = (1, 101)  # nlmixr2 writes 101 for a bolus into the first compartment
 _MEASURED = ("y", "conc", "obs")  # usual headers in place of DV
+# A dose this close to a row, in intervals, is at its time. Rounding can lose more digits than the
+# times themselves show, as when they were shifted from a distant zero.
+_SAME_TIME = 1e-7
 _INFUSION = (
     "Put each dose's duration (the amount divided by the rate) in a column of another name, and "
     "declare m.dose(state, 'AMT', duration=m.covariate(that name))"
@@ -239,6 +242,7 @@ def _add_doses(
     with np.errstate(over="ignore"):
         times = as_typed(first + nth * interval[parents], np.abs(first))
     finite_numbers(times, f"the time of an {header} dose", records.places.take(parents).describe)
+    times = snapped(times, records.times, _SAME_TIME * interval[parents])
     repeated = {
         name: column[parents]
         for name, column in records.columns.items()

@@ -13,7 +13,7 @@ from popdyn.data.keys import find_time
 from popdyn.data.options import Options
 from popdyn.data.records import Records
 from popdyn.data.table import Table
-from popdyn.data.time_axis import TimeAxis, converted, since
+from popdyn.data.time_axis import TimeAxis, converted, since, snapped
 from popdyn.data.times import TimeReader
 from popdyn.errors import DataError, some
 
@@ -52,7 +52,7 @@ def input_times(
             all_times, own_axis = _on_axis(copy, header, axis, records.times[axis_of_row == i])
             times[chosen] = all_times[rows[chosen]]
     table.columns = copy.columns  # without a column of dates that was a part of the times
-    return times, own_axis
+    return snapped(times, records.times), own_axis
 
 
 def _on_axis(

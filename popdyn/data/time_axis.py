@@ -68,15 +68,15 @@ def converted(times: np.ndarray, given: str, wanted: str) -> np.ndarray:
         return times if given == wanted else as_typed(times * SECONDS[given] / SECONDS[wanted])
 
 
-def snapped(times: np.ndarray, onto: np.ndarray) -> np.ndarray:
-    """Times that miss one of `onto` by rounding alone, as that one. Others stay."""
+def snapped(times: np.ndarray, onto: np.ndarray, slack: np.ndarray | float = 0.0) -> np.ndarray:
+    """Times that miss one of `onto` by rounding, or by `slack`, as that one. Others stay."""
     known = np.unique(onto)
     above = np.searchsorted(known, times).clip(max=len(known) - 1)
     below = (above - 1).clip(min=0)
     with np.errstate(all="ignore"):
         nearest = np.where(times - known[below] < known[above] - times, known[below], known[above])
         size = np.maximum(np.abs(nearest), abs(known[0]))
-        return np.where(np.abs(nearest - times) <= _TIE * size, nearest, times)
+        return np.where(np.abs(nearest - times) <= _TIE * size + slack, nearest, times)
 
 
 def with_ties(times: np.ndarray) -> np.ndarray:
