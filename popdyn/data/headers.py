@@ -22,10 +22,27 @@ TIME_UNITS = {
     for spelling in spellings
 }
 _NUMBERED = r"(?:[ .-]?(?:id|no\.?|nr\.?|number|index|name|label|#))?"
-_ID = re.compile(rf"#? ?id|(?:cell|track|trace|trajectory|subject|individual|particle){_NUMBERED}")
+_TRACK = re.compile(
+    rf"(?:track(?:let)?|trajectory|particle){_NUMBERED}|trackobjects label(?: [0-9]+)?"
+)
+_ID = re.compile(rf"#? ?id|(?:cell|trace|subject|individual){_NUMBERED}|{_TRACK.pattern}")
+# A cell never moves from one of these to another.
+_PLACE = re.compile(
+    r"(?:image )?(?:metadata )?"
+    rf"(?:well|plate|dish|position|pos|site|field|fov|xy|scene|series|movie|experiment){_NUMBERED}"
+)
+_SUMMARY = (
+    r"(?:mean|average|avg|median|(?:grand )?totals?|sum|s\.?d|s\.?e(?:\.?m)?|std|err(?:or)?"
+    r"|(?:st|std|standard)\.? ?(?:dev(?:iation)?|err(?:or)?))"
+)
+_MEASUREMENT = re.compile(
+    r"(?<![a-z])(?:area|mean|median|std ?dev|(?:raw)?intden|perim|length|volume|intensity|ratio"
+    r"|[bcgry]fp|mcherry|ch|channel)(?![a-z])"
+)
+_BACKGROUND = re.compile(r"(?<![a-z])(?:background|backgr|bkgd?|bckg|bgd?|blank)(?![a-z])")
 _FRAME = re.compile(rf"(?:frame|slice)s?{_NUMBERED}|metadata frame|image ?number")
 _TIME = re.compile(
-    r"(?:(?:elapsed|clock|date)[ .-]?)?time(?:s|[ .-]?points?|[ .-]?stamp)?"
+    r"(?:(?:elapsed|clock|date|real)[ .-]?)?time(?:s|[ .-]?points?|[ .-]?stamp)?"
     rf"|(?:time|t)[ ./,]+(?:in )?(?:{'|'.join(TIME_UNITS)})\.?"
 )
 
@@ -56,7 +73,10 @@ def matching(name: str, headers: Iterable[str]) -> list[str]:
     if name in headers:
         return [name]
     wanted = plain(name)
-    return [h for h in headers if plain(h) == wanted] or [h for h in headers if bare(h) == wanted]
+    found = [h for h in headers if plain(h) == wanted] or [h for h in headers if bare(h) == wanted]
+    if not found and wanted == "trackobjects label":  # CellProfiler appends the search radius
+        return [h for h in headers if bare(h).startswith(wanted)]
+    return found
 
 
 def first_meaning(names: Iterable[str], headers: Iterable[str]) -> str | None:
@@ -67,6 +87,35 @@ def first_meaning(names: Iterable[str], headers: Iterable[str]) -> str | None:
 
 def is_id(header: str) -> bool:
     return _ID.fullmatch(bare(header)) is not None
+
+
+def is_track(header: str) -> bool:
+    return _TRACK.fullmatch(bare(header)) is not None
+
+
+def is_place(header: str) -> bool:
+    return _PLACE.fullmatch(bare(header)) is not None
+
+
+def is_metadata(header: str) -> bool:
+    """Whether CellProfiler would describe an image under this header."""
+    return bare(header).removeprefix("image ").startswith(("metadata ", "group number"))
+
+
+def is_summary(name: str) -> bool:
+    return re.fullmatch(rf"{_SUMMARY}[.:]?", plain(name)) is not None
+
+
+def mentions_summary(name: str) -> bool:
+    return re.search(rf"\b{_SUMMARY}\b", plain(name)) is not None
+
+
+def is_measurement(name: str) -> bool:
+    return _MEASUREMENT.search(plain(name)) is not None
+
+
+def is_background(name: str) -> bool:
+    return _BACKGROUND.search(plain(name)) is not None
 
 
 def is_frame(header: str) -> bool:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from popdyn.data.headers import bare, first_meaning, is_frame, is_id, time_rank
+from popdyn.data.headers import bare, first_meaning, is_frame, is_id, is_track, time_rank
 from popdyn.data.labels import as_text, objects
 from popdyn.data.table import Entries, Table
 from popdyn.errors import DataError, some
@@ -13,15 +13,13 @@ from popdyn.errors import DataError, some
 _WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)[.,]0+")
 
 
-def is_trackmate(table: Table) -> bool:
-    return {"track id", "position t"} <= set(map(bare, table.columns))
-
-
 def find_time(table: Table) -> str | None:
     options = table.options
     if options.time is not None:
         return table.find(options.time, "time")
     frames = [header for header in table.columns if is_frame(header)]
+    # An image's number stands in for the frame only where there is no other.
+    frames = [header for header in frames if not bare(header).startswith("image")] or frames
     ranks = {h: rank for h in table.columns if (rank := time_rank(h)) is not None}
     surest = min(ranks.values(), default=None)
     best = [header for header, rank in ranks.items() if rank == surest]
@@ -33,7 +31,8 @@ def find_time(table: Table) -> str | None:
             f"{table.name}: the times could be in any of {some(map(repr, best))}. "
             f"Say which, as in time={best[0]!r}."
         )
-    return best[0] if best else None
+    dates = [header for header in table.columns if bare(header) in ("date", "datum")]
+    return next(iter(best or [header for header in dates if header != options.date]), None)
 
 
 def find_ids(table: Table) -> list[str]:
@@ -41,22 +40,32 @@ def find_ids(table: Table) -> list[str]:
     if table.options.id:
         return list(dict.fromkeys(table.find(name, "id") for name in table.options.id))
     found = [header for header in table.columns if is_id(header)]
-    if is_trackmate(table):
-        return [header for header in found if bare(header) == "track id"][:1]
     if len(found) < 2:
         return found
-    # A column that differs in every row numbers spots or rows, not cells.
     groups = {header: cell_codes(table, header)[0] for header in found}
-    found = [h for h in found if groups[h].max() + 1 < len(table.rows)] or found
-    alike = all(np.array_equal(groups[header], groups[found[0]]) for header in found)
-    chosen = first_meaning(["id"], found) or (found[0] if alike else None)
+    # A column that differs in every row numbers spots or rows, not cells, unless no track is longer.
+    tracks = [header for header in found if is_track(header)]
+    found = [h for h in found if groups[h].max() + 1 < len(table.rows)] or tracks or found
+    chosen = first_meaning(["id"], found)
+    if chosen and any(not is_constant_in(groups[chosen], groups[h]) for h in tracks if h in found):
+        chosen = None  # spots may be numbered anew in each frame
+    if all(np.array_equal(groups[header], groups[found[0]]) for header in found):
+        chosen = chosen or found[0]
     if chosen is None:
         raise DataError(
             f"{table.name}: the cells could be named by any of {some(map(repr, found))}. "
-            f"Say which, as in id={found[0]!r}, or give a list if it takes several columns."
+            f"Say which, as in id={(tracks or found)[0]!r}, or give a list if it takes several "
+            "columns."
         )
     table.notes.append(f"Cells are named by {chosen!r}; id= chooses another column.")
     return [chosen]
+
+
+def is_constant_in(groups: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether all rows of a group have the same code."""
+    latest = np.zeros(groups.max() + 1, dtype=codes.dtype)
+    latest[groups] = codes
+    return bool((latest[groups] == codes).all())
 
 
 def cell_codes(table: Table, header: str) -> tuple[np.ndarray, list[str]]:
@@ -98,3 +107,13 @@ def refuse_clashes(ids: list[str], source: str) -> None:
     if len(set(ids)) < len(ids):
         clash = ids[int(pd.Index(ids).duplicated().argmax())]
         raise DataError(f"{source}: two cells would both be called {clash!r}. Rename one.")
+
+
+def no_ids(table: Table, why: str) -> DataError:
+    return DataError(
+        f"{table.name} has no column of cell ids under a usual header, and {why}. Its columns are "
+        f"{some(map(repr, table.columns), 20)}. Name the ids with id=, or, if each column is a "
+        "cell, pass layout='wide' and leave out any other columns with drop=."
+    )
+
+

@@ -1,0 +1,77 @@
+"""How a label's levels lie within each id: as one cell's history, or as several cells.
+
+The functions take a frame with the columns `cell`, `time`, `level` and `value`, sorted by cell and
+time. `cell` is the id as the file gives it.
+"""
+
+import numpy as np
+import pandas as pd
+
+# Rows closer than this share of the sampling step belong to one frame.
+_SAME_FRAME = 0.25
+
+
+def side_by_side(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that show levels being sampled in turn, each as regularly as a cell; or none.
+
+    An input also leaves a level and comes back, but only after a pause in that level's rows.
+    The rows gain `same_frame`: whether the row before, of another level, is all but simultaneous.
+    """
+    rows = rows.drop_duplicates(["cell", "time", "level"]).reset_index(drop=True)
+    gap = rows.groupby("cell")["time"].diff()
+    rows = rows.assign(row=rows.index, frame=(gap != 0).cumsum())
+    steps = rows.groupby(["cell", "level"])[["row", "frame", "time"]].diff()
+    interrupted = steps["row"] > 1
+    in_turn = (steps["row"] == steps["row"].shift())[interrupted & steps["row"].shift().notna()]
+    regular = (steps["frame"] == 1) | ((steps["time"] / steps["time"].median() - 1).abs() < 0.25)
+    found = in_turn.mean() > 0.5 or regular[interrupted].mean() > 0.6
+    shortest = np.fmin(gap, gap.shift(fill_value=np.inf))
+    rows["same_frame"] = shortest < _SAME_FRAME * steps["time"]
+    return rows[interrupted & found]
+
+
+def zigzags(rows: pd.DataFrame) -> bool:
+    """Whether the values are smoother within each level than in the order of time."""
+
+    def roughness(keys: list[str]) -> pd.DataFrame:
+        series = [rows[key] for key in keys]
+        slope = rows["value"].groupby(series).diff()
+        return pd.DataFrame({"slope": slope, "bend": slope.groupby(series).diff()}).abs()
+
+    return bool((roughness(["cell"]).mean() > 1.25 * roughness(["cell", "level"]).mean()).any())
+
+
+def scatter_like_replicates(rows: pd.DataFrame) -> bool:
+    """Whether values at one time differ by passing noise, and less than the ids do."""
+    at_one_time = rows.groupby(["cell", "time"])["value"]
+    deviation = (rows["value"] - at_one_time.transform("mean"))[at_one_time.transform("size") > 1]
+    noise = (deviation**2).mean()
+    lasting = (deviation * deviation.groupby([rows["cell"], rows["level"]]).shift()).mean()
+    means = at_one_time.mean()
+    centred = means - means.groupby(means.groupby("cell").cumcount()).transform("mean")
+    return bool(lasting <= 0.5 * noise and noise < centred.groupby("cell").mean().var())
+
+
+def never_returns(rows: pd.DataFrame) -> bool:
+    """Whether each level is one stretch of time in each id."""
+    keys = rows[["cell", "level"]]
+    return not keys[(keys != keys.shift()).any(axis="columns")].duplicated().any()
+
+
+def loses_identity(rows: pd.DataFrame, may_be_input: bool) -> bool:
+    """Whether the cells keep their rank from frame to frame, except where the level changes."""
+    by_cell = rows.groupby("cell")
+    around = pd.DataFrame({lag: by_cell["value"].shift(-lag) for lag in (-2, -1, 0, 1)})
+    around["first"] = by_cell["value"].transform("first")
+    level = by_cell["level"]
+    changes = level.shift(1).ne(rows["level"]) & level.shift(2).eq(level.shift(1))
+    around = around[changes & level.shift(-1).eq(rows["level"])].dropna()
+    around -= around.groupby(rows["level"]).transform("mean")
+    free = len(around) - rows["level"][around.index].nunique() - 2
+    # A fast response scrambles the ranks too, and it spreads the cells out or draws them together.
+    if free < 3 or (may_be_input and not 0.5 < around[0].std() / around["first"].std() < 2):
+        return False
+    correlation = around.corr().clip(-0.999, 0.999)
+    across, within = correlation.loc[-1, 0], min(correlation.loc[-2, -1], correlation.loc[0, 1])
+    fall = np.arctanh(within) - np.arctanh(across)  # Fisher's z, of variance 2 / free
+    return bool(within > 0.8 and across < 0.5 and fall > 2.5 * np.sqrt(2 / free))

@@ -1,0 +1,100 @@
+"""Series that stand among the cells and are none: summaries of them, backgrounds and clocks."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data.headers import is_background, is_summary, mentions_summary, plain
+
+# A summary is recognised on this many times, spread over the time course.
+_TIMES = 24
+# So many summaries may stand before or after cells whose names give no hint.
+_AT_AN_EDGE = 4
+
+
+def stem(name: str) -> str:
+    """'cell #' for 'Cell 12'."""
+    return re.sub(r"[0-9]+", "#", plain(name))
+
+
+def not_cells(names: list[str], series: np.ndarray) -> dict[str, str]:
+    """What some series, a row each, are known to be instead of cells."""
+    found = {name: "a summary" for name in names if is_summary(name)}
+    found |= {name: "background" for name in names if is_background(name)}
+    if len(found) == len(names):
+        return {}
+    rest = np.array([i for i, name in enumerate(names) if name not in found])
+    times = np.unique(np.linspace(0, series.shape[1] - 1, _TIMES).astype(int))
+    sample = series[:, times][rest]
+    with np.errstate(all="ignore"):
+        for suspects, cells in _trials([names[i] for i in rest]):
+            matches = _statistics_matched(sample[suspects], sample[cells])
+            found |= {names[rest[suspects[i]]]: f"the cells' {what}" for i, what in matches.items()}
+    return found
+
+
+def doubtful(names: list[str]) -> list[str]:
+    """The names that are unlike those of the cells, if the cells' have a pattern."""
+    stems = [stem(name) for name in names]
+    counts = Counter(stems)
+    numbered = sum(n for s, n in counts.items() if n >= (4 if s == "#" else 2) and "#" in s)
+    summaries = [mentions_summary(name) for name in names]
+    few_summaries = 2 * sum(summaries) <= len(names)
+    return [
+        name
+        for name, its_stem, summary in zip(names, stems, summaries, strict=True)
+        if counts[its_stem] == 1
+        if (summary and few_summaries) or ("#" not in its_stem and 2 * numbered >= len(names))
+    ]
+
+
+def follows_the_clock(times: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """For each series, whether it is the time in another unit, or counts the rows."""
+    with np.errstate(all="ignore"):
+        rise = series - series[:, :1]
+        share = (times - times[0]) / (times[-1] - times[0])
+        # A tenth of a step allows for rounding.
+        error = np.abs(rise / rise[:, -1:] - share).max(axis=1)
+        linear = (rise[:, -1] * (times[-1] - times[0]) > 0) & (error < min(0.1 / len(times), 0.005))
+        return linear | (np.diff(series) == 1).all(axis=1)
+
+
+def _trials(names: list[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Series that may be summaries, with the series that they would summarise."""
+    stems, index = pd.Series([stem(name) for name in names]), np.arange(len(names))
+    alike = stems.duplicated(keep=False).to_numpy()
+    if alike.any() and not alike.all():
+        yield index[~alike], index[alike]
+        for shared in stems[alike].unique()[:_TIMES]:
+            yield index[~alike], index[stems == shared]
+    for count in range(1, min(_AT_AN_EDGE, len(names) - 2) + 1):
+        yield index[-count:], index[:-count]
+        yield index[:count], index[count:]
+
+
+def _statistics_matched(suspects: np.ndarray, cells: np.ndarray) -> dict[int, str]:
+    """The suspects that equal a statistic of the cells at every time, to the digits written."""
+    frame = pd.DataFrame(cells)
+    sd, population_sd = frame.std().to_numpy(), frame.std(ddof=0).to_numpy()
+    root_n = np.sqrt(frame.count().to_numpy())
+    statistics = [("mean", frame.mean().to_numpy()), ("median", frame.median().to_numpy())]
+    statistics += [("SD", sd), ("SD", population_sd)]
+    statistics += [("standard error", sd / root_n), ("standard error", population_sd / root_n)]
+    if len(cells) > 2:
+        statistics += [("sum", frame.sum().to_numpy())]
+    # Few round numbers, or cells that hardly differ, would agree by chance.
+    rounding = np.full(len(suspects), 1e-9)
+    for digits in range(8, -1, -1):
+        inexact = np.abs(suspects - suspects.round(digits)) > 1e-12
+        rounding[~inexact.any(axis=1)] = 10.0**-digits
+    tolerance = rounding[:, None] + 1e-5 * np.abs(suspects)
+    telling = np.isfinite(suspects) & (sd > 5 * tolerance)
+    enough = (telling.sum(axis=1) >= 3) & (np.ptp(np.nan_to_num(sd)) > 0)
+    matched = {}
+    for what, statistic in reversed(statistics):
+        agrees = ~(np.abs(suspects - statistic) > tolerance).any(axis=1)
+        matched |= dict.fromkeys(np.flatnonzero(agrees & enough).tolist(), what)
+    return matched
