@@ -43,7 +43,7 @@ def find_ids(table: Table) -> list[str]:
     if len(found) < 2:
         return found
     groups = {header: cell_codes(table, header)[0] for header in found}
-    # A column that differs in every row numbers spots or rows, not cells, unless no track is longer.
+    # A column that differs in every row numbers spots or rows, not cells.
     tracks = [header for header in found if is_track(header)]
     found = [h for h in found if groups[h].max() + 1 < len(table.rows)] or tracks or found
     chosen = first_meaning(["id"], found)
@@ -115,5 +115,3 @@ def no_ids(table: Table, why: str) -> DataError:
         f"{some(map(repr, table.columns), 20)}. Name the ids with id=, or, if each column is a "
         "cell, pass layout='wide' and leave out any other columns with drop=."
     )
-
-

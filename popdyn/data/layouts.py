@@ -35,5 +35,3 @@ def to_records(table: Table) -> Records:
     if time in ids:
         raise DataError(f"{table.name}: {time!r} cannot be both id and time. Check id= and time=.")
     return row_per_observation(table, ids, time)
-
-

@@ -73,5 +73,3 @@ def _find_value(table: Table, headers: list[str]) -> str | None:
     if header not in headers:
         raise DataError(f"{table.name}: {header!r} is the id or the time. Check value=.")
     return header
-
-

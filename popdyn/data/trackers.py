@@ -1,9 +1,17 @@
-"""What trackers put in their exports besides cells: spots in no track, and running image numbers."""
+"""What trackers export besides cells: spots in no track, and running image numbers."""
 
 import numpy as np
 import pandas as pd
 
-from popdyn.data.headers import bare, is_background, is_frame, is_id, is_metadata, is_place, is_track
+from popdyn.data.headers import (
+    bare,
+    is_background,
+    is_frame,
+    is_id,
+    is_metadata,
+    is_place,
+    is_track,
+)
 from popdyn.data.keys import cell_codes, is_constant_in
 from popdyn.data.numbers import MISSING_NUMBER
 from popdyn.data.table import Table
@@ -50,7 +58,7 @@ def _ask_about_words(
         row = int(np.isin(codes, list(doubtful)).argmax())
         raise DataError(
             f"{table.where(row)}: the id {doubtful[codes[row]]!r} may stand for no cell. Leave it "
-            f"out with exclude={list(doubtful.values())}, or pass check_cells=False if it is a cell."
+            f"out with exclude={list(doubtful.values())}, or pass check_cells=False if it is one."
         )
 
 

@@ -170,7 +170,9 @@ def _numbers(table: Table, header: str) -> np.ndarray:
 
 def row_per_cell(table: Table, id_headers: list[str]) -> Records:
     # Here an id alone is a cell whose values are all missing.
-    skip_closing_rows(table, None, lambda text: not any(map(str.isalnum, text)) or len(text.split()) > 2)
+    skip_closing_rows(
+        table, None, lambda text: not any(map(str.isalnum, text)) or len(text.split()) > 2
+    )
     drop_row_numbers(table, id_headers)
     headers = [h for h in table.columns if h not in id_headers and is_time(h)]
     if not headers:
