@@ -37,7 +37,7 @@ _SUMMARY = (
 )
 _MEASUREMENT = re.compile(
     r"(?<![a-z])(?:area|mean|median|std ?dev|(?:raw)?intden|perim|length|volume|intensity|ratio"
-    r"|[bcgry]fp|mcherry|ch|channel)(?![a-z])"
+    r"|[bcgry]fp|mcherry|ch|channel)(?![a-z]) ?[0-9]*"
 )
 _BACKGROUND = re.compile(r"(?<![a-z])(?:background|backgr|bkgd?|bckg|bgd?|blank)(?![a-z])")
 _FRAME = re.compile(rf"(?:frame|slice)s?{_NUMBERED}|metadata frame|image ?number")
@@ -110,8 +110,9 @@ def mentions_summary(name: str) -> bool:
     return re.search(rf"\b{_SUMMARY}\b", plain(name)) is not None
 
 
-def is_measurement(name: str) -> bool:
-    return _MEASUREMENT.search(plain(name)) is not None
+def measurements_in(name: str) -> tuple[str, ...]:
+    """The usual names of measurements that a header holds."""
+    return tuple(_MEASUREMENT.findall(plain(name)))
 
 
 def is_background(name: str) -> bool:

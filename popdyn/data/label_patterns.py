@@ -7,9 +7,6 @@ time. `cell` is the id as the file gives it.
 import numpy as np
 import pandas as pd
 
-# Rows closer than this share of the sampling step belong to one frame.
-_SAME_FRAME = 0.25
-
 
 def side_by_side(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows that show levels being sampled in turn, each as regularly as a cell; or none.
@@ -26,7 +23,7 @@ def side_by_side(rows: pd.DataFrame) -> pd.DataFrame:
     regular = (steps["frame"] == 1) | ((steps["time"] / steps["time"].median() - 1).abs() < 0.25)
     found = in_turn.mean() > 0.5 or regular[interrupted].mean() > 0.6
     shortest = np.fmin(gap, gap.shift(fill_value=np.inf))
-    rows["same_frame"] = shortest < _SAME_FRAME * steps["time"]
+    rows["same_frame"] = shortest < 0.5 * steps["time"] / steps["row"]
     return rows[interrupted & found]
 
 
@@ -38,7 +35,10 @@ def zigzags(rows: pd.DataFrame) -> bool:
         slope = rows["value"].groupby(series).diff()
         return pd.DataFrame({"slope": slope, "bend": slope.groupby(series).diff()}).abs()
 
-    return bool((roughness(["cell"]).mean() > 1.25 * roughness(["cell", "level"]).mean()).any())
+    together, apart = roughness(["cell"]).mean(), roughness(["cell", "level"]).mean()
+    # A cell that follows a cycle of many levels is also alike at each, but it is smooth in time.
+    cyclic = rows["level"].nunique() > 4 and together["bend"] < 1.5 * together["slope"]
+    return bool((together > 1.25 * apart).any() and not cyclic)
 
 
 def scatter_like_replicates(rows: pd.DataFrame) -> bool:

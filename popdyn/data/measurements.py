@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from popdyn.data.headers import is_measurement, plain, split_unit
+from popdyn.data.headers import measurements_in, plain, split_unit
+from popdyn.data.summaries import stem
 from popdyn.data.table import Table
 from popdyn.errors import DataError, some
 
@@ -19,15 +20,16 @@ def columns_of_one_measurement(table: Table, headers: list[str]) -> dict[str, st
     for grid in grids:
         for measurement, columns in grid.items():
             if wanted in (plain(measurement), plain(split_unit(measurement)[0])):
-                others = some(repr(other) for other in grid if other != measurement)
-                table.notes.append(f"Only {measurement!r} was read of each cell, and not {others}.")
+                others = some(repr(header) for header in headers if header not in columns)
+                table.notes.append(f"Only {measurement!r} was read of each cell; not {others}.")
                 return columns
     for grid in grids if table.options.check_cells else []:
         first, second, *_ = (list(columns) for columns in grid.values())
-        # Conditions stand in blocks (wt1, wt2, ko1, ko2), and wells go by one letter.
+        # Conditions stand in blocks (wt1, wt2, ko1, ko2); wells and fields go by letter or number.
         in_turn = len(first) > 1 and headers.index(second[0]) < headers.index(first[1])
-        named = [measurement for measurement in grid if is_measurement(measurement)]
-        if named or (in_turn and all(len(m) > 1 and not m[0].isdigit() for m in grid)):
+        in_turn &= min(map(len, grid)) > 1 and len(set(map(stem, grid))) > 1
+        if in_turn or _named_as_measurements(grid):
+            named = [measurement for measurement in grid if measurements_in(measurement)]
             example = next((m for m in grid if plain(m) == "mean"), (named or list(grid))[-1])
             raise DataError(
                 f"{table.name} seems to have several measurements of each cell: {some(grid, 20)}. "
@@ -40,17 +42,21 @@ def columns_of_one_measurement(table: Table, headers: list[str]) -> dict[str, st
 def _grid(
     headers: list[str], split: Callable[[str], tuple[str, str] | None]
 ) -> dict[str, dict[str, str]]:
-    """For each measurement its headers and their cells, if all measurements have the same cells."""
-    grid: dict[str, dict[str, str]] = defaultdict(dict)
+    """For each measurement its headers and their cells, if they cover most of the table."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
     for header in headers:
-        if (parts := split(header)) is None or not all(parts):
-            return {}
-        grid[parts[0]][header] = parts[1]
-    cells = {frozenset(columns.values()) for columns in grid.values()}
-    if len(grid) < 2 or len(cells) > 1:
+        if (parts := split(header)) and all(parts):
+            found[parts[0]][header] = parts[1]
+    cells = {cell for columns in found.values() for cell in columns.values()}
+    grid = {name: columns for name, columns in found.items() if 2 * len(columns) > len(cells)}
+    if len(grid) < 2 or 2 * sum(map(len, grid.values())) <= len(headers):
         return {}
     # With one cell, only the names tell its measurements from cells.
-    return grid if len(cells.pop()) > 1 or any(map(is_measurement, grid)) else {}
+    return grid if len(cells) > 1 or _named_as_measurements(grid) else {}
+
+
+def _named_as_measurements(names: Iterable[str]) -> bool:
+    return len(set(map(measurements_in, names))) > 1
 
 
 def _cell_first(header: str) -> tuple[str, str] | None:

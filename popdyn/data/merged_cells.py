@@ -168,7 +168,7 @@ class _Check:
         if (frame["time"].diff()[same_cell] == 0).all():
             tied = _Sign(first, f"has rows under several {header!r} at one time")
             return None if self.are_replicates(frame) else tied
-        if sign := self.concurrent(frame, f"runs under several {header!r} side by side"):
+        if sign := self.concurrent(frame, f"runs under several {header!r} side by side", place):
             return sign
         if not (lasting or (text and place)) or not label_patterns.never_returns(frame):
             return None
@@ -179,12 +179,13 @@ class _Check:
             return _Sign(first, f"comes again under another {header!r}, with unrelated values")
         return None
 
-    def concurrent(self, frame: pd.DataFrame, what: str) -> _Sign | None:
+    def concurrent(self, frame: pd.DataFrame, what: str, apart: bool = False) -> _Sign | None:
+        """`apart` says that levels which are sampled in turn need no proof from the values."""
         turns = label_patterns.side_by_side(frame)
         if turns.empty:
             return None
         at_once = turns["same_frame"].mean() > 0.5
-        if self.are_replicates(frame) if at_once else not label_patterns.zigzags(frame):
+        if self.are_replicates(frame) if at_once else not (apart or label_patterns.zigzags(frame)):
             return None
         return _Sign(int(turns["record"].iloc[0]), what, certain=at_once and len(turns) >= _FEW)
 
@@ -233,7 +234,7 @@ class _Check:
         cells = self.cells[rows]
         falls = pd.Series(self.records.times[rows]).groupby(cells).diff() < 0
         frame = self.frame(rows, falls.groupby(cells).cumsum().to_numpy())
-        if self.concurrent(frame, ""):
+        if self.concurrent(frame, "", apart=len(frame) >= _FEW):
             raise DataError(
                 f"{self.cell_at(int(rows[falls.argmax()]))} starts again at an earlier time. If "
                 "this is another cell, give it an id of its own, or put each experiment in a file "

@@ -63,9 +63,7 @@ def test_trackmate(read, rows):
 
 def test_cellprofiler(read, rows):
     text = "ImageNumber,ObjectNumber,TrackObjects_Label,Intensity\n1,1,1,5\n1,2,2,6\n2,1,2,7\n"
-    with pytest.raises(DataError, match="id="):
-        read(text, frame_interval=2)
-    data = read(text, id="TrackObjects_Label", value="Intensity", frame_interval=2)
+    data = read(text, value="Intensity", frame_interval=2)
     assert rows(data) == [("1", 2, 5), ("2", 2, 6), ("2", 4, 7)]
 
 

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from popdyn import DataError
+
+TIMES = 2.5 * np.arange(8)
+VALUES = np.random.default_rng(0).lognormal(4, 0.3, (8, 5)).round(2)
+NAMES = {
+    "numbered": [f"Cell {i}" for i in range(5)],
+    "words": ["anna", "bert", "carl", "dora", "emil"],
+}
+STATISTICS = {
+    "mean": VALUES.mean(axis=1),
+    "median": np.median(VALUES, axis=1),
+    "sum": VALUES.sum(axis=1),
+    "SD": VALUES.std(axis=1, ddof=1),
+    "standard error": VALUES.std(axis=1, ddof=1) / np.sqrt(5),
+}
+
+
+def wide(names="numbered"):
+    return pd.DataFrame(VALUES, pd.Index(TIMES, name="Time"), NAMES[names])
+
+
+def assert_the_cells(data):
+    assert data.numbers("value").tolist() == VALUES.T.ravel().tolist()
+
+
+@pytest.mark.parametrize("names", NAMES)
+@pytest.mark.parametrize("what", STATISTICS)
+@pytest.mark.parametrize("at", [0, 5])
+def test_a_summary_is_known_by_its_numbers(read, names, what, at):
+    table = wide(names)
+    table.insert(at, "alle", STATISTICS[what].round(2))
+    for text in (table.to_csv(), table.T.rename_axis("cell").to_csv()):
+        data = read(text)
+        assert_the_cells(data)
+        assert f"the cells' {what}" in " ".join(data.notes)
+
+
+def test_several_summaries_and_those_of_a_group(read):
+    assert_the_cells(read(wide("words").assign(m=STATISTICS["mean"], s=STATISTICS["SD"]).to_csv()))
+    table = wide().set_axis(["ko1", "ko2", "wt1", "wt2", "wt3"], axis="columns")
+    table.insert(2, "ko", VALUES[:, :2].mean(axis=1))
+    assert_the_cells(read(table.assign(wt=VALUES[:, 2:].mean(axis=1)).to_csv()))
+
+
+@pytest.mark.parametrize("header", ["Background", "Blank", "BG 2", "Std. Dev.", "Time.1", "Frame"])
+def test_columns_known_to_be_no_cell(read, header):
+    data = read(wide("words").assign(**{header: TIMES}).to_csv())
+    assert_the_cells(data)
+    assert repr(header) in " ".join(data.notes)
+
+
+@pytest.mark.parametrize(
+    ("names", "header", "column"),
+    [
+        ("words", "Mean GFP", VALUES[::-1, 0]),
+        ("numbered", "Leerwert", VALUES[::-1, 0]),
+        ("words", "Stunden", (TIMES / 60).round(4)),
+        ("words", "Bild", np.arange(1, 9)),
+        ("numbered", "Time.1", TIMES + 1),
+    ],
+)
+def test_columns_that_may_be_no_cell(read, names, header, column):
+    text = wide(names).assign(**{header: column}).to_csv()
+    with pytest.raises(DataError, match=rf"drop=\['{header}'\]"):
+        read(text)
+    assert_the_cells(read(text, drop=header))
+
+
+@pytest.mark.parametrize("label", ["Std. Dev.", "Mean", "Max", "Mittelwert"])
+def test_closing_rows(read, label):
+    data = read(wide().to_csv() + f"{label},1,2,3,4,5\nn,8,8,8,8,8\n")
+    assert_the_cells(data)
+    assert "Skipped 2 rows" in " ".join(data.notes)
+
+
+@pytest.mark.parametrize("form", ["{m}{c}", "{m}(roi {c})", "Cell {c} {m}", "{m}_c{c}", "{c}_{m}"])
+@pytest.mark.parametrize(
+    "measured", [("Area", "Mean", "Mode"), ("Fläche", "Signal"), ("Ch1", "Ch2")]
+)
+def test_several_measurements_of_each_cell(read, form, measured):
+    if measured[0] == "Ch1" and form == "{m}{c}":
+        form = "Region {c} {m}"
+    columns = {
+        form.format(m=m, c=c + 1): VALUES[:, c] if m == measured[1] else VALUES[::-1, c]
+        for c in range(5)
+        for m in measured
+    }
+    text = pd.DataFrame(columns, wide().index).to_csv()
+    with pytest.raises(DataError, match="several measurements"):
+        read(text)
+    assert_the_cells(read(text, value=measured[1]))
+
+
+@pytest.mark.parametrize(
+    "headers",
+    ["wt1,wt2,ko1,ko2", "A1,B1,A2,B2", "Mean1,Mean2,Mean3,Mean4", "Mean(a),Mean(b),Mean(c),Mean(d)",
+     "1_1,1_2,2_1,2_2", "pos1_c1,pos1_c2,pos2_c1,pos2_c2", "wt_a,wt_b,ko_a,ko_b", "a,b,c,d",
+     "GFP1,GFP2,GFP3,GFP4", "cell1_wt,cell2_wt,cell1_ko,cell2_ko", "wt 1,wt 2,wt 3,ko 1"],
+)  # fmt: skip
+def test_ordinary_headers_are_cells(read, headers):
+    body = wide().iloc[:, :4].to_csv(header=False)
+    assert len(read(f"time,{headers}\n{body}").ids) == 4
+
+
+def test_round_numbers_are_not_taken_for_summaries_or_times(read):
+    assert len(read("time,a,b,c\n0,1,2,3\n1,2,4,6\n2,3,6,9\n3,4,8,12\n4,5,10,15\n").ids) == 3
