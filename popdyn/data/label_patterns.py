@@ -14,14 +14,18 @@ def side_by_side(rows: pd.DataFrame) -> pd.DataFrame:
     An input also leaves a level and comes back, but only after a pause in that level's rows.
     The rows gain `same_frame`: whether the row before, of another level, is all but simultaneous.
     """
-    rows = rows.drop_duplicates(["cell", "time", "level"]).reset_index(drop=True)
+    keys = ["cell", "time", "level"]
+    rows = rows.assign(copies=rows.groupby(keys)["value"].transform("size"))
+    rows = rows.drop_duplicates(keys).reset_index(drop=True)
     gap = rows.groupby("cell")["time"].diff()
     rows = rows.assign(row=rows.index, frame=(gap != 0).cumsum())
-    steps = rows.groupby(["cell", "level"])[["row", "frame", "time"]].diff()
+    steps = rows.groupby(["cell", "level"])[["row", "frame", "time", "copies"]].diff()
     interrupted = steps["row"] > 1
     in_turn = (steps["row"] == steps["row"].shift())[interrupted & steps["row"].shift().notna()]
     regular = (steps["frame"] == 1) | ((steps["time"] / steps["time"].median() - 1).abs() < 0.25)
     found = in_turn.mean() > 0.5 or regular[interrupted].mean() > 0.6
+    # A count that is measured on replicates falls on more or fewer of them at each time.
+    found &= (steps["copies"].dropna() == 0).mean() > 0.4
     shortest = np.fmin(gap, gap.shift(fill_value=np.inf))
     rows["same_frame"] = shortest < 0.5 * steps["time"] / steps["row"]
     return rows[interrupted & found]

@@ -1,6 +1,6 @@
 """Checks that each id names one cell, made on the rows themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,9 +31,10 @@ def missing_id_columns(records: Records, id_headers: list[str], options: Options
         if len(records.ids) == len(records.times):
             check.refuse_spots()
             return []
-        found = {h: sign for h in check.labels() if (sign := check.label_sign(h))}
-        if found:
-            return check.split_or_ask(found)
+        if signs := check.telling_labels(check.labels()):
+            if options.id or not all(is_place(h) and sign.certain for h, sign in signs.items()):
+                raise check.question(signs)
+            return list(signs)
         if not check.is_event_table:
             check.refuse_unlabelled()
     return []
@@ -196,22 +197,26 @@ class _Check:
                 return True
         return label_patterns.scatter_like_replicates(frame)
 
-    def split_or_ask(self, signs: dict[str, _Sign]) -> list[str]:
+    def telling_labels(self, headers: list[str]) -> dict[str, _Sign]:
+        """The fewest columns that tell all cells apart, the coarsest first."""
+        signs = {header: sign for header in headers if (sign := self.label_sign(header))}
+        if not signs:
+            return {}
         codes = {h: pd.factorize(self.records.columns[h], use_na_sentinel=False)[0] for h in signs}
-        needed: list[str] = []
-        cells = self.records.cells
         # A field's number may tell the wells and doses apart as well.
-        for header in sorted(signs, key=lambda h: (not is_place(h), -codes[h].max())):
-            finer = pd.factorize(cells * (codes[header].max() + 1) + codes[header])[0]
-            if finer.max() > cells.max():
-                needed, cells = [header, *needed], finer
-        if not self.options.id and all(is_place(h) and signs[h].certain for h in needed):
-            return needed
-        sign = signs[needed[-1]]
-        raise DataError(
+        best = max(signs, key=lambda h: (signs[h].certain, is_place(h), codes[h].max()))
+        count = codes[best].max() + 1
+        cells, pairs = pd.factorize(self.records.cells * count + codes[best])
+        ids = [self.records.ids[cell] for cell in pairs // count]
+        finer = replace(self, records=replace(self.records, cells=cells, ids=ids))
+        return finer.telling_labels([h for h in headers if h != best]) | {best: signs[best]}
+
+    def question(self, signs: dict[str, _Sign]) -> DataError:
+        header, sign = list(signs.items())[-1]
+        return DataError(
             f"{self.cell_at(sign.row)} {sign.what}. If these are different cells, pass "
-            f"id={[*needed, *self.id_headers]}. If they are different measurements of one cell, "
-            f"rename {needed[-1]!r} to 'dvid' to have a column for each. If they are one time "
+            f"id={[*signs, *self.id_headers]}. If they are different measurements of one cell, "
+            f"rename {header!r} to 'dvid' to have a column for each. If they are one time "
             f"course, or its replicates, pass {_AS_THEY_STAND}."
         )
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -105,3 +106,29 @@ def test_a_frames_index_can_hold_the_keys(rows):
     assert rows(read_data(long.set_index(["id", "time"]))) == EXPECTED
     assert rows(read_data(long.pivot(index="time", columns="id", values="value"))) == EXPECTED
     assert rows(read_data(long.pivot(index="id", columns="time", values="value"))) == EXPECTED
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_labels_order_and_layout_give_the_same_cells(read, seed):
+    rng = np.random.default_rng(seed)
+    cells, frames = rng.integers(2, 9), rng.integers(3, 12)
+    form = rng.choice(["{}", "Cell {}", "00{}", "B{}", "pos2_t{}", "é{}"])
+    names = [form.format(number) for number in rng.permutation(50)[:cells] + 1]
+    times = np.cumsum(rng.integers(1, 9, frames)) / 2
+    values = (rng.lognormal(5, 0.5, cells) + rng.normal(0, 5, (frames, cells))).round(2)
+    id_header, time = rng.choice(["id", "Cell ID", "track"]), rng.choice(["t", "Time (h)"])
+    wide = pd.DataFrame(values, pd.Index(times, name=time), pd.Index(names, name=id_header))
+    long = wide.stack().rename("value").reset_index()
+    long["light"] = np.where(long[time] > times[frames // 2], "on", "off")
+    texts = [
+        long.to_csv(index=False),
+        long.sample(frac=1, random_state=seed).iloc[:, ::-1].to_csv(index=False),
+        long.iloc[::-1].to_csv(index=False),
+        wide.to_csv(),
+        wide.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed).to_csv(),
+        wide.T.sample(frac=1, random_state=seed).to_csv(),
+    ]
+    for text in texts:
+        table = read(text).frame.pivot(index="time", columns="id", values="value")
+        assert table.shape == values.shape
+        assert table.loc[times, names].to_numpy().tolist() == values.tolist()
