@@ -63,19 +63,32 @@ def never_returns(rows: pd.DataFrame) -> bool:
 
 
 def loses_identity(rows: pd.DataFrame, may_be_input: bool) -> bool:
-    """Whether the cells keep their rank from frame to frame, except where the level changes."""
+    """Whether the values after a change of level are unrelated to those before, as other cells'."""
     by_cell = rows.groupby("cell")
     around = pd.DataFrame({lag: by_cell["value"].shift(-lag) for lag in (-2, -1, 0, 1)})
     around["first"] = by_cell["value"].transform("first")
     level = by_cell["level"]
     changes = level.shift(1).ne(rows["level"]) & level.shift(2).eq(level.shift(1))
     around = around[changes & level.shift(-1).eq(rows["level"])].dropna()
-    around -= around.groupby(rows["level"]).transform("mean")
+    centred = around - around.groupby(rows["level"]).transform("mean")
     free = len(around) - rows["level"][around.index].nunique() - 2
-    # A fast response scrambles the ranks too, and it spreads the cells out or draws them together.
-    if free < 3 or (may_be_input and not 0.5 < around[0].std() / around["first"].std() < 2):
+    correlation = centred.corr().clip(-0.999, 0.999)
+    across = correlation.loc[-1, 0]
+    if free < 3 or across >= 0.5:
         return False
-    correlation = around.corr().clip(-0.999, 0.999)
-    across, within = correlation.loc[-1, 0], min(correlation.loc[-2, -1], correlation.loc[0, 1])
+    if _leaps_back(around.groupby(rows["cell"]).first()):
+        return True
+    # A fast response scrambles the ranks too, and it spreads the cells out or draws them together.
+    if may_be_input and not 0.5 < centred[0].std() / centred["first"].std() < 2:
+        return False
+    within = min(correlation.loc[-2, -1], correlation.loc[0, 1])
     fall = np.arctanh(within) - np.arctanh(across)  # Fisher's z, of variance 2 / free
-    return bool(within > 0.8 and across < 0.5 and fall > 2.5 * np.sqrt(2 / free))
+    return bool(within > 0.8 and fall > 2.5 * np.sqrt(2 / free))
+
+
+def _leaps_back(around: pd.DataFrame) -> bool:
+    """Whether the cells return in one frame to where their time courses began."""
+    leap, mean = around[0] - around[-1], around.mean()
+    size = abs(leap.mean())
+    sudden = size > 4 * max(leap.sem(), abs(mean[-1] - mean[-2]))
+    return bool(sudden and abs(mean[0] - mean["first"]) < 0.25 * size)

@@ -101,10 +101,10 @@ class _Check:
         return np.bincount(self.cells)
 
     @cached_property
-    def a_row_of_its_cell(self) -> np.ndarray:
+    def a_row_of_each_cell(self) -> np.ndarray:
         last = np.zeros(len(self.lengths), dtype=np.int64)
         last[self.cells] = np.arange(len(self.cells))
-        return last[self.cells]
+        return last
 
     def labels(self) -> list[str]:
         return [
@@ -151,7 +151,7 @@ class _Check:
     def label_sign(self, header: str) -> _Sign | None:
         column = self.records.columns[header]
         text, place = column.dtype == object, is_place(header)
-        if not (changing := column != column[self.a_row_of_its_cell]).any():
+        if not (changing := column != column[self.a_row_of_each_cell][self.cells]).any():
             return None
         rows = self.sample(self.cells[changing if text else changing & ~np.isnan(column)])
         rows = rows[~pd.isna(column[rows])]
@@ -222,18 +222,18 @@ class _Check:
 
     def refuse_unlabelled(self) -> None:
         """Several cells under one id, where no column tells them apart."""
-        rows = np.flatnonzero(self.observed)
-        rows = rows[by_cell_and_time(self.cells[rows], rows)]
-        cells, times = self.cells[rows], self.records.times[rows]
-        same_cell = cells[1:] == cells[:-1]
-        falls = same_cell & (times[1:] < times[:-1])
-        # In shuffled rows, the time falls at every other step.
-        if 0 < 3 * falls.sum() <= same_cell.sum():
-            self.refuse_restarts(self.sample(cells[1:][falls]))
-        if falls.any():
-            times = times[by_cell_and_time(cells, times)]
-        if (tied := same_cell & (times[1:] == times[:-1])).any():
-            self.refuse_ties(np.unique(cells[1:][tied]))
+        cells, times = self.cells, self.records.times
+        if not self.observed.all():
+            cells, times = cells[self.observed], times[self.observed]
+        later, next_cell = times[1:] > times[:-1], cells[1:] > cells[:-1]
+        if (next_cell | ((cells[1:] == cells[:-1]) & later)).all():
+            return
+        if len(restarting := _cells_that_start_again(cells, times)):
+            self.refuse_restarts(self.sample(restarting))
+        frames, distinct = pd.factorize(times)
+        points = np.sort(cells * len(distinct) + frames)
+        if len(tied := points[1:][points[1:] == points[:-1]]):
+            self.refuse_ties(np.unique(tied // len(distinct)))
 
     def refuse_restarts(self, rows: np.ndarray) -> None:
         cells = self.cells[rows]
@@ -275,3 +275,15 @@ class _Check:
     def cell_at(self, row: int) -> str:
         name = self.records.ids[self.records.cells[row]]
         return f"{self.records.places.describe(row)}: cell {name!r}"
+
+
+def _cells_that_start_again(cells: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The cells whose time falls, unless it falls so often that the rows must be shuffled."""
+    if (times[1:] >= times[:-1]).all():
+        return cells[:0]
+    # The first cells spare sorting a large table that is shuffled.
+    for rows in (np.flatnonzero(cells < 500), slice(None)):
+        steps = pd.Series(times[rows]).groupby(cells[rows]).diff()
+        if 3 * (steps < 0).sum() > steps.count():
+            return cells[:0]
+    return cells[steps < 0]

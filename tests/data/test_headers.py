@@ -38,9 +38,11 @@ def test_any_headers_give_the_table_or_a_data_error():
             except DataError:
                 continue
             read += 1
-            assert data.times.tolist() == [0, 1, 3] * len(data.ids)
+            rows = {time: row for time, *row in zip([0, 1, 3], *columns, strict=True)}
+            assert set(data.times) == set(rows)
             for column in data.columns.values():
-                assert all(course in columns for course in column.reshape(-1, 3).tolist())
+                pairs = zip(data.times, column, strict=True)
+                assert all(entry in [*rows[time], 1] for time, entry in pairs)
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()

@@ -81,6 +81,12 @@ def test_four_rows_are_enough(read, header, levels, late):
             read(text, **options)
 
 
+def test_time_courses_that_begin_again_from_nothing():
+    table = plate([1, 2], offset=120)
+    table["value"] = table["value"] * (table["time"] % 120) + np.cos(table.index**2)
+    assert remedy(table, "id") == ["kind", "cell"]
+
+
 def test_one_number_that_recurs_among_many_cells():
     table = plate(["a", "b"], cells=3000)
     table.loc[(table["kind"] == "b") & (table["cell"] != 2999), "cell"] += 3000
