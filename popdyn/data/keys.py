@@ -73,7 +73,8 @@ def cell_codes(table: Table, header: str) -> tuple[np.ndarray, list[str]]:
     column = table.columns[header]
     if isinstance(column, Entries):
         codes, names = column.codes, column.levels
-        names = [name if isinstance(name, str) else as_text(name) for name in names]
+        if set(map(type, names)) != {str}:
+            names = [name if isinstance(name, str) else as_text(name) for name in names]
     else:
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
         names = ["" if number != number else as_text(number) for number in distinct.tolist()]

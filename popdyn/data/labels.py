@@ -55,11 +55,9 @@ def natural_key(text: str) -> tuple[str, str]:
 def in_natural_order(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Codes into distinct names, as codes into the names in natural order; and those names."""
     stem = names[0].rstrip("0123456789")
-    keys: list[Any]
     # Most ids are one stem and a number, and that number is their key.
     if all(map(re.compile(rf"{re.escape(stem)}(?:0|[1-9][0-9]{{0,17}})").fullmatch, names)):
-        keys = [int(name[len(stem) :]) for name in names]
+        order = np.argsort([int(name[len(stem) :]) for name in names])
     else:
-        keys = [natural_key(name) for name in names]
-    order = np.array(sorted(range(len(names)), key=keys.__getitem__))
+        order = np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])))
     return np.argsort(order)[codes], objects(names)[order]

@@ -13,7 +13,7 @@ from popdyn.data.records import Records, by_cell_and_time
 from popdyn.errors import DataError, some
 
 # Patterns are judged on this many rows of the longest ids, which is where cells have merged.
-_SAMPLE = 20_000
+_SAMPLE = 8_000
 # Fewer values than this cannot show whether they come from one cell.
 _FEW = 20
 _NO_OBSERVATION = ("evid", "mdv", "amt")

@@ -24,13 +24,12 @@ _FEW_WORDS = 10
 def skip_untracked(table: Table, id_headers: list[str], time: str) -> None:
     """Leave out the rows whose id is a code for no cell, and ask about ids that may be."""
     for header in id_headers:
-        column = table.columns[header]
-        if isinstance(column, np.ndarray) and column.min() >= 0:
-            continue
         codes, names = cell_codes(table, header)
+        if all(map(str.isdigit, names)):
+            continue
         words = {i: n for i, n in enumerate(names) if not n[-1:].isdigit() or n[0] in "-bB"}
         coded = [i for i, name in words.items() if name.lower() in _NO_TRACK]
-        if len(coded) == len(names) or not words:
+        if len(coded) == len(names):
             continue
         if is_track(header):
             table.skip(np.isin(codes, coded), "whose spot belongs to no track")
