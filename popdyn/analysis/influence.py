@@ -58,7 +58,7 @@ def influence(fit: Fit) -> pd.DataFrame:
     """How far each estimate moves without each cell.
 
     Args:
-        fit: From any estimator. It must have converged.
+        fit: From any estimator. One by maximum likelihood must have converged.
 
     Returns:
         A row for each cell, by id, and a column for each row of `fit.estimates`: the estimate
@@ -67,7 +67,7 @@ def influence(fit: Fit) -> pd.DataFrame:
         the estimate would not exist, as for a level without its only cell.
     """
     check_fit(fit, "influence")
-    if not fit.converged:
+    if fit.loglik is not None and not fit.converged:
         raise ModelError(
             f"influence needs a fit that converged, and this {fit.method} fit of "
             f"{fit.model.name!r} did not. Follow its warnings, and fit again; popdyn.misfit shows "

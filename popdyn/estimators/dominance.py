@@ -72,7 +72,7 @@ def moved(
     before, after = estimate if start is None else start.to_numpy()[rows], other.to_numpy()[rows]
     with np.errstate(all="ignore"):
         # An error is about in proportion to its estimate, and may shrink with it.
-        relative = error / np.abs(estimate) if fit.converged else np.zeros(len(names))
+        relative = (error if fit.converged else np.nan_to_num(error)) / np.abs(estimate)
         logs = np.where(before * after > 0, np.abs(np.log(after / before)), np.inf)
         clear = (logs > 2 * relative) & (np.abs(after - before) > relative * np.abs(before))
     logs = np.where(np.isin(names, variances), logs / 2, logs)

@@ -19,8 +19,8 @@ from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.runtime.threads import groups
 
-_MOST_REFITS = 8
-_LONG_STEP = 1.0  # its squared length, in standard errors
+_MOST_REFITS = 5
+_LONG_STEP = 0.5  # its squared length, in standard errors
 _GOAL = 2e-3  # in -2LL: a twentieth of a standard error
 _NUMBERS_AT_ONCE = 1_000_000
 

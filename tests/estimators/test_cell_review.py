@@ -1,0 +1,146 @@
+import ast
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import sympy
+
+import popdyn
+from tests.decaying_cells import ESTIMATORS, TIMES, cells, decay, saying
+
+
+def number_without(warning, name):
+    return float(re.search(rf"{re.escape(name)} is (\S+) instead of", warning)[1])
+
+
+def to_exclude(warning):
+    return ast.literal_eval(re.search(r"exclude=(\[.*?\])", warning)[1])
+
+
+def estimate(fit, name):
+    return fit.estimates.loc[name, "estimate"]
+
+
+@pytest.mark.parametrize("method", ["FOCE", "MBI"])
+def test_a_wild_value_is_named_by_row_with_what_it_does(method, tmp_path):
+    frame, path = cells()[["id", "time", "value"]], tmp_path / "cells.csv"
+    frame.loc[37, "value"] = 1000
+    frame.to_csv(path, index=False)
+    fit = ESTIMATORS[method].fit(decay(), popdyn.read_data(path))
+    (warning,) = saying(fit, "wild")
+    assert "cells.csv, row 39 (cell '3', value 1000 at time 21)" in warning
+    without = ESTIMATORS[method].fit(decay(), frame.drop(index=37))
+    assert estimate(fit, "sd") > 40
+    assert number_without(warning, "sd") == pytest.approx(estimate(without, "sd"), rel=0.02)
+    assert not saying(fit, "dominate")
+    assert (
+        not popdyn.FOCE().fit(decay(), popdyn.read_data(path, exclude=to_exclude(warning))).warnings
+    )
+
+
+@pytest.mark.parametrize("method", ["FOCE", "STS"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {30: 1000},
+        {30: 655350},
+        {44: 655350},
+        {33: 0},
+        {37: 1000, 38: 1000},
+        {7: 1000, 100: 1000, 203: 700, 449: -500},
+    ],
+    ids=str,
+)
+def test_exactly_the_wild_values_are_found(method, changes):
+    frame = cells()
+    frame.loc[list(changes), "value"] = list(changes.values())
+    found = popdyn.wild_values(ESTIMATORS[method].fit(decay(), frame))
+    assert sorted(found["place"]) == sorted(f"the table, row {row}" for row in changes)
+
+
+@pytest.mark.parametrize(
+    ("noise", "column", "value"),
+    [
+        ("log", "value", 1),
+        ("correlated", "value", 200),
+        ("censored", "value", 0),
+        ("two outputs", "other", 5000),
+    ],
+)
+def test_wild_values_are_judged_under_the_models_noise(noise, column, value):
+    frame = cells(noise=noise)
+    frame.loc[31, column] = value
+    found = popdyn.wild_values(popdyn.FOCE().fit(decay(noise), frame))
+    assert found[["id", "time", "output"]].to_numpy().tolist() == [["3", 3, column]]
+
+
+@pytest.mark.parametrize("method", ["FOCE", "STS"])
+def test_a_wild_value_in_short_traces_is_found(method):
+    frame = cells(times=TIMES[::3])
+    frame.loc[12, "value"] = 1000
+    assert popdyn.wild_values(ESTIMATORS[method].fit(decay(), frame))["observed"].tolist() == [1000]
+
+
+def test_many_wild_values_make_one_short_warning():
+    frame = cells(200)
+    frame.loc[7::50, "value"] = 1000
+    fit = popdyn.FOCE().fit(decay(), frame)
+    (warning,) = saying(fit, "are wild")
+    assert warning.startswith("60 values")
+    assert len(warning) < 800
+    assert popdyn.wild_values(fit)["observed"].tolist() == [1000] * 60
+
+
+def test_a_wild_value_among_exact_ones_is_named():
+    frame = pd.DataFrame({"id": np.repeat(range(10), 15), "time": np.tile(TIMES, 10)})
+    frame["value"] = (90 + 2 * frame["id"]) * np.exp(
+        -(0.015 + frame["id"] % 3 / 200) * frame["time"]
+    )
+    frame.loc[37, "value"] = 1000
+    assert "row 37 " in saying(popdyn.FOCE().fit(decay(), frame), "wild")[0]
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+def test_cells_that_mask_each_other_are_named_together(method):
+    frame, odd = cells(40), ["4", "17", "29"]
+    frame.loc[frame["id"].isin(odd), "value"] += 900 * np.exp(-0.02 * frame["time"])
+    fit = ESTIMATORS[method].fit(decay(), frame)
+    (warning,) = saying(fit, "dominate")
+    assert set(to_exclude(warning)) == set(odd)
+    without = ESTIMATORS[method].fit(decay(), popdyn.read_data(frame, exclude=odd))
+    tolerance = 0.2 if method == "MBI" else 0.02
+    assert number_without(warning, "var(a)") == pytest.approx(
+        estimate(without, "var(a)"), tolerance
+    )
+
+
+def test_a_noisy_cell_dominates_the_noise_and_has_no_wild_value():
+    frame = cells()
+    frame.loc[frame["id"] == "8", "value"] += np.random.default_rng(0).normal(0, 40, len(TIMES))
+    fit = popdyn.FOCE().fit(decay(), frame)
+    (warning,) = saying(fit, "dominate")
+    assert to_exclude(warning) == ["8"]
+    assert number_without(warning, "sd") == pytest.approx(3, rel=0.1)
+    assert not saying(fit, "wild")
+
+
+def test_the_fragments_of_caulobacter_are_named(shared):
+    frame = pd.read_csv(shared("data/caulobacter.csv")).drop(columns="parent")
+    frame["time"] -= frame.groupby("id")["time"].transform("min")
+    m = popdyn.Model("growth")
+    area = m.parameter("a", 1.2, spread=0.1) * sympy.exp(m.parameter("k", 0.007, spread=0.2) * m.t)
+    m.observe("value", area, sd=m.parameter("sd", 0.02), scale="log")
+    (warning,) = saying(popdyn.FOCE().fit(m, frame), "dominate")
+    frames = frame.groupby("id").size()
+    assert set(to_exclude(warning)) == set(frames.index[frames < 5])
+    assert "min_frames=5" in warning
+    without = popdyn.FOCE().fit(m, popdyn.read_data(frame, min_frames=5))
+    assert number_without(warning, "var(k)") == pytest.approx(estimate(without, "var(k)"), rel=0.02)
+
+
+@pytest.mark.parametrize("count", [6, 12, 40])
+def test_clean_cells_are_seldom_accused(count):
+    fits = [popdyn.FOCE().fit(decay(), cells(count, seed=seed)) for seed in range(20)]
+    assert not any(saying(fit, "wild") for fit in fits)
+    assert sum(len(saying(fit, "dominate")) for fit in fits) <= 1
