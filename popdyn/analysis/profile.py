@@ -16,6 +16,7 @@ from popdyn.analysis.refits import WarmStart, check_refittable
 from popdyn.analysis.text_tables import Printed
 from popdyn.errors import some
 from popdyn.estimators.foce.optimum import find_optimum
+from popdyn.estimators.centring import refuse_collinear
 from popdyn.estimators.tables import natural_values
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
@@ -87,6 +88,7 @@ def profile(
     threshold = NormalDist().inv_cdf((1 + level) / 2) ** 2
     population = Population.of(fit.model, fit.data)
     axes, warm = axes_named(population, names), WarmStart(fit)
+    refuse_collinear(warm.compiled.objective.residuals, population.medians, "profile")
     walks = [(axis, sign) for axis in axes for sign in (-1, 1)]
     walks = list(dict.fromkeys(walks + [(x, -1) for axis in axes for x in axis.variances]))
     tasks = [(warm, axis, sign, threshold) for axis, sign in walks]

@@ -6,6 +6,7 @@ import numpy as np
 
 from popdyn.analysis.refits import WarmStart
 from popdyn.errors import DataError, some
+from popdyn.estimators.centring import refuse_collinear
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.foce.descent import newton_step
 from popdyn.estimators.foce.objective import Objective
@@ -72,6 +73,7 @@ class _Foce(Resampler):
         counts = read_observations(fit.model, fit.data).counts
         super().__init__(fit, population, np.flatnonzero(counts))
         self._warm = WarmStart(fit)
+        refuse_collinear(self._warm.compiled.objective.residuals, population.medians, "bootstrap")
 
     def refit(self, rng: np.random.Generator) -> Floats | str:
         cells, warm = self.draw(rng), self._warm

@@ -84,10 +84,12 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
     offsets = (fits.phi - median_cell(population, fits.phi, cells))[:, :size]
     # Where cells differ by orders of magnitude anyway, the limit moves out with them.
     far = np.abs(offsets) > np.maximum(np.log(RUNAWAY_FOLD), 8 * np.median(np.abs(offsets), axis=0))
-    noiseless = fits.exact.mean() > 0.5
-    far &= logarithmic & ~((may_vanish | noiseless & noise)[:size] & (offsets < 0))
-    far[fits.exact & noiseless] &= ~noise[:size]
-    runaway = fits.runaway | far.any(axis=1) | (fits.exact != noiseless) & fits.exact
+    far &= logarithmic & ~(may_vanish[:size] & (offsets < 0))
+    if fits.exact.mean() > 0.5:  # the data have no noise, so its size is arbitrary
+        far[fits.exact] &= ~noise[:size]
+    else:
+        far[fits.exact] = True
+    runaway = fits.runaway | far.any(axis=1)
     return fits._replace(runaway=runaway)
 
 

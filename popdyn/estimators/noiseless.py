@@ -3,13 +3,15 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from popdyn.errors import ModelError, some
 from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats, Integers
 
 # Errors that count as none, as fractions of the SD of a column's values.
-_ROUNDING, _SOLVER_ERROR = 1e-9, 1e-5
+_ROUNDING, _SOLVER_ERROR = 1e-7, 1e-5
+_LEAST_NOISE = 1e-5  # to which the search goes, so that the fitted model has next to none
 _WORTH_CHECKING = 1e-3
 
 
@@ -47,12 +49,14 @@ class ExactFits:
         return np.bincount(residuals.unit_of_cell[seen.cell], each, residuals.n_units)
 
     def outputs(self, phi: Floats, cells: Integers) -> np.ndarray:
-        """Cells by outputs: whether no value is missed. True too where a cell has none."""
+        """Cells by outputs: whether residuals and noise are nil. True too where a cell has none."""
         model, seen = self.residuals.model, self.residuals.observations
         at, offsets = seen.of_cells(cells)
-        errors = np.abs(self._values[at] - self.residuals.moments(phi, cells).prediction)
-        allowed = (_SOLVER_ERROR if model.states else _ROUNDING) * self._sizes[seen.output[at]]
-        exact, missed = np.ones((len(cells), len(self._sizes)), dtype=bool), ~(errors <= allowed)
+        moments, sizes = self.residuals.moments(phi, cells), self._sizes[seen.output[at]]
+        errors = np.abs(self._values[at] - moments.prediction) / sizes
+        met = errors <= (_SOLVER_ERROR if model.states else _ROUNDING)
+        missed = ~(met & (moments.total_variance <= (_LEAST_NOISE * sizes) ** 2))
+        exact = np.ones((len(cells), len(self._sizes)), dtype=bool)
         row = np.repeat(np.arange(len(cells)), np.diff(offsets))
         exact[row[missed], seen.output[at][missed]] = False
         return exact
@@ -65,6 +69,12 @@ class ExactFits:
             not (p.fixed or any(sd.has(p.symbol) for sd in noisy)) for p in population.parameters
         ]
         return population.noise_terms & np.array(own, dtype=bool)
+
+
+def show_as_zero(estimates: pd.DataFrame, names: list[str]) -> None:
+    """A model needs some noise, and keeps a trace of it. The estimate is zero."""
+    estimates.loc[names] = np.nan
+    estimates.loc[names, "estimate"] = 0.0
 
 
 def zero_noise(names: list[str]) -> str:

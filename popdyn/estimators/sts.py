@@ -2,16 +2,18 @@
 
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
-from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, undetermined_alone
+from popdyn.estimators.alone import RUNAWAY_FOLD, fit_each_cell, median_cell, undetermined_alone
 from popdyn.estimators.cell_review import review_cells
+from popdyn.estimators.centring import REMEDY, Centring, collinear, too_collinear
 from popdyn.estimators.foce.coordinates import factor_of
-from popdyn.estimators.noiseless import zero_noise_warning
+from popdyn.estimators.noiseless import show_as_zero, zero_noise_warning
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.sts_leave_out import StsLeaveOut
 from popdyn.estimators.tables import (
@@ -51,6 +53,14 @@ _WARNINGS = {
 }
 
 
+class _FirstStage(NamedTuple):
+    phi: Floats
+    status: np.ndarray
+    arbitrary: np.ndarray  # the columns of phi that one cell's data do not determine
+    noiseless: bool
+    collinear: list[str]  # too much so for the arithmetic
+
+
 @dataclass(frozen=True, kw_only=True)
 class STS:
     """Fit each cell alone, then summarise, as in doi:10.1371/journal.pone.0124050.
@@ -79,44 +89,46 @@ class STS:
         model = as_start(model, data)
         apart = model.with_spread(**{p.name: 1 for p in model.parameters if not p.fixed})
         residuals = compile_residuals(apart, data, pool=False)
-        phi, status, exact = self._first_stage(residuals)
-        fit = self._second_stage(Population.of(model, data), residuals, phi, status, exact)
+        cells = self._first_stage(residuals)
+        fit = self._second_stage(Population.of(model, data), residuals, cells)
         return review_cells(StsLeaveOut(fit, residuals))
 
-    def _first_stage(self, residuals: Residuals) -> tuple[Floats, np.ndarray, np.ndarray]:
-        """Each cell's phi and status, and whether the model passes through its values."""
+    def _first_stage(self, residuals: Residuals) -> _FirstStage:
+        if centring := Centring.of(residuals, alone=True):
+            residuals = compile_residuals(centring.model(), residuals.data, pool=False)
         population, counts = residuals.population, residuals.observations.counts
-        size, phi = population.n_varying, population.phi()
+        size, centred = population.n_varying, population.phi()
         status, exact = np.full(len(counts), _TOO_FEW, dtype=object), np.zeros(len(counts), bool)
         if size and len(cells := np.flatnonzero(counts >= size)):
             with progress(f"Two-stage fit of {residuals.model.name}", len(cells)) as bar:
                 fits = fit_each_cell(residuals, cells, bar)
-            phi[cells], exact[cells] = fits.phi, fits.exact
+            centred[cells], exact[cells] = fits.phi, fits.exact
             status[cells] = np.where(
                 fits.runaway, _RUNAWAY, np.where(fits.settled, _USED, _UNSETTLED)
             )
             # As many parameters as points: the curve passes through them, and the noise vanishes.
             status[(counts == size) & ((status != _USED) | exact)] = _TOO_FEW
-        fitted = (status == _USED) | (status == _RUNAWAY)
+        phi, noiseless = centring.phi(centred), bool(exact[status == _USED].any())
         if self.outlier_fold is not None:
-            for column, parameter in enumerate(population.parameters[:size]):
-                if population.noise_terms[column] and exact[status == _USED].any():
-                    continue
-                own, level = pd.Series(phi[:, column]).where(fitted), population.index[:, column]
-                distance = (own - own.groupby(level).transform("median")).abs().to_numpy()
-                status[(distance > np.log(self.outlier_fold)) & (parameter.scale != "linear")] = (
-                    _OUTLIER
-                )
-        return phi, status, exact
+            cells = np.flatnonzero((status == _USED) | (status == _RUNAWAY))
+            judged = np.array([p.scale != "linear" for p in population.parameters], dtype=bool)
+            judged &= ~(population.noise_terms & noiseless)
+            distances = np.abs(phi[cells] - median_cell(population, phi[cells], cells))
+            status[cells[(distances[:, judged] > np.log(self.outlier_fold)).any(axis=1)]] = _OUTLIER
+
+        arbitrary, lost = np.zeros(phi.shape[1], dtype=bool), []
+        if len(used := np.flatnonzero(status == _USED)) > 1:
+            arbitrary = undetermined_alone(residuals, centred[used], used)
+            arbitrary |= centring.shifts[:, arbitrary].any(axis=1)
+            factor = factor_of(np.atleast_2d(np.cov(centred[used, :size].T)))
+            lost = too_collinear(residuals, np.median(centred[used], axis=0)[population.owner])
+            lost = lost or centring.lost_spreads(factor)
+        return _FirstStage(phi, status, arbitrary, noiseless, lost)
 
     def _second_stage(
-        self,
-        population: Population,
-        residuals: Residuals,
-        own_phi: Floats,
-        status: np.ndarray,
-        exact: np.ndarray,
+        self, population: Population, residuals: Residuals, cells: _FirstStage
     ) -> Fit:
+        own_phi, status = cells.phi, cells.status
         data, size = residuals.data, population.n_varying
         order = [p.name for p in residuals.population.parameters]
         columns = [order.index(p.name) for p in population.parameters]
@@ -124,15 +136,15 @@ class STS:
         medians, covariance, errors = summarise(population, phi[kept], population.index[kept], data)
         omega = covariance[:size, :size] * population.correlated
         whole = np.append(medians, factor := factor_of(omega))
-        arbitrary = undetermined_alone(residuals, own_phi[kept], np.flatnonzero(kept))[columns]
+        arbitrary = cells.arbitrary[columns]
         uncertainty = _uncertainty(population, errors, factor, int(kept.sum()), arbitrary)
         estimates, _ = estimates_table(population, whole, uncertainty, int(kept.sum()))
 
         at_zero = []
-        if exact[kept].any():
+        if cells.noiseless:
             vanished = population.noise_terms[population.owner] & population.estimated
             at_zero = [population.names[k] for k in np.flatnonzero(vanished)]
-            estimates.loc[at_zero, estimates.columns.drop("estimate")] = np.nan
+            show_as_zero(estimates, at_zero)
 
         unfitted = (status == _TOO_FEW) | (status == _UNSETTLED)
         phi[unfitted] = population.phi(medians)[unfitted]
@@ -161,7 +173,9 @@ class STS:
                 "spreads are arbitrary and have no standard error. Fix one with with_fixed, or use "
                 "FOCE; popdyn.identifiability shows which trade off."
             )
-        converged = np.sum(status == _UNSETTLED) <= 0.1 * len(status)
+        if lost := cells.collinear:
+            warnings.insert(0, f"The fit did not converge: {collinear(lost)}. {REMEDY}")
+        converged = np.sum(status == _UNSETTLED) <= 0.1 * len(status) and not lost
         verdict = "Summarised" if converged else "Summarised only"
         return Fit(
             method="STS",

@@ -79,6 +79,14 @@ def to_tree(expr: Expr, names: Mapping[Expr, str], place: str = "An expression")
                 f"{place} has a {name} past the limit of {MAX_OPERANDS} terms. Give an input that "
                 "changes this often as a column, with m.covariate."
             )
+        if name == "Mul" and node.args[0].is_Float and not 1e-12 < abs(node.args[0]) < 1e12:
+            # sympy takes the number out of exp(2250.0 - 50.0 * t), and both parts then overflow.
+            number, *rest = node.args
+            if growth := [x for x in rest if isinstance(x, sympy.exp)][:1]:
+                rest.remove(growth[0])
+                joined = ("exp", walk(growth[0].args[0] + sympy.log(abs(number)), depth + 2))
+                others = [walk(x, depth + 1) for x in rest] + [-1] * bool(number < 0)
+                return ("Mul", *sorted([joined, *others], key=repr)) if others else joined
         parts = [part for pair in node.args for part in pair] if name == "Piecewise" else node.args
         branches = [walk(part, depth + 1) for part in parts]
         return (name, *(sorted(branches, key=repr) if name in _UNORDERED else branches))

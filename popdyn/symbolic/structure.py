@@ -1,7 +1,7 @@
 """What a model holds, and its changed copies."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
@@ -230,6 +230,11 @@ class Structure:
         model.correlations = tuple(c for c in self.correlations if model.correlated(*c[:2]))
         return model
 
+    def substituted(self, formulas: Mapping[Expr, Expr]) -> Self:
+        """A copy with a formula in place of each of these parameters, wherever it is used."""
+        groups = "states doses events molecules pasts observations definitions derived_quantities"
+        return self.copy(**{x: _substituted(getattr(self, x), formulas) for x in groups.split()})
+
     def dynamics(self) -> tuple[Any, ...]:
         """Every part that bears on the observations."""
         return self.states, self.doses, self.events, self.molecules, self.pasts, self.observations
@@ -244,6 +249,16 @@ def expressions_in(part: Any) -> Iterator[Expr]:
             yield from expressions_in(member)
     elif is_dataclass(part):
         yield from expressions_in(tuple(getattr(part, field.name) for field in fields(part)))
+
+
+def _substituted(part: Any, formulas: Mapping[Expr, Expr]) -> Any:
+    if isinstance(part, sympy.Basic):
+        return part.xreplace(formulas)
+    if isinstance(part, tuple):
+        return tuple(_substituted(member, formulas) for member in part)
+    if is_dataclass(part) and not isinstance(part, type):
+        return replace(part, **{k: _substituted(v, formulas) for k, v in vars(part).items()})
+    return part
 
 
 def _checked_blocks(omega: Any) -> str | tuple[tuple[str, ...], ...]:

@@ -14,7 +14,7 @@ def factor_of(omega: Floats) -> Floats:
     factor = np.zeros(omega.shape)
     for j in range(len(omega)):
         column = omega[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if column[0] > 1e-12 * omega[j, j]:
+        if column[0] > 1e-14 * omega[j, j]:
             factor[j:, j] = column / np.sqrt(column[0])
     return factor
 

@@ -54,7 +54,10 @@ def observed_curvature(objective: Objective, point: Point, expected: Floats) -> 
     population, columns = objective.residuals.population, objective.coordinates.columns()
     linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)[columns]
     error = 1 / np.sqrt(np.where(expected.diagonal() > 0, expected.diagonal(), np.inf))
-    unit = np.where(linear, np.maximum(population.typical_change[columns], error), 1.0)
+    sizes = np.abs(point.medians[population.index[0]])
+    sizes[: population.n_varying] += np.linalg.norm(point.factor, axis=1)
+    sizes = np.maximum(sizes, population.typical_change)
+    unit = np.where(linear, np.maximum(sizes[columns], error), 1.0)
     # Scaled to a unit diagonal first, since entries can differ by many orders of magnitude.
     bounded = expected + np.diag(1 / (_WIDEST * unit) ** 2)
     scale = 1 / np.sqrt(np.abs(bounded.diagonal()))

@@ -11,6 +11,7 @@ import pandas as pd
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
 from popdyn.estimators.cell_review import review_cells
+from popdyn.estimators.centring import REMEDY, Centring, collinear, too_collinear
 from popdyn.estimators.foce.leave_out import FoceLeaveOut
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, find_optimum
@@ -61,15 +62,21 @@ class FOCE:
         data = read_data(data)
         model = as_start(model, data)
         # The sandwich needs each trace's own score.
-        residuals = compile_residuals(model, data, pool=self.errors != "sandwich")
+        pool = self.errors != "sandwich"
+        centred = residuals = compile_residuals(model, data, pool=pool)
+        if centring := Centring.of(residuals):
+            centred = compile_residuals(centring.model(), data, pool=pool)
         with progress(f"FOCE fit of {model.name}") as bar:
-            objective = Objective(residuals, bar=bar)
+            objective = Objective(centred, bar=bar)
             try:
                 optimum, rivals, record = self._search(objective, executor, bar)
             except NoNoise as exact:
                 objective, optimum = _at_zero_noise(objective, exact)
                 rivals, record = [], {}
-        fit = as_fit(objective, optimum, rivals, asdict(self), record)
+        point = optimum.point
+        if names := too_collinear(centred, point.medians) or centring.lost_spreads(point.factor):
+            optimum = replace(optimum, problem=collinear(names), remedy=REMEDY)
+        fit = as_fit(residuals, centring, objective, optimum, rivals, asdict(self), record)
         return review_cells(FoceLeaveOut(fit, residuals))
 
     def _search(

@@ -25,6 +25,10 @@ class Optimum:
     curvature: Curvature | None
     problem: str | None  # why the point is not an optimum
     modes_changed: int
+    remedy: str = (
+        "Try FOCE(starts=10), fewer varying parameters or with_blocks('diagonal'), and check the "
+        "model with popdyn.identifiability."
+    )
 
     @property
     def converged(self) -> bool:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from popdyn.errors import some
+from popdyn.estimators.centring import Centring
 from popdyn.estimators.foce.descent import SETTLED
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, at_boundary
-from popdyn.estimators.noiseless import zero_noise_warning
+from popdyn.estimators.noiseless import show_as_zero, zero_noise_warning
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.tables import (
     FLAT_LENGTH,
@@ -21,45 +22,53 @@ from popdyn.estimators.tables import (
     natural_values,
     shrinkage_table,
 )
-from popdyn.residuals import Order
+from popdyn.residuals import Order, Residuals
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.results.fit import Fit
 
 
 def as_fit(
+    residuals: Residuals,
+    centring: Centring,
     objective: Objective,
     optimum: Optimum,
     rivals: list[Point],
     settings: dict[str, Any],
     record: dict[str, Any],
 ) -> Fit:
-    """`rivals` are the other optima that were found, which may be this one again."""
-    residuals, point = objective.residuals, optimum.point
-    population, unit = residuals.population, residuals.unit_of_cell
-    whole, omega = objective.coordinates.whole(point.x), point.factor @ point.factor.T
-    eta, seen = point.eta[unit], residuals.observations.counts > 0
-    phi = population.phi(point.medians, eta)
-    uncertainty = _uncertainty(objective, optimum, settings["errors"] == "sandwich")
+    """`rivals` are the other optima that were found, which may be this one again.
+
+    The objective and its points are in the centred parameters, and the Fit in those of `residuals`.
+    """
+    point, population, unit = optimum.point, residuals.population, objective.residuals.unit_of_cell
+    centred = objective.coordinates.whole(point.x)
+    whole = centring.whole(centred)
+    medians, factor = objective.coordinates.split(whole)
+    omega, eta = factor @ factor.T, (point.z @ factor.T)[unit]
+    phi, seen = population.phi(medians, eta), residuals.observations.counts > 0
+    if uncertainty := _uncertainty(objective, optimum, settings["errors"] == "sandwich"):
+        root, flat = (centring.changes(centred, x) for x in (uncertainty.root, uncertainty.flat))
+        uncertainty = Uncertainty(root, flat)
     estimates, undetermined = estimates_table(population, whole, uncertainty, int(seen.sum()))
     vanished = _vanished_noise(objective, point, undetermined)
     undetermined = [name for name in undetermined if name not in vanished]
     held = population.estimated & ~objective.coordinates.free[: len(point.medians)]
     if zero := [population.names[k] for k in np.flatnonzero(held)]:
         record = record | {"noiseless": True}
+        show_as_zero(estimates, zero)
     arrays = {
         "phi": phi,
         "whole": whole,
         "z": point.z[unit],
-        "conditional": point.covariances[unit],
+        "conditional": centring.covariances(point.covariances[unit]),
     }
     if uncertainty is not None:
         arrays |= {"root": uncertainty.root, "flat": uncertainty.flat}
     return Fit(
         method="FOCE",
         settings=settings,
-        model=population.model_at(point.medians, omega),
+        model=population.model_at(medians, omega),
         data=residuals.data,
         estimates=estimates,
         individuals=individuals_table(population, residuals.data.ids, phi, eta),
@@ -69,11 +78,11 @@ def as_fit(
         n_observations=len(residuals.observations),
         converged=optimum.converged,
         warnings=[
-            *_warnings(population.varying, optimum, undetermined),
-            *_second_optimum(population, estimates, point, rivals),
+            *_warnings(population.varying, factor, optimum, undetermined),
+            *_second_optimum(centring, estimates, point, rivals),
             *([zero_noise_warning(zero)] if zero else review(residuals, phi)),
         ],
-        record=_record(objective, optimum) | {"at_zero": vanished + zero} | record,
+        record=_record(residuals, objective, optimum) | {"at_zero": vanished + zero} | record,
         arrays=arrays,
     )
 
@@ -133,13 +142,14 @@ def _trade_offs(objective: Objective, point: Point) -> Floats:
     return FLAT_LENGTH * np.array(directions).reshape(-1, len(identity)).T
 
 
-def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> list[str]:
-    warnings, factor = [], optimum.point.factor
+def _warnings(
+    varying: list[str], factor: Floats, optimum: Optimum, undetermined: list[str]
+) -> list[str]:
+    warnings = []
     if not optimum.converged:
         warnings.append(
             f"The fit did not converge: {optimum.problem}. Its numbers are where the search "
-            "stopped, and have no errors. Try FOCE(starts=10), fewer varying parameters or "
-            "with_blocks('diagonal'), and check the model with popdyn.identifiability."
+            f"stopped, and have no errors. {optimum.remedy}"
         )
     if undetermined:
         warnings.append(
@@ -166,14 +176,15 @@ def _warnings(varying: list[str], optimum: Optimum, undetermined: list[str]) -> 
 
 
 def _second_optimum(
-    population: Population, estimates: pd.DataFrame, point: Point, rivals: list[Point]
+    centring: Centring, estimates: pd.DataFrame, point: Point, rivals: list[Point]
 ) -> list[str]:
     """Intervals describe one optimum, and mislead if another outside them fits about as well."""
+    population = centring.population
     names = list(population.names)
     for rival in sorted(rivals, key=lambda rival: rival.value):
         if (gap := rival.value - point.value) > Z95**2:
             break
-        whole = np.append(rival.medians, rival.factor)
+        whole = centring.whole(np.append(rival.medians, rival.factor))
         theirs = natural_values(population, whole[None]).iloc[0][names]
         ours = estimates.loc[names]
         if len(outside := theirs[(theirs < ours["lower"]) | (theirs > ours["upper"])]):
@@ -186,8 +197,8 @@ def _second_optimum(
     return []
 
 
-def _record(objective: Objective, optimum: Optimum) -> dict[str, Any]:
-    point, model = optimum.point, objective.residuals.model
+def _record(residuals: Residuals, objective: Objective, optimum: Optimum) -> dict[str, Any]:
+    point, model = optimum.point, residuals.model
     # Per standard error, so that no unit enters.
     along = point.gradient
     if optimum.curvature:

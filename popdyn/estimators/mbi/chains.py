@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Stretch(NamedTuple):
     positions: Floats
     gradients: Floats
     statistics: Floats
-    interrupted: bool
+    stop: BaseException | None  # what cut it short
 
 
 @dataclass
@@ -51,16 +51,16 @@ class Runner:
     ) -> Stretch:
         """With a `target` above zero, each chain tunes its step towards that acceptance."""
         states = self.seeds.spawn(1)[0].generate_state(len(starts), np.uint64)
-        chains, interrupted = new_chains(starts, states, step, length), False
+        chains, stop = new_chains(starts, states, step, length), None
         try:
             if self.executor is None:
                 self._here(h, chains, target, note)
             else:
                 self._elsewhere(h, chains, target, note)
-        except KeyboardInterrupt:
-            interrupted, length = True, max(int(chains.counts.min()), 0)
+        except (KeyboardInterrupt, BrokenExecutor) as cause:
+            stop, length = cause, max(int(chains.counts.min()), 0)
         drawn = chains.positions, chains.gradients, chains.statistics
-        return Stretch(*(part[:, :length] for part in drawn), interrupted)  # type: ignore[call-arg]
+        return Stretch(*(part[:, :length] for part in drawn), stop)  # type: ignore[call-arg]
 
     def _here(self, h: Hierarchy, chains: Chains, target: float, note: str) -> None:
         count, stop = len(chains.counts), threading.Event()

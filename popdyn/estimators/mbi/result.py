@@ -59,7 +59,7 @@ def as_fit(run: Run, settings: dict[str, Any], priors: dict[str, str]) -> Fit:
             "divergences": run.divergences,
             "step": run.step,
             "target_acceptance": run.target,
-            "interrupted": run.interrupted,
+            "interrupted": isinstance(run.stop, KeyboardInterrupt),
             "missing": count_missing(residuals),
         },
         arrays=arrays,

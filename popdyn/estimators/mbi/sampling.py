@@ -1,6 +1,7 @@
 """A run's course: warm up, draw until the chains have mixed, and step finer if they diverge."""
 
 import math
+from concurrent.futures import BrokenExecutor
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class Run:
         self.positions[:, : len(h.centre)] *= _OVERDISPERSION
         self.step, self.target = 0.8 * dimension(h) ** -0.25, _TARGETS[0]
         self.gradients = self.warmup = self._done = 0
-        self.interrupted, self.warm = False, False
+        self.warm = False
+        self.stop: BaseException | None = None
         self._mixing: Mixing | None = None
 
     @property
@@ -46,7 +48,7 @@ class Run:
         return int(self.draws.statistics[..., DIVERGED].sum())
 
     def sample(self, ess: int, most: int) -> None:
-        """An interrupt ends the run, and is raised again only if there is nothing to keep."""
+        """Ctrl-C or a lost executor ends the run, and is raised only if nothing can be kept."""
         try:
             self._warm_up()
             for self.target in _TARGETS:
@@ -54,10 +56,10 @@ class Run:
                 if self._draw(ess, most, patient=self.target == _TARGETS[-1]):
                     return
                 self.step *= 0.7
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, BrokenExecutor) as stop:
             if len(self.draws) < FEWEST_DRAWS:
                 raise
-            self.interrupted = True
+            self.stop = stop
 
     def _warm_up(self) -> None:
         for number, length in enumerate(_WINDOWS):
@@ -103,7 +105,7 @@ class Run:
         elif not fresh and not target:
             self._mixing = None
             self.draws.add(self.h, stretch)
-        if stretch.interrupted:
-            raise KeyboardInterrupt
+        if stretch.stop is not None:
+            raise stretch.stop
         self.positions = stretch.positions[:, -1].copy()
         return stretch

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.estimators.centring import refuse_collinear
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.foce.descent import descend
 from popdyn.estimators.foce.estimator import solved
@@ -68,6 +69,8 @@ def find_start(residuals: Residuals, given: dict[int, Floats]) -> Start:
         point, changed = objective.restart(point)
         if not changed:
             break
+
+    refuse_collinear(residuals, point.medians, "MBI")
 
     phi = point.medians[objective.index]
     phi[:, : population.n_varying] += point.eta

@@ -24,18 +24,21 @@ def verdict(run: Run, ess: int) -> tuple[bool, str, list[str]]:
     """Whether it converged, a sentence on how it ran, and the warnings."""
     mixing, (chains, length) = run.mixing, run.draws.whole.shape[:2]
     diverged = run.divergences > _TOLERATED_DIVERGENCES * chains * length
-    converged = mixing.good(ess) and not diverged and not run.interrupted
+    converged = mixing.good(ess) and not diverged and run.stop is None
     message = (
         f"{'Converged in' if converged else 'Stopped after'} {chains} chains of {length:,} draws "
         f"(largest R-hat {mixing.worst_rhat:.3f}, least effective sample size "
         f"{mixing.least_ess:,.0f}, {run.divergences or 'no'} "
         f"divergence{'s' * (run.divergences != 1)})."
     )
-    if run.interrupted:
+    if run.stop is not None:
         kind = "" if run.warm else ", which are from warm-up and not yet from the posterior"
+        remedy = str(run.stop)
+        if isinstance(run.stop, KeyboardInterrupt):
+            remedy = "Fit again and let it finish; MBI(ess=100) ends sooner."
         interrupted = (
             f"The run was interrupted, and keeps the {length:,} draws of each chain that it "
-            f"had{kind}. Fit again and let it finish; MBI(ess=100) ends sooner."
+            f"had{kind}. {remedy}"
         )
         return False, message, [interrupted]
     warnings = _poor_mixing(run, ess)
