@@ -15,8 +15,8 @@ from popdyn.analysis.profile_walk import DIP, Side, walk
 from popdyn.analysis.refits import WarmStart, check_refittable
 from popdyn.analysis.text_tables import Printed
 from popdyn.errors import some
-from popdyn.estimators.foce.optimum import find_optimum
 from popdyn.estimators.centring import refuse_collinear
+from popdyn.estimators.foce.optimum import find_optimum
 from popdyn.estimators.tables import natural_values
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
