@@ -1,5 +1,7 @@
 """The largest input that is read. Each limit is checked before the work that it bounds."""
 
+import numpy as np
+
 from popdyn.errors import DataError
 
 FILE_BYTES = 1_000_000_000
@@ -29,9 +31,12 @@ def check_shape(source: str, rows: float, columns: int) -> None:
 
 def check_lines(source: str, content: bytes) -> int:
     """The number of lines of a text, none of which is too long."""
-    start = 0
-    while start + LINE_CHARACTERS < len(content):
+    count = start = 0
+    while start < len(content):
         end = content.rfind(b"\n", start, start + LINE_CHARACTERS + 1)
-        check(source, LINE_CHARACTERS + (end < 0), LINE_CHARACTERS, "characters in one line")
+        if end < 0:
+            check(source, len(content) - start, LINE_CHARACTERS, "characters in one line")
+            return count + 1
+        count += int(np.count_nonzero(np.frombuffer(content, "u1", end + 1 - start, start) == 10))
         start = end + 1
-    return content.count(b"\n") + (not content.endswith(b"\n"))
+    return count

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,13 @@ from popdyn.data.header_rows import SEARCHED_ROWS, Header, find_header
 from popdyn.data.labels import tidy
 from popdyn.data.numbers import MISSING_NUMBER, are_plain_numbers, proven_marks
 from popdyn.data.options import Options
-from popdyn.data.table import Table, as_column, is_empty
+from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_levels
 from popdyn.data.times import is_time
 from popdyn.errors import DataError
 
 # With a wider choice, a lone µ is taken for a Cyrillic or Chinese letter.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
-_END_MARKS = "\0\x1a"  # some instruments close a file with one
+_END_MARKS = b"\0\x1a"  # some instruments close a file with one
 _SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 300_000
 
 
@@ -39,48 +38,38 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
     header = find_header(rows, name, options)
     sample = [row for row in rows[header.body :] if not (row and row[0].startswith("#"))]
     width = max(map(len, [header.names, *sample]))
-    above = lines[: line_ends[header.body - 1] if header.body else 0]
-    if content.startswith(b'"1"', len("".join(above).encode())) and width == len(header.names) + 1:
+    start = len("".join(lines[: line_ends[header.body - 1] if header.body else 0]).encode())
+    if content.startswith(b'"1"', start) and width == len(header.names) + 1:
         header.names.insert(0, "")  # R's write.table has no header over its row names
     limits.check_shape(name, line_count - header.body, width)
     _check_values(name, line_count - header.body, header.names, options)
 
-    # Columns are read as text, so that 1.10 and 007 keep their spelling. Only in a file that is
-    # longer than the sample are columns of measurements left to pandas's faster reading.
+    body = _without_long_comments(content[start:], separator, width)
     customary = "," if separator == ";" else "."
-    proven, measured = None, []
+    proven, types, missing = None, dict.fromkeys(range(width), "object"), ["", "NA", "NaN"]
+    # All is read as text, so that 1.10 and 007 keep their spelling, unless the file is too long.
     if line_count > len(lines):
         ids = {i for i, heading in enumerate(header.names) if options.names_id(heading)}
-        entries = {i: {row[i] for row in sample if len(row) > i} for i in set(range(width)) - ids}
-        marks = proven_marks(set().union(*entries.values()))
+        entries = [{row[i] for row in sample if len(row) > i} for i in range(width)]
+        marks = proven_marks(e for i in range(width) if i not in ids for e in entries[i])
         proven = options.decimal or (marks.pop() if len(marks) == 1 else None)
-        measured = [
-            i
-            for i, distinct in entries.items()
-            if 2 * len(distinct) > len(sample)
-            and (proven or customary) != separator
-            and are_plain_numbers(_present(distinct), proven or customary)
-        ]
-    absent = {entry for i in measured for entry in entries[i] - _present(entries[i])}
-    frame = _parse(
-        _without_long_comments(content[len("".join(above).encode()) :], separator, width),
-        name,
-        header,
-        sep=r"\s+" if separator == " " else separator,
-        decimal=proven or customary if measured else ".",
-        names=range(width),
-        dtype=dict.fromkeys(set(range(width)) - set(measured), object),
-        na_values=dict.fromkeys(measured, ("", "NA", "NaN", *absent)),
-    )
-    columns = [as_column(series) for _, series in frame.items()]
-    numbers = np.arange(len(frame)) + header.body + 1
+        labels = _type_of_labels(body, separator) if line_count > 10_000 else "object"
+        for i, distinct in enumerate(entries):
+            absent = {entry for entry in distinct if entry.lower() in MISSING_NUMBER}
+            if i in ids or 2 * len(distinct) <= len(sample):
+                types[i] = labels
+            elif proven != separator and are_plain_numbers(distinct - absent, proven or customary):
+                del types[i]  # a measurement, which pandas reads faster as numbers
+                missing += absent.difference(missing)
+    decimal = (proven or customary) if len(types) < width else "."
+    columns = _parse(body, name, header, separator, decimal, width, types, missing)
+    numbers = np.arange(len(is_empty(columns[0]))) + header.body + 1
     for column in columns[len(header.names) :]:
         if not (empty := is_empty(column)).all():
             raise _overflow(name, numbers[empty.argmin()])
     table = Table.of(name, header.names, columns[: len(header.names)], numbers, options)
     table.units, table.decimal, table.customary_decimal = header.units, proven, customary
-    if measured and (proven or customary) == ",":
-        notes.append("A comma in a number is its decimal mark.")
+    notes += ["A comma in a number is its decimal mark."] * (decimal == ",")
     table.notes[:0] = notes + header.notes
     return table
 
@@ -91,20 +80,14 @@ def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, li
 
     notes = []
     if encoding is None:
-        evidence = (content[:2000] if content.isascii() else content).rstrip(_END_MARKS.encode())
+        evidence = (content[:2000] if content.isascii() else content).rstrip(_END_MARKS)
         found = chardet.detect(evidence, include_encodings=_ENCODINGS, max_bytes=len(evidence) + 1)
         encoding = found["encoding"] or "utf-8"
         if not encoding.lower().startswith(("ascii", "utf-8")):
             notes.append(f"The text was read as {encoding}; encoding= names another.")
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        # Zero bytes in the middle of the last line mean that the file was cut short.
-        if (kept := text.rstrip(_END_MARKS)) != text and kept.endswith("\n"):
-            notes.append("Skipped an end-of-file mark after the last line.")
-            text = kept
-        content = text.encode()
+        if encoding != "ascii" or not content.isascii():
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise DataError(
             f"{name} is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding, as in "
@@ -112,6 +95,12 @@ def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, li
         ) from error
     except (LookupError, ValueError):
         raise DataError(f"encoding={encoding!r} is unknown. Try 'cp1252' or 'utf-16'.") from None
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    # Zero bytes that start within the last line mean that the file was cut short.
+    if len(kept := content.rstrip(_END_MARKS)) < len(content) and kept.endswith(b"\n"):
+        notes.append("Skipped an end-of-file mark after the last line.")
+        content = kept
     if b"\0" in content:
         raise DataError(
             f"{name} holds zero bytes, so it is damaged or is not text in {encoding}. "
@@ -156,10 +145,6 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
     return rows, ends
 
 
-def _present(entries: set[str]) -> set[str]:
-    return {entry for entry in entries if entry.lower() not in MISSING_NUMBER}
-
-
 def _without_long_comments(body: bytes, separator: str, width: int) -> bytes:
     """A comment with more separators than the table has becomes one entry."""
 
@@ -168,7 +153,30 @@ def _without_long_comments(body: bytes, separator: str, width: int) -> bytes:
         too_long = len(_split([line], separator)[0][0]) > width
         return line.replace(separator, "\u00a0").encode() if too_long else comment[0]
 
-    return re.sub(rb"(?m)^#(?![0-9]).{0,10000}$", joined, body) if b"#" in body else body
+    return re.sub(rb"#(?<![^\n]#)(?![0-9]).{0,10000}", joined, body) if b"#" in body else body
+
+
+def _type_of_labels(body: bytes, separator: str) -> str:
+    """Bytes of a width that no entry exceeds, which spares a Python string for each row."""
+    if b'"' in body:
+        return "object"
+    ends = (ord(separator), ord("\n"))
+    entries = body.translate(bytes(byte not in ends for byte in range(256)))
+    return next((f"S{n}" for n in (8, 16, 24, 32) if b"\1" * (n + 1) not in entries), "object")
+
+
+def _column(series: pd.Series, kind: str) -> Column:
+    if not kind.startswith("S"):
+        return as_column(series)
+    entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
+    first, *others = entries.view(np.uint64).reshape(len(entries), -1).T
+    codes, distinct = pd.factorize(first)
+    for word in filter(np.any, others):
+        more, words = pd.factorize(word)
+        codes, distinct = pd.factorize(codes * len(words) + more)
+    examples = np.empty(len(distinct), dtype=np.int64)
+    examples[codes] = np.arange(len(codes))
+    return Entries(codes, tidy_levels([entry.decode() for entry in entries[examples].tolist()]))
 
 
 def _check_values(name: str, rows: int, headers: list[str], options: Options) -> None:
@@ -182,16 +190,30 @@ def _check_values(name: str, rows: int, headers: list[str], options: Options) ->
         limits.check(name, rows * (len(headers) - 1), limits.ROWS, what)
 
 
-def _parse(body: bytes, name: str, header: Header, **form: Any) -> pd.DataFrame:
+def _parse(
+    body: bytes,
+    name: str,
+    header: Header,
+    separator: str,
+    decimal: str,
+    width: int,
+    types: dict[int, str],
+    missing: list[str],
+) -> list[Column]:
+    """The columns under the headers. Those without a type in `types` may become numbers."""
     try:
         frame = pd.read_csv(
             io.BytesIO(body),
+            sep=r"\s+" if separator == " " else separator,
+            decimal=decimal,
             header=None,
+            names=range(width),
+            dtype=types,
             keep_default_na=False,
+            na_values={i: missing for i in range(width) if i not in types} if types else missing,
             skip_blank_lines=False,  # so that rows keep their numbers
             skipinitialspace=True,
             low_memory=False,  # or a column's type is decided anew in each chunk
-            **form,
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError) as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
@@ -204,7 +226,7 @@ def _parse(body: bytes, name: str, header: Header, **form: Any) -> pd.DataFrame:
         raise DataError(f"{name} cannot be read as a table ({error}). Export it again.") from None
     if not isinstance(frame.index, pd.RangeIndex):  # pandas's reading of too long a first row
         raise _overflow(name, header.body + 1)
-    return frame
+    return [_column(series, types.get(i, "")) for i, series in frame.items()]
 
 
 def _overflow(name: str, row: int) -> DataError:
