@@ -69,7 +69,7 @@ def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
         measured.append(_measured_headers(table))
     if options.layout == "long":
         return True
-    if options.value and all(matching(options.value, headers) for headers in measured):
+    if options.value and all(len(matching(options.value, h)) == 1 for h in measured):
         return len(tables) > 1 or len(measured[0]) > 1
     if not in_folder and len(tables) == 1:
         return False

@@ -262,7 +262,7 @@ class Table:
         comments = rest_empty
         if comments.any():
             comments = comments & first.where(lambda text: text.startswith(("# ", "##")))
-        repeats = first.equals(header)
+        repeats = first.equals(header) & (self.options.header_row != 0)
         for header, column in others:
             if repeats.any():
                 repeats &= isinstance(column, Entries) and column.equals(header)

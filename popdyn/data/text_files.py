@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -160,9 +161,16 @@ def _type_of_labels(body: bytes, separator: str) -> str:
     """Bytes of a width that no entry exceeds, which spares a Python string for each row."""
     if b'"' in body:
         return "object"
-    ends = (ord(separator), ord("\n"))
-    entries = body.translate(bytes(byte not in ends for byte in range(256)))
-    return next((f"S{n}" for n in (8, 16, 24, 32) if b"\1" * (n + 1) not in entries), "object")
+    text = np.frombuffer(body, np.uint8, len(body) // 8 * 8)
+    ends = text == ord(separator)
+    ends |= text == ord("\n")
+    # An entry of 16 bytes or more fills one of the text's 8-byte words; of 24, two in a row.
+    filled = ends.view(np.uint64) == 0
+    for size in (16, 24, 32):
+        if not filled.any():
+            return f"S{size}"
+        filled = filled[1:] & filled[:-1]
+    return "object"
 
 
 def _column(series: pd.Series, kind: str) -> Column:
@@ -170,10 +178,11 @@ def _column(series: pd.Series, kind: str) -> Column:
         return as_column(series)
     entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
     first, *others = entries.view(np.uint64).reshape(len(entries), -1).T
-    codes, distinct = pd.factorize(first)
+    factorize = partial(pd.factorize, size_hint=1024)  # a table that stays in the CPU's cache
+    codes, distinct = factorize(first)
     for word in filter(np.any, others):
-        more, words = pd.factorize(word)
-        codes, distinct = pd.factorize(codes * len(words) + more)
+        more, words = factorize(word)
+        codes, distinct = factorize(codes * len(words) + more)
     examples = np.empty(len(distinct), dtype=np.int64)
     examples[codes] = np.arange(len(codes))
     return Entries(codes, tidy_levels([entry.decode() for entry in entries[examples].tolist()]))
