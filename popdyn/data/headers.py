@@ -107,7 +107,8 @@ def is_summary(name: str) -> bool:
 
 
 def mentions_summary(name: str) -> bool:
-    return re.search(rf"\b{_SUMMARY}\b", plain(name)) is not None
+    words = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return re.search(rf"\b{_SUMMARY}\b|^(?:min|max|cv|count)$", words) is not None
 
 
 def measurements_in(name: str) -> tuple[str, ...]:

@@ -31,7 +31,7 @@ def side_by_side(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[interrupted & found]
 
 
-def zigzags(rows: pd.DataFrame) -> bool:
+def zigzags(rows: pd.DataFrame, factor: float = 1.25) -> bool:
     """Whether the values are smoother within each level than in the order of time."""
 
     def roughness(keys: list[str]) -> pd.DataFrame:
@@ -42,7 +42,21 @@ def zigzags(rows: pd.DataFrame) -> bool:
     together, apart = roughness(["cell"]).mean(), roughness(["cell", "level"]).mean()
     # A cell that follows a cycle of many levels is also alike at each, but it is smooth in time.
     cyclic = rows["level"].nunique() > 4 and together["bend"] < 1.5 * together["slope"]
-    return bool((together > 1.25 * apart).any() and not cyclic)
+    return bool((together > factor * apart).any() and not cyclic)
+
+
+def likeness(rows: pd.DataFrame) -> float:
+    """The correlation, over ids, of the mean values under the two commonest levels; or NaN."""
+    commonest = rows[rows["level"].isin(rows["level"].value_counts().index[:2])]
+    means = commonest.groupby(["cell", "level"])["value"].mean().unstack()
+    return float(means.corr(min_periods=5).iloc[0, -1])
+
+
+def wander_apart(rows: pd.DataFrame) -> bool:
+    """Whether levels that are sampled on no common schedule follow unrelated courses."""
+    gaps = rows.groupby("cell")["time"].diff()
+    irregular = (np.log(gaps[gaps > 0]).diff().abs() > 0.3).mean() > 0.5
+    return bool(irregular and likeness(rows) < 0.6 and zigzags(rows, factor=2))
 
 
 def scatter_like_replicates(rows: pd.DataFrame) -> bool:

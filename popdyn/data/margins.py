@@ -7,12 +7,13 @@ import numpy as np
 from popdyn.data.headers import is_summary, mentions_summary
 from popdyn.data.numbers import MISSING
 from popdyn.data.table import Entries, Table, is_empty
-from popdyn.data.times import is_time
 
 
 def skip_closing_rows(table: Table, time: str | None, is_remark: Callable[[str], bool]) -> None:
     """Leave out closing rows that hold a summary, or a remark in the first column alone."""
     (header, first), *others = table.columns.items()
+    if time and len(table.rows) > 1 and is_empty(first)[-1]:
+        header, first = time, table.columns[time]
     if not isinstance(first, Entries):
         return
     counts, end = np.bincount(first.codes), len(table.rows)
@@ -31,7 +32,7 @@ def skip_closing_rows(table: Table, time: str | None, is_remark: Callable[[str],
             if not (alone[end - 1] or (once and word and summary)):
                 break
         end -= 1
-    if time != header or end > 1 or is_time(str(first.levels[first.codes[0]])):
+    if end > 1 or not isinstance(top := first.levels[first.codes[0]], str) or not is_remark(top):
         table.skip(np.arange(len(table.rows)) >= end, "of summaries or remarks below the data")
 
 

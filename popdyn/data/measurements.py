@@ -56,7 +56,7 @@ def _grid(
 
 
 def _named_as_measurements(names: Iterable[str]) -> bool:
-    return len(set(map(measurements_in, names))) > 1
+    return len(set(map(measurements_in, names))) > 1 or {"x", "y"} <= set(map(plain, names))
 
 
 def _cell_first(header: str) -> tuple[str, str] | None:

@@ -168,11 +168,14 @@ class _Check:
         first = int(changes["record"].iloc[0])
         if (frame["time"].diff()[same_cell] == 0).all():
             tied = _Sign(first, f"has rows under several {header!r} at one time")
-            return None if self.are_replicates(frame) else tied
+            return None if self.are_replicates(frame, place) else tied
         if sign := self.concurrent(frame, f"runs under several {header!r} side by side", place):
             return sign
-        if not (lasting or (text and place)) or not label_patterns.never_returns(frame):
+        if not (lasting or (text and place)):
             return None
+        if not label_patterns.never_returns(frame):
+            apart = label_patterns.wander_apart(frame)
+            return _Sign(first, f"has unrelated values under each {header!r}") if apart else None
         # CellProfiler numbers the images of all movies in one run, and its tracks in each anew.
         if place or (self.records.title("id").startswith("TrackObjects") and is_metadata(header)):
             return _Sign(first, f"comes again under another {header!r}")
@@ -186,14 +189,20 @@ class _Check:
         if turns.empty:
             return None
         at_once = turns["same_frame"].mean() > 0.5
-        if self.are_replicates(frame) if at_once else not (apart or label_patterns.zigzags(frame)):
+        if at_once and self.are_replicates(frame, apart):
+            return None
+        if not (at_once or apart) and (
+            not label_patterns.zigzags(frame) or label_patterns.likeness(frame) > 0.8
+        ):
             return None
         return _Sign(int(turns["record"].iloc[0]), what, certain=at_once and len(turns) >= _FEW)
 
-    def are_replicates(self, frame: pd.DataFrame) -> bool:
-        if self.options.id and len(frame) < _FEW:
-            at_one_time = frame.groupby(["cell", "time"])["value"]
-            if at_one_time.std().mean() < 0.15 * frame["value"].abs().mean():
+    def are_replicates(self, frame: pd.DataFrame, apart: bool = False) -> bool:
+        # Without other cells to compare with, replicates are values that nearly agree.
+        if len(frame) < _FEW or len(self.records.ids) < 3:
+            allowed = 0.15 if self.options.id else 0 if apart else 0.05
+            scatter = frame.groupby(["cell", "time"])["value"].std().mean()
+            if scatter < allowed * frame["value"].abs().mean():
                 return True
         return label_patterns.scatter_like_replicates(frame)
 
@@ -255,9 +264,12 @@ class _Check:
         step = frame[~tied].groupby("cell")["value"].diff().abs()
         apart = len(gap) >= 3 and gap.mean() > 4 * step.mean()
         # A tracker finds each object once in a frame. Replicates would be there throughout.
-        throughout = frame.duplicated(["cell", "time"], keep=False).all()
-        tracked = any(map(is_track, self.id_headers))
-        if apart or (tracked and not (throughout and self.are_replicates(self.ranked(frame)))):
+        throughout = frame.duplicated(["cell", "time"], keep=False).mean() > 0.9
+        throughout &= 2 * len(tied_cells) > len(self.lengths)
+        if throughout and not apart and any(map(is_track, self.id_headers)):
+            apart = not self.are_replicates(self.ranked(frame))
+        tracked = any(map(is_track, self.id_headers)) or self.options.frame_interval is not None
+        if apart or (tracked and not throughout):
             names = [self.records.ids[cell] for cell in tied_cells]
             raise DataError(
                 f"{self.cell_at(int(frame['record'][tied].iloc[0]))} has several rows at one time, "

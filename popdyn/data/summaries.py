@@ -85,16 +85,24 @@ def _statistics_matched(suspects: np.ndarray, cells: np.ndarray) -> dict[int, st
     statistics += [("standard error", sd / root_n), ("standard error", population_sd / root_n)]
     if len(cells) > 2:
         statistics += [("sum", frame.sum().to_numpy())]
-    # Few round numbers, or cells that hardly differ, would agree by chance.
     rounding = np.full(len(suspects), 1e-9)
     for digits in range(8, -1, -1):
         inexact = np.abs(suspects - suspects.round(digits)) > 1e-12
         rounding[~inexact.any(axis=1)] = 10.0**-digits
     tolerance = rounding[:, None] + 1e-5 * np.abs(suspects)
-    telling = np.isfinite(suspects) & (sd > 5 * tolerance)
-    enough = (telling.sum(axis=1) >= 3) & (np.ptp(np.nan_to_num(sd)) > 0)
+    # Where the cells differ by little more than the last digit, only an exact match tells.
+    coarse = (np.isfinite(suspects) & (sd > 5 * tolerance)).sum(axis=1) < 3
+    tolerance[coarse] = 1e-9
+    # Shifted copies or multiples of one curve, as in a made-up table, match by chance.
+    shifted, multiples = (
+        not spread.std() > 0.01 * spread.abs().mean()
+        for spread in (frame.std(), frame.std() / frame.mean())
+    )
+    enough = (np.isfinite(suspects) & (sd > 0)).sum(axis=1) >= 3
     matched = {}
     for what, statistic in reversed(statistics):
-        agrees = ~(np.abs(suspects - statistic) > tolerance).any(axis=1)
-        matched |= dict.fromkeys(np.flatnonzero(agrees & enough).tolist(), what)
+        agrees = enough & ~(np.abs(suspects - statistic) > tolerance).any(axis=1)
+        if shifted or multiples:
+            agrees &= ~coarse & (what == "mean")
+        matched |= dict.fromkeys(np.flatnonzero(agrees).tolist(), what)
     return matched

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from popdyn.data import limits
 from popdyn.data.headers import (
@@ -15,12 +16,12 @@ from popdyn.data.headers import (
     time_rank,
 )
 from popdyn.data.keys import cell_codes, no_ids, read_ids, refuse_clashes
+from popdyn.data.label_patterns import side_by_side
 from popdyn.data.labels import objects
 from popdyn.data.margins import drop_row_numbers, skip_closing_rows
 from popdyn.data.measurements import columns_of_one_measurement
 from popdyn.data.merged_cells import missing_id_columns
 from popdyn.data.numbers import MISSING_NUMBER, finite_numbers
-from popdyn.data.options import without_copy_number
 from popdyn.data.places import Places
 from popdyn.data.records import Records
 from popdyn.data.summaries import doubtful, follows_the_clock, not_cells, stem
@@ -31,6 +32,8 @@ from popdyn.errors import DataError, some
 # These head no cell: a table that has one is a long table whose ids were not recognised.
 _OF_LONG_TABLES = ["value", "dv", "label", "objectnumber", "object number", "object", "roi"]
 _OF_LONG_TABLES += ["replicate", "sample", "name", "condition", "area", "amt", "evid"]
+# A long table with other headers is sought among the tables this narrow, in their first rows.
+_LONG_TABLE_COLUMNS, _ROWS_SEARCHED = 30, 8_000
 
 
 def column_per_cell(table: Table, time: str) -> Records:
@@ -82,7 +85,10 @@ def _headers_beside_the_times(table: Table, time: str) -> list[str]:
         )
     if not headers:
         raise DataError(f"{table.name} has times and no other column. Check separator=.")
-    copies = {h for h in headers if without_copy_number(h) == time and not is_time(time)}
+    unnumbered = {h: plain(h).rstrip("0123456789 ._") for h in (time, *headers)}
+    copies = {h for h in headers if unnumbered[h] == unnumbered[time]}
+    if all(time_rank(name) is None for name in (time, unnumbered[time])):
+        copies = set()  # V1 may hold the times, and V2 a cell
     clocks = copies | {h for h in headers if is_frame(h) or time_rank(h) is not None}
     if not clocks or len(clocks) == len(headers):
         return headers
@@ -108,6 +114,21 @@ def _refuse_long_table(table: Table, time: str, times: np.ndarray, headers: list
             raise no_ids(table, f"{stray!r} does not look like a cell")
     if distinct < len(times) if len(headers) > 1 else 2 * distinct <= len(times):
         raise no_ids(table, f"times repeat in {time!r}")
+    for header in headers if 1 < len(headers) <= _LONG_TABLE_COLUMNS else []:
+        if _holds_ids(table.values(header), times):
+            raise no_ids(table, f"the numbers in {header!r} come in turn, as those of cells do")
+
+
+def _holds_ids(column: np.ndarray, times: np.ndarray) -> bool:
+    """Whether a column numbers cells that were imaged one after another, in every frame."""
+    order = np.argsort(times, kind="stable")[:_ROWS_SEARCHED]
+    levels, names = pd.factorize(column[order])
+    if not 1 < len(names) <= len(levels) / 2:
+        return False
+    rows = pd.DataFrame({"cell": 0, "time": times[order], "level": levels, "value": 0.0})
+    turns = side_by_side(rows)
+    in_blocks = np.count_nonzero(np.diff(levels[np.argsort(order)])) < len(names)
+    return 3 * len(turns) > len(rows) and (in_blocks or turns["same_frame"].mean() > 0.5)
 
 
 def _columns_of_cells(
@@ -130,7 +151,9 @@ def _columns_of_cells(
     if len(times) > 2 and 0 < (clocks := follows_the_clock(times, series[kept])).sum() < 3:
         stems = {stem(header) for header, clock in zip(cells, clocks, strict=True) if not clock}
         odd = [cells[i] for i in np.flatnonzero(clocks) if stem(cells[i]) not in stems]
-        if odd and stems and (len(times) > 4 or len(stems) < (~clocks).sum()):
+        # In a few rows, a cell may rise evenly too.
+        telling = len(times) > 4 or len(stems) < (~clocks).sum() or (series == times).all(1).any()
+        if odd and stems and telling:
             raise DataError(
                 f"{table.name}: {odd[0]!r} rises in step with the time, as a second column of "
                 f"times would. Leave it out with drop={odd}, or pass check_cells=False if it is a "

@@ -87,6 +87,17 @@ def test_time_courses_that_begin_again_from_nothing():
     assert remedy(table, "id") == ["kind", "cell"]
 
 
+def test_cells_sampled_at_times_of_their_own():
+    table = plate([0, 10])
+    table["time"] += np.random.default_rng(1).uniform(-15, 15, len(table))
+    assert remedy(in_order(table, "time"), "id") == ["kind", "cell"]
+
+
+def test_a_signal_that_follows_a_flashing_light():
+    table = plate([1]).assign(kind=lambda table: table["time"] // 10 % 2)
+    assert len(read_data(table.eval("value = value * (1 + kind)")).ids) == 15
+
+
 def test_one_number_that_recurs_among_many_cells():
     table = plate(["a", "b"], cells=3000)
     table.loc[(table["kind"] == "b") & (table["cell"] != 2999), "cell"] += 3000

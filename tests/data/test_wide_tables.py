@@ -108,3 +108,22 @@ def test_ordinary_headers_are_cells(read, headers):
 
 def test_round_numbers_are_not_taken_for_summaries_or_times(read):
     assert len(read("time,a,b,c\n0,1,2,3\n1,2,4,6\n2,3,6,9\n3,4,8,12\n4,5,10,15\n").ids) == 3
+
+
+def test_multiples_of_one_curve_are_cells(read):
+    table = pd.DataFrame(np.outer(np.exp(-0.1 * TIMES), [100, 200, 300, 400]), wide().index)
+    assert len(read(table.set_axis(list("abcd"), axis="columns").to_csv()).ids) == 4
+
+
+def test_a_mean_of_whole_numbers(read):
+    assert read("time,a,b,m\n0,5,7,6\n1,6,10,8\n2,8,4,6\n").ids.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("order", ["Kern", "time"])
+def test_a_long_table_whose_times_never_repeat(read, order):
+    frame, cell = np.indices(VALUES.shape).reshape(2, -1)
+    table = pd.DataFrame({"Kern": cell, "time": TIMES[frame] + cell / 100, "gfp": VALUES.ravel()})
+    text = table.sort_values([order, "time"]).to_csv(index=False)
+    with pytest.raises(DataError, match=r"'Kern' come in turn.*id="):
+        read(text)
+    assert_the_cells(read(text, id="Kern"))
