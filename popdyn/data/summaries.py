@@ -99,7 +99,7 @@ def _statistics_matched(suspects: np.ndarray, cells: np.ndarray) -> dict[int, st
         for spread in (frame.std(), frame.std() / frame.mean())
     )
     enough = (np.isfinite(suspects) & (sd > 0)).sum(axis=1) >= 3
-    matched = {}
+    matched: dict[int, str] = {}
     for what, statistic in reversed(statistics):
         agrees = enough & ~(np.abs(suspects - statistic) > tolerance).any(axis=1)
         if shifted or multiples:

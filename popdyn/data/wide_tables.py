@@ -127,7 +127,7 @@ def _holds_ids(column: np.ndarray, times: np.ndarray) -> bool:
         return False
     rows = pd.DataFrame({"cell": 0, "time": times[order], "level": levels, "value": 0.0})
     turns = side_by_side(rows)
-    in_blocks = np.count_nonzero(np.diff(levels[np.argsort(order)])) < len(names)
+    in_blocks = int(np.count_nonzero(np.diff(levels[np.argsort(order)]))) < len(names)
     return 3 * len(turns) > len(rows) and (in_blocks or turns["same_frame"].mean() > 0.5)
 
 
