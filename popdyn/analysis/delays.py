@@ -44,6 +44,9 @@ def delay_density(source: Model | Fit, species: Species, cells: Integers) -> Del
     own: dict[Expr, Floats] = {}
     if isinstance(source, Fit):
         own = _of_cells(source, used)
+        population = Population.of(model, source.data)
+        medians = population.natural(population.phi())
+        typical |= {p.symbol: np.median(medians[p.name]) for p in model.parameters}
         typical |= {c.symbol: np.median(own[c.symbol]) for c in model.covariates if c.symbol in own}
     for covariate in model.covariates:
         if covariate.symbol in used - typical.keys():
@@ -77,8 +80,9 @@ def _of_cells(fit: Fit, used: set[Expr]) -> dict[Expr, Floats]:
 
 def _of_draws(fit: Fit, used: set[Expr]) -> dict[Expr, Floats]:
     drawn, values = fit.draws or {}, {}
+    present = Population.of(fit.model, fit.data).names
     for p in fit.model.parameters:
-        names = [f"{p.name}[{level}]" for level, _ in p.levels] or [p.name]
+        names = [x for level, _ in p.levels if (x := f"{p.name}[{level}]") in present] or [p.name]
         if p.symbol in used and all(name in drawn and drawn[name].size for name in names):
             each = np.median([drawn[name].ravel() for name in names], axis=0)
             values[p.symbol] = each[:: -(-len(each) // _MOST_DRAWS), None]

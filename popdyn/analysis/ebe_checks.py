@@ -1,5 +1,6 @@
 """Each cell's estimated η against its covariates, and against the population's assumed shape."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from scipy import special, stats
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.normality import FEWEST, Shape, shape_of
+from popdyn.analysis.subpopulations import groups_in
 from popdyn.errors import DataError, ModelError
 from popdyn.residuals.families import gamma_log_median, gamma_shape
 from popdyn.residuals.observations import cell_of_rows, read_observations
@@ -16,7 +18,13 @@ from popdyn.results.fit import Fit
 
 _FEW_VALUES = 10  # a number with no more, such as a replicate's, is tested as a category
 _CLEAR_P, _NOTABLE_SHARE = 0.01, 0.05
-_CLEAR_GAIN, _APART = 10.0, 3.0
+_CELLS_A_LABEL = 3
+_LABEL = re.compile(
+    r"(?:^|[^a-z])(?:fov|field|pos(?:ition)?|site|scene|series|xy|well|dish|plate|chamber|trap|"
+    r"batch|rep(?:licate|eat)?|exp(?:eriment)?|run|movie|clone|colony|lineage|mouse|animal|donor|"
+    r"patient|id|label)(?:$|[^a-z])",
+    re.IGNORECASE,
+)
 _HIGH_SHRINKAGE = 0.3
 _COLUMNS = ["parameter", "covariate", "kind", "cells", "correlation", "explained", "p_value"]
 
@@ -31,7 +39,8 @@ class EbeChecks:
             `p_value`, and `p_adjusted` by Holm's method for all the rows.
         normality: By parameter: `cells`, `shrinkage`, `skewness`, excess `kurtosis` and the
             `p_value` of normality; and of two normal groups the `bic_gain` over one, the
-            `minor_share` of the cells, and their `separation` in SDs.
+            `minor_share` of the cells, and their `separation` in SDs. `groups` is "one", "two",
+            or "apparent" for a second peak that shrinkage, a bound or a symmetry makes.
         cells: By id, each covariate's value: the mean of a number, or the first category.
         warnings: The clear findings, each with a remedy.
     """
@@ -71,7 +80,8 @@ def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeCh
     normality = pd.DataFrame(shapes, pd.Index(names, name="parameter"), Shape._fields)
     normality.insert(0, "shrinkage", fit.shrinkage)
     normality.insert(0, "cells", scores.count())
-    return EbeChecks(table, normality, cells, _warnings(table, normality))
+    normality["groups"] = [groups_in(fit, k, scores[x].to_numpy()) for k, x in enumerate(names)]
+    return EbeChecks(table, normality, cells, _on_covariates(fit, table) + _on_shapes(normality))
 
 
 def _normal_scores(fit: Fit) -> pd.DataFrame:
@@ -88,6 +98,8 @@ def _normal_scores(fit: Fit) -> pd.DataFrame:
         kept = variances - fit.arrays["conditional"].diagonal(axis1=1, axis2=2)
         eta = eta / np.sqrt(np.where(kept > 0.01 * variances, kept, np.nan))
     seen = read_observations(model, fit.data).counts > 0
+    if fit.method == "STS":  # the others stand at a limit of the search, or were set aside
+        seen &= fit.individuals[["status"]].eq("used").any(axis=1).to_numpy()
     eta = np.where(seen[:, None] & (variances > 0), eta, np.nan)
     return pd.DataFrame(eta, index=fit.individuals.index, columns=model.varying)
 
@@ -126,7 +138,7 @@ def _association(eta: pd.Series, covariate: pd.Series) -> tuple[str, int, float,
     known = eta.notna() & covariate.notna()
     ranks, values, count = eta[known].rank(), covariate[known], int(known.sum())
     numeric, levels = pd.api.types.is_numeric_dtype(values), values.nunique()
-    kind = "number" if numeric and (levels > _FEW_VALUES or 3 * levels > count) else "category"
+    kind = "number" if numeric and not _are_labels(values, ranks) else "category"
     if count < FEWEST or levels < 2 or ranks.nunique() < 2:
         return kind, count, np.nan, np.nan, np.nan
     correlation, p_value = stats.spearmanr(ranks, values) if numeric else (np.nan, np.nan)
@@ -136,33 +148,69 @@ def _association(eta: pd.Series, covariate: pd.Series) -> tuple[str, int, float,
     return kind, count, correlation, explained, stats.chi2.sf((count - 1) * explained, levels - 1)
 
 
-def _warnings(covariates: pd.DataFrame, normality: pd.DataFrame) -> list[str]:
+def _are_labels(values: pd.Series, ranks: pd.Series) -> bool:
+    """Whether numbers only name sets of cells, as those of fields do, and measure nothing."""
+    count, levels = len(values), values.nunique()
+    if _CELLS_A_LABEL * levels > count:
+        return False
+    if levels <= _FEW_VALUES:
+        return True
+    if (values % 1).any():
+        return False
+    # Cells are recorded field by field, and not in the order of any measurement.
+    if _LABEL.search(str(values.name)) or (values.diff() != 0).sum() == levels:
+        return True
+    # A measurement acts smoothly, whereas each label has an effect of its own.
+    place = values.rank()
+    smooth = np.polynomial.Polynomial.fit(place, ranks, 3)(place)
+    means = ranks.groupby(values).transform("mean")
+    between, within = means - smooth, ranks - means
+    ratio = (between**2).sum() / (levels - 4) / ((within**2).sum() / (count - levels) or 1)
+    return bool(stats.f.sf(ratio, levels - 4, count - levels) < _CLEAR_P / 10)
+
+
+def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> list[str]:
     clear = (covariates["p_adjusted"] < _CLEAR_P) & (covariates["explained"] > _NOTABLE_SHARE)
-    warnings = [
+    return [
         f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of how "
-        "the cells rank. "
-        + (
-            f"Consider by={row.covariate!r} for it."
-            if row.kind == "category"
-            else f"Consider m.covariate({row.covariate!r}) in its equation."
-        )
+        f"the cells rank. {_remedy(fit, row.parameter, row.covariate, row.kind)}"
         for row in covariates[clear].itertuples()
     ]
+
+
+def _remedy(fit: Fit, name: str, column: str, kind: str) -> str:
+    if kind == "number":
+        return f"Consider m.covariate({column!r}) in its equation."
+    own, cell = fit.model.parameter_named(name).by, cell_of_rows(fit.data)
+    labels = pd.Series(fit.data.labels(column), dtype=object)
+    if (labels.groupby(cell).nunique() != 1).any():
+        return f"Give each cell one value of that column, and then give {name} by={column!r}."
+    # A parameter has one column of levels, so a new one must keep the old levels apart.
+    if own and pd.Series(fit.data.labels(own)).groupby(labels).nunique().max() > 1:
+        return f"Add a column that joins {own!r} and {column!r}, and give {name} by= that column."
+    return f"Give {name} by={column!r}" + (f" in place of {own!r}." if own else ".")
+
+
+def _on_shapes(normality: pd.DataFrame) -> list[str]:
+    warnings = []
     for row in normality.itertuples():
-        # Two groups also fit a skewed tail, so the smaller one is, the further off it must lie.
-        apart = _APART - special.logit(row.minor_share) / 2
-        split = row.separation > apart and row.minor_share > _NOTABLE_SHARE
-        if split and row.bic_gain > _CLEAR_GAIN:
+        if row.groups == "two":
             warnings.append(
                 f"The cells fall into two groups in {row.Index}, the smaller holding "
-                f"{row.minor_share:.0%}. Look for a column that tells them apart and give it as "
-                "by=, or fit the groups separately."
+                f"{row.minor_share:.0%}. Look for a column that tells them apart and give "
+                f"{row.Index} by= that column, or fit the groups separately."
+            )
+        elif row.groups == "apparent":
+            warnings.append(
+                f"The EBEs of {row.Index} have a second peak that is no sign of a subpopulation. "
+                "They gather where the traces cannot place them: at the median, at a bound, or "
+                "where parameters can swap roles. Do not sort cells by them."
             )
         elif row.p_value < _CLEAR_P / len(normality):
             warnings.append(
                 f"{row.Index} is not distributed between cells as the model assumes (skewness "
                 f"{row.skewness:.2g}, excess kurtosis {row.kurtosis:.2g}), so simulated extremes "
-                "may mislead. Look for a subgroup in plot.ebe_histograms, or try another scale=."
+                "may mislead. Look for odd cells or a subgroup with plot.ebe_histograms."
             )
         if row.shrinkage > _HIGH_SHRINKAGE:
             warnings.append(

@@ -54,7 +54,10 @@ def hellinger(first: Any, second: Any) -> float | pd.Series:
 def _cells(source: Fit | pd.DataFrame) -> pd.DataFrame:
     """A row for each cell, and a column for each quantity that differs between them."""
     if isinstance(source, Fit):
-        table = source.individuals.drop(columns=[f"eta_{name}" for name in source.model.varying])
+        model = source.model
+        names = [p.name for p in model.parameters] + [x.name for x in model.derived_quantities]
+        table = source.individuals.select_dtypes("number")
+        table = table.loc[:, table.columns.isin(names)]
         return table.loc[:, table.nunique() > 1]
     true = [name for name in source if str(name).startswith(_TRUE)]
     if true and "id" in source:

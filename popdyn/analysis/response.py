@@ -1,6 +1,7 @@
 """How soon, how far and for how long the cells of a population respond."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from popdyn.analysis.arguments import (
     whole_number,
 )
 from popdyn.analysis.following import Follower
+from popdyn.analysis.levels import level_table
+from popdyn.analysis.onset import Onset, find_onset
 from popdyn.analysis.templates import Covariates, assign_templates, template_cells
 from popdyn.data import limits
 from popdyn.errors import ModelError
@@ -35,7 +38,7 @@ def response_statistics(
     source: Model | Fit,
     cells: int = 100_000,
     covariates: Covariates = None,
-    onset: float = 0,
+    onset: float | None = 0,
     level: float = 0.5,
     column: str | None = None,
     seed: Seed = None,
@@ -51,7 +54,8 @@ def response_statistics(
         cells: How many.
         covariates: A dict of constants, or a table in the data's own form. Whatever a dict
             leaves out comes from a fit's own cells.
-        onset: When the baseline is taken, and from when times count.
+        onset: When the baseline is taken, and from when times count. None: at each cell's
+            stimulus, if its inputs or the model tell when that comes, as in the report.
         level: The fraction of the amplitude that `half_time` and `duration` refer to.
         column: Which observed column, if there are several.
         seed: The same seed gives the same table.
@@ -62,10 +66,19 @@ def response_statistics(
         also as `amplitude_percent` of it. `response_time` is the time until then, and `inf` for a
         plateau. `half_time` is when `level` is first passed, and `duration` the total time beyond
         it, `inf` without recovery. A cell that does not respond has neither of the two times.
+        Where the cells are of several levels (of `by=`, or of an input), further columns say which.
     """
     rng, count = generator(seed), whole_number(cells, "cells", 1, limits.ROWS)
     responses = Responses(source, covariates, onset, level, column, until)
-    return pd.DataFrame(responses.of_new_cells(count, rng), columns=STATISTICS)
+    chosen = assign_templates(len(responses.templates.ids), count, rng)
+    table = pd.DataFrame(responses.of_new_cells(chosen, rng), columns=STATISTICS)
+    return with_levels(table, responses.levels.iloc[chosen])
+
+
+def with_levels(table: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
+    """The two side by side, row for row."""
+    levels = levels.rename(columns={name: f"{name} (level)" for name in table})
+    return pd.concat([table, levels.set_axis(table.index)], axis=1)
 
 
 class Responses:
@@ -75,36 +88,48 @@ class Responses:
         self,
         source: Model | Fit,
         covariates: Covariates,
-        onset: float,
+        onset: float | Onset | None,
         level: float,
         column: str | None,
-        until: float | None,
+        until: float | None = None,
+        span: float | None = None,
     ) -> None:
-        model, self._onset = model_of(source), finite_number(onset, "onset")
+        """`span` stops looking that long after each cell's own onset."""
+        self._span = span
+        model = model_of(source)
         level, output = fraction(level, "level", 0.5), output_named(model, column)
-        origin = max(self._onset, model.start)
-        if until is not None and (until := finite_number(until, "until")) <= origin:
+        self.templates = templates = template_cells(source, covariates)
+        self.levels = level_table(model, templates)
+        if onset is None or isinstance(onset, Onset):
+            self._onsets = (onset or find_onset(model, templates)).times
+        else:
+            self._onsets = np.full(len(templates.ids), finite_number(onset, "onset"))
+        origins = self._onsets.clip(model.start)
+        if until is not None and (until := finite_number(until, "until")) <= origins.max():
             raise ModelError(
-                f"until is {until:g}. Give a time after {origin:g}, when the response begins."
+                f"until is {until:g}. Give a time after {origins.max():g}, when the response begins."
             )
-        templates = template_cells(source, covariates)
-        design = sampling_design.at_times(model, templates, np.array([origin]))
+        design = sampling_design.at_times(model, templates, origins[:, None])
         simulator = compile_simulator(model, *design)
-        experiment = max(templates.times.max(), origin) - model.start or 1.0
-        self.population, self.n_templates = simulator.population, len(templates.ids)
-        self._follower = Follower(simulator, output, origin, level, experiment, until)
+        experiment = max(templates.times.max(), origins.max()) - model.start or 1.0
+        self.population = simulator.population
+        self._follower = Follower(simulator, output, origins.min(), level, experiment, until)
 
-    def of_new_cells(self, count: int, rng: np.random.Generator) -> Floats:
+    def of_new_cells(self, cells: Integers, rng: np.random.Generator) -> Floats:
+        """The STATISTICS of a new cell on each of these templates."""
         population = self.population
-        cells = assign_templates(self.n_templates, count, rng)
         factor = factor_of(population.model.omega_matrix())
         return self.of(draw_cells(population, population.medians, factor, rng, cells), cells)
 
     def of(self, phi: Floats, cells: Integers) -> Floats:
         """The STATISTICS of each row of phi, with the inputs of these templates."""
-        follower = self._follower
-        with progress(f"Following cells of {self.population.model.name}", len(cells)) as bar:
-            fates, figures = follower.follow(phi, cells, bar)
+        follower, model, onsets = self._follower, self.population.model, self._onsets[cells]
+        fates, figures = np.empty(len(cells), np.int64), np.empty((len(cells), ex.N_FIGURES))
+        with progress(f"Following cells of {model.name}", len(cells)) as bar:
+            for onset, rows in pd.Series(onsets).groupby(onsets).indices.items():
+                until = follower.until if self._span is None else onset + self._span
+                from_onset = replace(follower, origin=max(onset, model.start), until=until)
+                fates[rows], figures[rows] = from_onset.follow(phi[rows], cells[rows], bar)
         baseline, amplitude, peak, first, beyond, final, resolution = figures.T[: ex.CALM_SINCE]
         periodic, half = fates == following.PERIODIC, follower.level * amplitude
         plateau = ~periodic & (final >= amplitude - resolution)
@@ -112,11 +137,9 @@ class Responses:
         with np.errstate(divide="ignore", invalid="ignore"):
             percent = 100 * amplitude / np.abs(baseline)
         peak, beyond = np.where(plateau, np.inf, peak), np.where(lasting, np.inf, beyond)
-        found = np.column_stack(
-            [peak - self._onset, first - self._onset, amplitude, percent, beyond]
-        )
+        found = np.column_stack([peak - onsets, first - onsets, amplitude, percent, beyond])
         found[fates == following.FLAT] = np.nan, np.nan, 0, 0, 0
-        found[(fates == following.ENDLESS) & (follower.until is None)] = np.inf
+        found[(fates == following.ENDLESS) & (follower.until is self._span is None)] = np.inf
         if len(failed := np.flatnonzero(fates == following.FAILED)):
             cause = follower.simulator.explain(phi[failed[0]], cells[failed[0]])
             summary = f"{len(failed):,} of {len(cells):,} simulated cells could not be followed"

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, whole_number
+from popdyn.analysis.levels import levels_in
 from popdyn.analysis.response import STATISTICS, Responses
 from popdyn.analysis.templates import Covariates, assign_templates
 from popdyn.errors import ModelError
 from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.residuals.families import eta_of_normals
-from popdyn.residuals.observations import Floats
+from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
@@ -30,7 +31,7 @@ def response_intervals(
     draws: int = 400,
     cells: int = 500,
     covariates: Covariates = None,
-    onset: float = 0,
+    onset: float | None = 0,
     level: float = 0.5,
     column: str | None = None,
     until: float | None = None,
@@ -55,7 +56,8 @@ def response_intervals(
 
     Returns:
         `statistic`, `quantile`, `estimate`, and the 95% interval from `lower` to `upper`, which is
-        empty for a statistic that depends on parameters that the data do not determine.
+        empty for a statistic that depends on parameters that the data do not determine. Cells of
+        several levels (of `by=`, or of an input) get rows for each, and the index says which.
     """
     check_fit(fit, "response_intervals")
     shares, rng = fractions(quantiles, "quantiles"), generator(seed)
@@ -69,6 +71,28 @@ def response_intervals(
             "uncertainty to carry. Follow the advice in fit.warnings, and fit again."
         )
     responses = Responses(fit, covariates, onset, level, column, until)
+    tables = []
+    for each in levels_in(responses.levels):
+        members = np.flatnonzero(each.members)
+        table = quantile_intervals(fit, responses, members, shares, draws, cells, rng)
+        if each.name:
+            labels = responses.levels.iloc[members[:1].repeat(len(table))]
+            table.index = labels.set_index(list(labels)).index
+        tables.append(table)
+    return pd.concat(tables)
+
+
+def quantile_intervals(
+    fit: Fit,
+    responses: Responses,
+    members: Integers,
+    shares: Floats,
+    draws: int,
+    cells: int,
+    rng: np.random.Generator,
+    times_as_many: int = _CELLS_FOR_THE_ESTIMATE,
+) -> pd.DataFrame:
+    """For cells like these templates. The estimate has `times_as_many` cells as a draw."""
     fitted, population = Population.of(fit.model, fit.data), responses.population
     centre, nudges = fit.arrays["whole"], _nudges(fit, fitted)
     wholes = np.vstack([centre, centre + nudges, centre - nudges, _drawn(fit, draws, rng)])
@@ -77,7 +101,7 @@ def response_intervals(
     place = pd.Index(fitted.names).get_indexer(population.names)
     medians = np.where(place >= 0, medians[:, place], population.medians)
 
-    templates = assign_templates(responses.n_templates, cells, rng)
+    templates = members[assign_templates(len(members), cells, rng)]
     normals = rng.standard_normal((cells, population.n_varying))
     found = []
     with progress(f"Intervals on the responses of {fit.model.name}", len(medians)) as bar:
@@ -89,9 +113,8 @@ def response_intervals(
             each = responses.of(np.concatenate(phi), np.tile(templates, len(phi)))
             found.append(_quantiles(each.reshape(len(phi), cells, -1).swapaxes(1, 2), shares))
             bar.advance(len(phi))
-        estimate = _quantiles(
-            responses.of_new_cells(_CELLS_FOR_THE_ESTIMATE * cells, rng).T, shares
-        )
+        many = members[assign_templates(len(members), times_as_many * cells, rng)]
+        estimate = _quantiles(responses.of_new_cells(many, rng).T, shares)
     own, up, down, spread = np.split(np.concatenate(found), 1 + len(nudges) * np.arange(3))
     with np.errstate(all="ignore"):
         # The few cells of the draws share a sampling error, which the estimate's many reveal.

@@ -10,23 +10,30 @@ from popdyn.residuals.families import draw_cells, eta_of_normals, gamma_shape
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_natural
 from popdyn.results.fit import Fit
+from popdyn.symbolic.parts import Derived
 
 _CV = ["cv", "cv_lower", "cv_upper"]
 _COLUMNS = ["median", "sd", *_CV, "low", "high", "fold"]
 _DRAWS = 50_000
+_THE_SAME_IN_EVERY_LEVEL = {"log": [*_CV, "fold"], "linear": ["sd"], "logit": []}
 
 
 def variability(fit: Fit) -> pd.DataFrame:
     """The fitted population of each parameter that differs between cells.
 
     It describes the cells' true values, so that neither noise nor shrinkage enters. A derived
-    quantity that differs gets a row too, from 50,000 drawn cells of all `by=` levels together.
+    quantity that differs gets a row too, from 50,000 drawn cells, or a row for each `by=` level
+    that it depends on.
+
+    A parameter with `by=` has one spread, which is common to its levels. Its row, `k`, holds what
+    follows from that spread alone, and the rows `k[wt]`, ... hold each level's median and range.
 
     Returns:
         By name: `median`; `sd`; `cv`, the SD over the mean as a fraction, with the 95% interval
         `cv_lower` to `cv_upper`; `low` and `high`, between which
         95% of cells lie; and `fold`, their ratio. `cv` and `fold` are NaN where `low` to `high`
-        includes zero.
+        includes zero. If a varying parameter has `by=`, there are also `spread`, the SD on the
+        parameter's own scale, and `common_to`, the column whose levels share it.
     """
     check_fit(fit, "variability")
     population = Population.of(fit.model, fit.data)
@@ -39,7 +46,7 @@ def variability(fit: Fit) -> pd.DataFrame:
         ends = table[["low", "high"]].abs()
         table["fold"] = ends.max(axis=1) / ends.min(axis=1)
     table.loc[(table["low"] < 0) & (table["high"] > 0), [*_CV, "fold"]] = np.nan
-    return table
+    return _with_common_spreads(table, population)
 
 
 def eta_density(family: str, spread: float) -> tuple[Floats, Floats]:
@@ -92,17 +99,50 @@ def _sd_and_cv(family: str, scale: str, median: float, spread: float) -> tuple[f
     return cv * np.exp(median + np.square(spread) / 2), cv
 
 
+def _with_common_spreads(table: pd.DataFrame, population: Population) -> pd.DataFrame:
+    """A CV for each level would pass for an estimate, though only the medians differ."""
+    varying = population.parameters[: population.n_varying]
+    if not any(p.by for p in varying):
+        return table
+    parts = []
+    for column, p in enumerate(varying):
+        own = table.loc[[population.names[k] for k in np.flatnonzero(population.owner == column)]]
+        if not p.by:
+            parts.append(own.assign(spread=p.spread))
+            continue
+        common = own.iloc[:1][_THE_SAME_IN_EVERY_LEVEL[p.scale]].set_axis([p.name])
+        parts += [common.assign(spread=p.spread, common_to=p.by), own[["median", "low", "high"]]]
+    parts.append(table.drop(index=list(population.names), errors="ignore"))
+    joined = pd.concat(parts).reindex(columns=[*_COLUMNS, "spread", "common_to"])
+    return joined.fillna({"common_to": ""})
+
+
 def _derived(fit: Fit, population: Population) -> dict[str, list[float]]:
     model, rows = fit.model, {}
     varying = {p.symbol for p in model.parameters if p.varying}
-    if not (names := [x.name for x in model.derived_quantities if x.expr.free_symbols & varying]):
-        return {}
-    cells, factor = np.arange(_DRAWS) % len(fit.data.ids), factor_of(model.omega_matrix())
-    phi = draw_cells(population, population.medians, factor, np.random.default_rng(0), cells)
-    natural = population.natural(phi)
-    for name in names:
-        values = natural[name]
-        median, low, high = np.quantile(values, [0.5, 0.025, 0.975])
-        sd = values.std()
-        rows[name] = [median, sd, sd / np.abs(values.mean()), np.nan, np.nan, low, high]
+    factor = factor_of(model.omega_matrix())
+    for each in model.derived_quantities:
+        if not each.expr.free_symbols & varying:
+            continue
+        for name, cell in _levels_of_derived(each, population).items():
+            cells, rng = np.full(_DRAWS, cell), np.random.default_rng(0)
+            phi = draw_cells(population, population.medians, factor, rng, cells)
+            values = population.natural(phi)[each.name]
+            median, low, high = np.quantile(values, [0.5, 0.025, 0.975])
+            sd = values.std()
+            rows[name] = [median, sd, sd / np.abs(values.mean()), np.nan, np.nan, low, high]
     return rows
+
+
+def _levels_of_derived(each: Derived, population: Population) -> dict[str, int]:
+    """Each of its rows in the estimates, and a cell that has those levels."""
+    used = [k for k, p in enumerate(population.parameters) if each.expr.has(p.symbol)]
+    found = {}
+    for cell in np.unique(population.index[:, used], axis=0, return_index=True)[1]:
+        levels = {
+            p.by: population.names[population.index[cell, k]][len(p.name) + 1 : -1]
+            for k in used
+            if (p := population.parameters[k]).by
+        }
+        found[f"{each.name}[{','.join(levels.values())}]" if levels else each.name] = int(cell)
+    return found

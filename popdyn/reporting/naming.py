@@ -26,7 +26,7 @@ def labelled(
                 f"{f'a {type(source).__name__}' if sources else 'none'}. Make a fit with "
                 "popdyn.FOCE().fit(model, data), or read one with popdyn.load."
             )
-    names = _default_labels(sources) if labels is None else _listed(labels)
+    names = _default_labels(sources) if labels is None else _as_list(labels)
     if len(names) != len(sources):
         raise ModelError(f"{caller} has {len(names)} labels for {len(sources)}. Give one for each.")
     uses = Counter(names)
@@ -37,7 +37,7 @@ def labelled(
 def chosen(names: Names, known: Iterable[str], default: Iterable[str], what: str) -> list[str]:
     """The names that were asked for, checked, or else the default ones."""
     known = list(known)
-    wanted = list(default) if names is None else _listed(names)
+    wanted = list(default) if names is None else _as_list(names)
     for name in wanted:
         if name not in known:
             raise ModelError(f"{name!r} is not {what}. {suggest(name, known)}")
@@ -49,6 +49,11 @@ def union(lists: Iterable[Iterable[str]]) -> list[str]:
     return list(dict.fromkeys(name for each in lists for name in each))
 
 
+def listed(names: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def by_data(fits: Mapping[str, Fit]) -> list[dict[str, Fit]]:
     """The fits in groups that share their data and observed columns."""
     groups: dict[Any, dict[str, Fit]] = {}
@@ -58,7 +63,7 @@ def by_data(fits: Mapping[str, Fit]) -> list[dict[str, Fit]]:
     return list(groups.values())
 
 
-def _listed(names: Any) -> list[str]:
+def _as_list(names: Any) -> list[str]:
     return [str(names)] if isinstance(names, str) else [str(name) for name in names]
 
 

@@ -1,20 +1,29 @@
 """One HTML file that says whether to trust some fits, and what they show."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from popdyn.errors import DataError, ModelError
 from popdyn.reporting.naming import by_data, labelled
-from popdyn.reporting.page import equations, figures, methods_text, tables
+from popdyn.reporting.page import (
+    equations,
+    figures,
+    methods_text,
+    readings,
+    response_table,
+    spread_table,
+    tables,
+)
 from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.images import Gallery, own_style
 from popdyn.reporting.page.verdict import verdict
 from popdyn.results.fit import Fit
 from popdyn.runtime.files import atomic_write
 from popdyn.runtime.progress import progress
+from popdyn.symbolic.parameters import finite_number
 from popdyn.version import __version__
 
 MOST_FITS = 32
@@ -24,6 +33,8 @@ def report(
     *fits: Fit | Mapping[str, Fit],
     path: str | os.PathLike[str] = "report.html",
     title: str | None = None,
+    onset: float | None = None,
+    wording: Callable[[str], str] | None = None,
 ) -> Path:
     """Write a report on one or more fits as a single HTML file that needs no network.
 
@@ -34,6 +45,10 @@ def report(
         *fits: Fits by any methods, of any models and data; or one dict of them by label.
         path: The file, which is replaced only once the new one is whole.
         title: By default, the names of the models and the data.
+        onset: The time of the stimulus, from which responses count. By default it is taken from
+            the doses, the inputs or the model's own switches, and is otherwise 0.
+        wording: Rewrites each piece of advice for readers who do not use Python, as the command
+            line does. The page then names no function.
 
     Returns:
         The path.
@@ -45,7 +60,8 @@ def report(
         target.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(target) as temporary:
             temporary.touch()  # so that a folder which cannot be written is found before the work
-            temporary.write_bytes(as_html(named, title=title).encode("utf-8", "replace"))
+            page = as_html(named, title=title, onset=onset, wording=wording)
+            temporary.write_bytes(page.encode("utf-8", "replace"))
     except OSError as error:
         raise DataError(
             f"{target} cannot be written: {error.strerror}. Give another path."
@@ -53,29 +69,38 @@ def report(
     return target
 
 
-def as_html(*fits: Fit | Mapping[str, Fit], title: str | None = None) -> str:
+def as_html(
+    *fits: Fit | Mapping[str, Fit],
+    title: str | None = None,
+    onset: float | None = None,
+    wording: Callable[[str], str] | None = None,
+) -> str:
     """The page that `report` writes."""
     named = _named(fits)
+    onset = None if onset is None else finite_number(onset, "onset")
     with progress("Writing the report") as bar, own_style():
-        evidence = {label: Evidence(fit) for label, fit in named.items()}
+        evidence = {label: Evidence(fit, onset) for label, fit in named.items()}
         gallery = Gallery(bar)
         references = methods_text.References()
         return _template().render(
             version=__version__,
+            worded=wording or str,
+            in_python=wording is None,
             title=_title(named) if title is None else str(title),
             verdicts={label: verdict(label, evidence) for label in named},
-            spread=tables.spread(evidence),
+            readings=readings.of_data(named),
+            spread=spread_table.spread(evidence),
             spread_figures=figures.of_spread(gallery, named),
             side_by_side=tables.side_by_side(named),
             estimates={label: tables.estimates(fit) for label, fit in named.items()},
             comparison_figures=figures.of_comparison(gallery, named),
             chapters=[figures.of_data(gallery, group, evidence) for group in by_data(named)],
-            responses=tables.responses(evidence),
+            responses=response_table.responses(evidence),
             response_figures=figures.of_responses(gallery, evidence),
             models=equations.distinct_models(named),
             paragraphs=methods_text.paragraphs(evidence, references),
             references=references.cited,
-            provenance=methods_text.provenance(named),
+            provenance=methods_text.provenance(named, in_python=wording is None),
         )
 
 
@@ -98,7 +123,7 @@ def _title(fits: dict[str, Fit]) -> str:
     models = list(dict.fromkeys(fit.model.name for fit in fits.values()))
     data = {fit.data.digest: fit.data for fit in fits.values()}
     which = models[0] if len(models) == 1 else f"{len(models)} models"
-    source = methods_text.name_of(*data.values()) if len(data) == 1 else f"{len(data)} data sets"
+    source = readings.name_of(*data.values()) if len(data) == 1 else f"{len(data)} data sets"
     return f"{which} fitted to {source}"
 
 

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from popdyn.analysis.levels import level_table
 from popdyn.results.fit import Fit
 
 SEED = 1
 MOST_CELLS, MOST_ROWS = 300, 30_000
 _FEWEST_CELLS = 30
+_OF_THE_POPULATION = ("whole", "whole_draws", "root", "flat")
 
 
 def some_of(count: int, most: int) -> np.ndarray:
@@ -20,17 +22,29 @@ def some_of(count: int, most: int) -> np.ndarray:
 
 
 def fit_of_some(fit: Fit) -> Fit:
-    """The same estimates with few enough cells that checking them is quick."""
+    """The same estimates with few enough cells that checking them is quick.
+
+    Levels share the cells equally, so that a small one is not lost among large ones.
+    """
     count = len(fit.data.ids)
-    affordable = max(MOST_ROWS * count // len(fit.data.times), _FEWEST_CELLS)
-    keep = some_of(count, min(MOST_CELLS, affordable))
-    if len(keep) == count:
+    most = min(MOST_CELLS, max(MOST_ROWS * count // len(fit.data.times), _FEWEST_CELLS))
+    if count <= most:
         return fit
+    table, order = level_table(fit.model, fit.data), np.random.default_rng(SEED).permutation(count)
+    if not table.columns.empty:
+        turn = table.iloc[order].groupby(list(table)).cumcount().to_numpy()
+        order = order[np.argsort(turn, kind="stable")]
+    return fit_of_cells(fit, np.sort(order[:most]))
+
+
+def fit_of_cells(fit: Fit, keep: np.ndarray) -> Fit:
+    """The same estimates with the cells at these positions, which are in increasing order."""
     return replace(
         fit,
         data=fit.data.select(fit.data.ids[keep]),
         individuals=fit.individuals.iloc[keep],
-        arrays={"phi": fit.arrays["phi"][keep]},
+        arrays={name: fit.arrays[name] for name in _OF_THE_POPULATION if name in fit.arrays}
+        | {"phi": fit.arrays["phi"][keep]},
     )
 
 

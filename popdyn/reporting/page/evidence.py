@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from popdyn.analysis.ebe_checks import ebe_checks
+from popdyn.analysis.ebe_checks import EbeChecks, ebe_checks
+from popdyn.analysis.onset import Onset
 from popdyn.analysis.predict import predict
-from popdyn.analysis.predictive_check import predictive_check
-from popdyn.analysis.response import response_statistics
 from popdyn.analysis.variability import variability
 from popdyn.errors import DataError, ModelError
+from popdyn.reporting.page.level_responses import LevelResponses, onset_of, responses_by_level
+from popdyn.reporting.plot.predictive import check_by_level
 from popdyn.reporting.sampling import SEED, fit_of_some, of_cells
 from popdyn.results.fit import Fit
 
-RESPONSE_CELLS = 5_000
 _SIMULATIONS, _FEWER_SIMULATIONS, _MANY_CELLS = 200, 100, 150
 
 
@@ -25,7 +25,8 @@ class Evidence:
     Those that solve the model for every observation use `sample`, a few hundred of the cells.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, onset: float | None = None) -> None:
+        self._given_onset = onset
         self.fit, self.sample = fit, fit_of_some(fit)
         many = len(self.sample.data.ids) > _MANY_CELLS
         self.simulations = _FEWER_SIMULATIONS if many else _SIMULATIONS
@@ -48,27 +49,30 @@ class Evidence:
     @cached_property
     def predictive_check(self) -> pd.DataFrame | None:
         options = {"simulations": self.simulations, "seed": SEED}
-        return self._tried("predictive check", predictive_check, self.sample, **options)
+        return self._tried("predictive check", check_by_level, self.sample, **options)
 
     @cached_property
-    def cell_warnings(self) -> list[str]:
-        """On subpopulations, and on covariates that the model lacks."""
-        # The scatter of cells fitted alone is mostly their noise, which would pass for either.
+    def cell_checks(self) -> EbeChecks | None:
+        # The scatter of cells fitted alone is mostly their noise, which would pass for a finding.
         if not self.fit.model.varying or self.fit.method == "STS":
-            return []
-        checks = self._tried("check of the cells' estimates", ebe_checks, self.fit)
-        # Shrinkage is no fault of the fit, and the verdict has its own words for it.
-        return [x for x in checks.warnings if not x.startswith("The EBEs of")] if checks else []
+            return None
+        return self._tried("check of the cells' estimates", ebe_checks, self.fit)
 
     @cached_property
-    def responses(self) -> dict[str, pd.DataFrame]:
+    def onset(self) -> Onset:
+        return onset_of(self.fit, self._given_onset)
+
+    @cached_property
+    def responses(self) -> dict[str, list[LevelResponses]]:
         """By observed column. A fit that did not converge has no population to draw from."""
+
+        def by_level(fit: Fit, column: str) -> list[LevelResponses]:
+            return responses_by_level(fit, column, self.onset)
+
         found = {}
         for each in self.fit.model.observations if self.fit.converged else ():
-            options = {"cells": RESPONSE_CELLS, "column": each.column, "seed": SEED}
-            table = self._tried("responses", response_statistics, self.sample, **options)
-            if table is not None:
-                found[each.column] = table
+            if levels := self._tried("responses", by_level, self.fit, column=each.column):
+                found[each.column] = levels
         return found
 
     def _tried(self, what: str, analysis: Any, fit: Fit, **options: Any) -> Any:

@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import by_data, union
+from popdyn.reporting.page import response_table
 from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.images import Exhibit, Gallery
-from popdyn.reporting.page.methods_text import name_of
+from popdyn.reporting.page.readings import name_of
 from popdyn.reporting.plot import cells, goodness, individuals, methods, response, uncertainty
 from popdyn.reporting.plot.covariates import covariate_panels, usable_covariates
 from popdyn.reporting.plot.delays import delay_panels
 from popdyn.reporting.plot.histograms import MOST_FILLED
 from popdyn.reporting.plot.observations import trace_panels
+from popdyn.reporting.plot.panels import Panel
 from popdyn.reporting.plot.predictive import check_panels
+from popdyn.reporting.plot.style import COLOURS
 from popdyn.results.fit import Fit
 
 _MOST_CHAINS, _MOST_COVARIATE_PANELS = 6, 15
@@ -36,7 +39,8 @@ def of_spread(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
         "Curves are the fitted population."
         + (
             " Bars count the cells' own estimates. They are narrower than the curve where single "
-            "traces say little; two peaks suggest two kinds of cell."
+            "traces say little. A second peak can come from the model's own form; the verdict "
+            "above says if it stands for a second kind of cell."
         )
         * (len(fits) <= MOST_FILLED),
     )
@@ -97,18 +101,31 @@ def of_data(gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence
 def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibit]:
     panels = []
     for column in (columns := union(each.responses for each in evidence.values())):
-        having = {
-            label: each
+        sets = [
+            (label, each, level)
             for label, each in evidence.items()
-            if column in each.responses and each.fit.model.varying
-        }
-        if having:
-            panels += response.response_panels(
-                {label: each.responses[column] for label, each in having.items()},
-                response.axis_labels(next(iter(having.values())).fit, column),
-                title=column * (len(columns) > 1),
-                numbers=[list(evidence).index(label) for label in having],
-            )
+            for level in each.responses.get(column, [])
+            if each.fit.model.varying
+        ]
+        by_level = any(level.level for *_, level in sets)
+        if by_level and len(sets) > len(COLOURS):  # one fit's levels may still be told apart
+            sets = [each for each in sets if each[0] == sets[0][0]]
+            sets *= len(sets) <= len(COLOURS)
+        for complete in (True, False):
+            tables, numbers = {}, []
+            for k, (label, _, level) in enumerate(sets):
+                if level.complete == complete:
+                    name = "; ".join(filter(None, [label * (len(evidence) > 1), level.level]))
+                    tables[name] = response_table.drawable(level)
+                    numbers.append(k if by_level else list(evidence).index(label))
+            if tables:
+                panels += response.response_panels(
+                    tables,
+                    response_table.labels(sets[0][1].fit, column, complete),
+                    title=column * (len(columns) > 1),
+                    numbers=numbers,
+                    keyed=by_level or len(sets) > 1,
+                )
     return gallery.add(
         panels,
         "responses",
@@ -124,13 +141,17 @@ def _individual_fits(
     if first.predictions is None:
         return []
     columns = [each.column for each in first.fit.model.observations]
-    titles = individuals.ranked_cells(first.predictions, 6 if len(columns) == 1 else 3)
-    samples = {label: evidence[label].sample for label in fits}
+
+    def panels(titles: dict[str, str]) -> list[Panel]:
+        return [panel for x in columns for panel in individuals.individual_panels(fits, titles, x)]
+
+    whose = f" by {next(iter(fits))}" * (len(fits) > 1)
     return gallery.add(
-        [panel for x in columns for panel in individuals.individual_panels(samples, titles, x)],
+        panels(individuals.ranked_cells(first.fit, 6 if len(columns) == 1 else 3)),
         "individual_fits",
         "Single cells, from the best fitted to the worst",
-        f"A curve should pass through its cell's points with no lasting gap.{_sampled(first)}",
+        "A curve should pass through its cell's points with no lasting gap. The ranks are of "
+        f"every cell's misfit{whose}.",
     )
 
 
@@ -173,7 +194,8 @@ def _cells(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
         "ebe_pairs",
         "Cells' parameters in pairs",
         "Each point is a cell, and the ellipses come from the fitted covariance Ω. A tilt is a "
-        "correlation between cells; separate clusters are subpopulations that the model lacks.",
+        "correlation between cells. A separate cluster may be a subpopulation that the model "
+        "lacks, but cells that lie along a line or an edge are at a limit of what it can tell.",
     ) + gallery.add(
         covariate_panels(fit, covariates),
         "ebe_covariates",

@@ -4,10 +4,12 @@ import platform
 from importlib.metadata import version
 from typing import NamedTuple
 
-from popdyn.data import Dataset
 from popdyn.data.description import counted
-from popdyn.reporting.naming import by_data
-from popdyn.reporting.page.evidence import RESPONSE_CELLS, Evidence
+from popdyn.estimators.two_stage import summarised_cells
+from popdyn.reporting.naming import by_data, listed
+from popdyn.reporting.page import model_text, readings
+from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.page.readings import name_of
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
 from popdyn.version import __version__
@@ -67,21 +69,17 @@ class References:
         return f"[{self.cited.index(reference) + 1}]"
 
 
-def name_of(data: Dataset) -> str:
-    """The file's name, or for a table that was given in memory, its size."""
-    return counted(len(data.ids), "cell") if data.source == "the table" else data.source
-
-
 def paragraphs(evidence: dict[str, Evidence], cite: References) -> list[str]:
     """One for each set of data, and one on the checks."""
     found = []
     for group in by_data({label: each.fit for label, each in evidence.items()}):
         first = next(iter(group.values()))
-        columns = _listed([f"“{first.data.label(x.column)}”" for x in first.model.observations])
+        columns = listed([f"“{first.data.label(x.column)}”" for x in first.model.observations])
         sentences = [
             f"Time courses of {columns} in {counted(len(first.data.ids), 'cell')} "
             f"({counted(first.n_observations, 'observation')}) were analysed with popdyn "
-            f"{__version__}."
+            f"{__version__}.",
+            *readings.preparation(first.data),
         ]
         for fit in group.values():
             if (model := _model(fit, cite)) not in sentences:
@@ -92,11 +90,14 @@ def paragraphs(evidence: dict[str, Evidence], cite: References) -> list[str]:
     return [*found, *filter(None, [_checks(list(evidence.values()), cite)])]
 
 
-def provenance(fits: dict[str, Fit]) -> list[tuple[str, str]]:
+def provenance(fits: dict[str, Fit], in_python: bool = True) -> list[tuple[str, str]]:
     rows = []
     for label, fit in fits.items():
         settings = ", ".join(f"{name}={value!r}" for name, value in fit.settings.items())
-        rows.append((label, f"{fit.method}({settings})"))
+        plain = [f"{k.replace('_', ' ')} {x}" for k, x in fit.settings.items() if x is not None]
+        rows.append(
+            (label, f"{fit.method}({settings})" if in_python else ", ".join([fit.method, *plain]))
+        )
         if priors := fit.record.get("priors"):
             rows.append((f"priors of {label}", "; ".join(f"{k}: {x}" for k, x in priors.items())))
     for digest, data in {fit.data.digest: fit.data for fit in fits.values()}.items():
@@ -117,18 +118,8 @@ def _model(fit: Fit, cite: References) -> str:
     if model.molecules:
         delayed = any(species.delay is not None for species in model.molecules)
         kind = f"a {'delayed ' * delayed}birth-death process {cite(_MBI)}"
-    text = f"Each cell was described by {kind} (model {model.name})"
-    if not model.varying:
-        return f"{text}, with the same parameters in all cells."
-    families = {"log": "log-normal", "linear": "normal", "logit": "logit-normal"}
-    if model.population == "gamma":
-        families["log"] = "gamma"
-    used = dict.fromkeys(families[p.scale] for p in model.parameters if p.varying)
-    text += f", in which {_listed(model.varying)} varied between cells ({_listed(list(used))}"
-    if len(model.varying) > 1:
-        blocks = "diagonal" if model.population == "gamma" else model.blocks
-        text += f", with a {blocks if isinstance(blocks, str) else 'block-diagonal'} covariance"
-    return f"{text})."
+    opening = f"Each cell was described by {kind} ({model_text.name_and_options(model)})."
+    return " ".join([opening, *model_text.parameters(fit), *model_text.noise(fit)])
 
 
 def _foce(fit: Fit, cite: References) -> str:
@@ -157,7 +148,7 @@ def _sts(fit: Fit, cite: References) -> str:
     )
     if fold := fit.settings.get("outlier_fold"):
         text += f", leaving out cells with an estimate over {fold:g}-fold from the median"
-    used = int(fit.individuals.iloc[:, -1].isin(["used", "runaway"]).sum())
+    used = int(summarised_cells(fit).sum())
     return f"{text} ({used:,} of {counted(len(fit.data.ids), 'cell')} entered)."
 
 
@@ -168,7 +159,7 @@ def _mbi(fit: Fit, cite: References) -> str:
     )
     seed = fit.settings.get("seed")
     priors = [f"{p.prior} for {p.name}" for p in fit.model.parameters if p.prior]
-    chosen = f"{_listed(priors)}, and otherwise " if priors else ""
+    chosen = f"{listed(priors)}, and otherwise " if priors else ""
     return (
         f"In moment-based Bayesian inference (MBI) {cite(_MBI)}, the posterior was "
         f"sampled{likelihood} with the No-U-Turn sampler {cite(_NUTS)} in "
@@ -192,15 +183,13 @@ def _checks(evidence: list[Evidence], cite: References) -> str:
         number = " or ".join(map(str, sorted(sizes)))
         checks.append(f"a visual predictive check of {number} simulated experiments")
     sampled = list(dict.fromkeys(each.sampled for each in evidence if each.sampled))
-    subset = f", on a random {_listed(sampled)}" if sampled else ""
-    sentences = [f"Goodness of fit was assessed by {_listed(checks)}{subset}."] * bool(checks)
-    if any(each.responses for each in evidence):
+    subset = f", on a random {listed(sampled)}" if sampled else ""
+    sentences = [f"Goodness of fit was assessed by {listed(checks)}{subset}."] * bool(checks)
+    if levels := [x for each in evidence for found in each.responses.values() for x in found]:
+        counts = " or ".join(f"{n:,}" for n in sorted({len(x.cells) for x in levels}))
+        each_level = " of each level" * any(x.level for x in levels)
         sentences.append(
-            f"Response statistics {cite(_NLME)} are from {RESPONSE_CELLS:,} cells simulated from "
+            f"Response statistics {cite(_NLME)} are from {counts} cells{each_level}, simulated from "
             "the fitted population without noise."
         )
     return " ".join(sentences)
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

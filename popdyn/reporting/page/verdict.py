@@ -6,12 +6,14 @@ from typing import NamedTuple
 from popdyn.data.description import counted
 from popdyn.errors import some
 from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.page.level_responses import WIDE_FOLD
 from popdyn.reporting.plot.predictive import outside
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_percent
 from popdyn.results.summary import headlines, remarks
 
-FEW_CELLS, WIDE_FOLD, MOST_OUTSIDE, HIGH_SHRINKAGE, INFLATED = 15, 5, 0.2, 0.3, 1.5
+FEW_CELLS, HIGH_SHRINKAGE, INFLATED = 15, 0.3, 1.5
+MOST_OUTSIDE, MOST_OUTSIDE_IN_A_LEVEL = 0.2, 0.3  # the worst of several levels is worse by chance
 
 METHODS = {"FOCE": "mixed effects", "STS": "each cell fitted alone", "MBI": "Bayesian sampling"}
 _HEADLINES = {
@@ -75,7 +77,11 @@ def _agreement(evidence: Evidence) -> Iterator[Finding]:
         f"{missed.sum()} of {len(missed)} percentiles of the data lie outside the 95% bands of "
         "the predictive check"
     )
-    if missed.mean() <= MOST_OUTSIDE:
+    shares = missed.groupby(check["group"], sort=False).mean()
+    levels = shares.index[shares > MOST_OUTSIDE_IN_A_LEVEL] if len(shares) > 1 else []
+    if 0 < len(levels) < len(shares):
+        counts += f", above all for {'; '.join(levels)}"
+    if missed.mean() <= MOST_OUTSIDE and not len(levels):
         yield Finding("good", f"Cells simulated from the fit resemble the measured ones: {counts}.")
     else:
         yield Finding(
@@ -116,7 +122,17 @@ def _cells(evidence: Evidence) -> Iterator[Finding]:
             "known.",
             "Quote each CV with its interval, and measure more cells if you can.",
         )
-    yield from (Finding("care", warning) for warning in evidence.cell_warnings)
+    if checks := evidence.cell_checks:
+        # Shrinkage and its like are no fault of the fit, and have their own words below.
+        yield from (Finding("care", x) for x in checks.warnings if not x.startswith("The EBEs of"))
+        if len(piled := checks.normality.index[checks.normality["groups"] == "apparent"]):
+            yield Finding(
+                "note",
+                f"The cells' estimates of {some(piled, 8)} have a second peak that is no sign of a "
+                "subpopulation. They gather where the traces cannot place them: at the median, at "
+                "a bound, or where parameters can swap roles.",
+                "Do not sort cells by these estimates.",
+            )
     if len(shrunk := fit.shrinkage[fit.shrinkage > HIGH_SHRINKAGE]):
         listed = some((f"{name} ({format_percent(x)})" for name, x in shrunk.items()), 8)
         yield Finding(

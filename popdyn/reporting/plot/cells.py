@@ -141,7 +141,7 @@ def _title(fits: dict[str, Fit], a: str, b: str) -> str:
 def _left_out(fit: Fit) -> np.ndarray:
     if fit.method != "STS":
         return np.zeros(len(fit.individuals), dtype=bool)
-    return fit.individuals.iloc[:, -1].eq("outlier").to_numpy()
+    return fit.individuals[["status"]].eq("outlier").any(axis=1).to_numpy()
 
 
 def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:

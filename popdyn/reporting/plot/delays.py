@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from popdyn.analysis import delays
+from popdyn.analysis.levels import levels_of
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, Names, labelled
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.keys import Key, band
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
-from popdyn.reporting.sampling import some_of
+from popdyn.reporting.sampling import fit_of_cells, some_of
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 
@@ -37,6 +38,11 @@ def delay_density(fits: Fits | Model, ax: Where = None, *, labels: Names = None)
 def delay_panels(sources: dict[str, Fit | Model]) -> list[Panel]:
     found: dict[str, dict[int, delays.DelayDensity]] = {}
     axis = "delay"
+    sources = {
+        "; ".join(filter(None, [label * (len(sources) > 1), level])): part
+        for label, source in sources.items()
+        for level, part in _by_level(source).items()
+    }
     for k, source in enumerate(sources.values()):
         count = len(source.data.ids) if isinstance(source, Fit) else 0
         cells = some_of(count, max(_MOST_CELLS // len(sources), 1))
@@ -49,7 +55,7 @@ def delay_panels(sources: dict[str, Fit | Model]) -> list[Panel]:
         keys = [Key(labels[k], style.colour_of(k), style.dashes_of(k)) for k in densities]
         colour = style.GREY
         if len(sources) == 1:
-            keys, colour = [Key("median cell", style.BLUE)], style.BLUE
+            keys, colour = [Key(labels[0] or "median cell", style.BLUE)], style.BLUE
         if any(each.interval is not None for each in densities.values()):
             keys.append(band("95% interval", colour))
         if any(len(each.cells) for each in densities.values()):
@@ -57,6 +63,24 @@ def delay_panels(sources: dict[str, Fit | Model]) -> list[Panel]:
         title = name if len(found) > 1 else ""
         panels.append(Panel(partial(_draw, densities), axis, "density", title, keys))
     return panels
+
+
+def _by_level(source: Fit | Model) -> dict[str, Fit | Model]:
+    """A fit of each level that has a delay of its own."""
+    if not isinstance(source, Fit):
+        return {"": source}
+    model = source.model
+    parts = [x for each in delays.delayed_species(model) for x in vars(each.delay).values()]
+    used = set().union(*(part.free_symbols for part in parts))
+    delay_alone = model.copy(
+        parameters=tuple(p for p in model.parameters if p.symbol in used),
+        covariates=tuple(c for c in model.covariates if c.symbol in used),
+    )
+    if len(levels := levels_of(delay_alone, source.data)) == 1:
+        return {"": source}
+    if len(levels) > len(style.COLOURS):
+        return {f"median of {len(levels):,} levels": source}
+    return {each.name: fit_of_cells(source, np.flatnonzero(each.members)) for each in levels}
 
 
 def _draw(densities: dict[int, delays.DelayDensity], ax: Axes) -> None:

@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import whole_number
 from popdyn.analysis.curves import curves
-from popdyn.analysis.predict import predict
+from popdyn.analysis.influence import misfit
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, by_data, labelled
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.keys import Key, points
 from popdyn.reporting.plot.outputs import Output, outputs
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 
 _MOST_CELLS, _POINTS = 100, 400
@@ -48,7 +49,7 @@ def individual_fits(
         )
     if isinstance(cells, Integral):
         count = whole_number(cells, "cells", 1, _MOST_CELLS)
-        titles = ranked_cells(predict(first, simulations=0), count)
+        titles = ranked_cells(first, count)
     else:
         ids = first.data.select(cells).ids
         whole_number(len(ids), "The number of cells", 1, _MOST_CELLS)
@@ -57,10 +58,13 @@ def individual_fits(
     return draw(panels, ax, columns if columns > 1 else max(3, int(len(panels) ** 0.5)))
 
 
-def ranked_cells(predictions: pd.DataFrame, count: int) -> dict[str, str]:
-    """Titles by id, for cells at even steps of rank in their mean squared residual."""
-    misfit = (predictions["iwres"] ** 2).groupby(predictions["id"], sort=False).mean()
-    ranked = misfit.sort_values(kind="stable", na_position="first").index
+def ranked_cells(fit: Fit, count: int) -> dict[str, str]:
+    """Titles by id, for cells at even steps of rank in their misfit."""
+    ranked = (
+        misfit(fit)[read_observations(fit.model, fit.data).counts > 0]
+        .sort_values(kind="stable")
+        .index
+    )
     ranks = np.linspace(0, len(ranked) - 1, count) if count > 1 else [len(ranked) // 2]
     return {
         ranked[k]: f"cell {style.literal(ranked[k], 16)} (rank {k + 1:,} of {len(ranked):,})"

@@ -45,9 +45,16 @@ def spread_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
     varying = set(union(table["cv"].dropna().index for table in tables.values()))
     # A fixed median has no panel of its own, but its spread is estimated.
     held = [] if names is not None else union(fit.model.varying for fit in fits.values())
+    # The levels of by= have one spread, under the parameter's own name.
+    wanted = [x if x in varying else x.partition("[")[0] for x in _names(fits, names)]
+    common = {p.name for fit in fits.values() for p in fit.model.parameters if p.by}
     return [
-        _intervals(tables, name, f"CV of {name} between cells (%)")
-        for name in union([_names(fits, names), held])
+        _intervals(
+            tables,
+            name,
+            f"CV of {name} {'within any level' if name in common else 'between cells'} (%)",
+        )
+        for name in union([wanted, held])
         if name in varying
     ]
 

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from popdyn.analysis.levels import levels_of
 from popdyn.data import Dataset, read_data
 from popdyn.data.description import counted
 from popdyn.data.headers import bare
@@ -37,7 +38,8 @@ def traces(
         source: Data, or a fit of them.
         ax: Where to draw.
         column: The column to show; by default, a panel for each measured one.
-        by: A column whose levels get a colour and a median each.
+        by: A column whose levels get a colour and a median each. For a fit, by default the
+            levels that its model tells apart.
     """
     return draw(trace_panels(source, column, by), ax)
 
@@ -54,14 +56,19 @@ def trace_panels(
     count = len(data.ids)
     affordable = max(_MOST_POINTS * count // len(data.times), 10)
     shown = some_of(count, min(_MOST_TRACES, affordable))
-    coloured = groups(data, by)
+    levels = levels_of(source.model, data) if isinstance(source, Fit) and not by else []
     if by:
-        keys = [Key(f"{data.label(by)} {x}", style.colour_of(k)) for k, x in enumerate(coloured)]
+        coloured = {f"{data.label(by)} {x}": members for x, members in groups(data, by).items()}
     else:
-        keys = [Key("median", style.INK)] * (count >= _FEWEST_FOR_MEDIAN)
+        coloured = dict(levels) if 0 < len(levels) <= len(style.COLOURS) else groups(data, None)
+    if grouped := "" not in coloured:
+        keys = [Key(name, style.colour_of(k)) for k, name in enumerate(coloured)]
+    else:
+        median = f"median of all {len(levels):,} levels" if len(levels) > 1 else "median"
+        keys = [Key(median, style.INK)] * (count >= _FEWEST_FOR_MEDIAN)
     return [
         Panel(
-            partial(_draw, data, data.numbers(header), shown, coloured, bool(by), logs.get(header)),
+            partial(_draw, data, data.numbers(header), shown, coloured, grouped, logs.get(header)),
             data.label("time"),
             data.label(header),
             of_cells(len(shown), count) or counted(count, "cell"),

@@ -1,12 +1,15 @@
 """The data's percentiles against those of experiments simulated from the fit."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.levels import levels_of
 from popdyn.analysis.predictive_check import predictive_check as simulated_check
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.keys import Key, band, points
@@ -14,6 +17,8 @@ from popdyn.reporting.plot.outputs import outputs
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
+
+MOST_LEVELS = 12
 
 
 def predictive_check(
@@ -31,23 +36,41 @@ def predictive_check(
         fit: Any fit.
         ax: Where to draw.
         column: The observed column to show; by default, all.
-        by: A column whose levels get a panel each.
+        by: A column whose levels get a panel each. By default, the levels that the model tells
+            apart, if there are at most 12.
         seed: For the simulations.
         **options: `quantiles`, `bins` and `simulations`, as in `popdyn.predictive_check`.
     """
     check_fit(fit, "predictive_check")
     outputs(fit, column)  # a misspelt name should not wait for the simulations
-    table = simulated_check(fit, by=by, seed=seed, **options)
-    return draw(check_panels(fit, table, column, by), ax)
+    if by is None:
+        table = check_by_level(fit, seed=seed, **options)
+    else:
+        table = simulated_check(fit, by=by, seed=seed, **options)
+        table["group"] = f"{fit.data.label(by)} " + table["group"]
+    return draw(check_panels(fit, table, column), ax)
+
+
+def check_by_level(fit: Fit, **options: Any) -> pd.DataFrame:
+    """`group` is a panel's title. Pooled, one level's excess would hide another's shortfall."""
+    levels, data = levels_of(fit.model, fit.data), fit.data
+    if not 1 < len(levels) <= MOST_LEVELS:
+        title = f"all {len(levels):,} levels together" * (len(levels) > 1)
+        return simulated_check(fit, **options).assign(group=title)
+    names, header = np.empty(len(data.ids), dtype=object), "level of " + " and ".join(data.headers)
+    for level in levels:
+        names[level.members] = level.name
+    data = replace(data, columns=data.columns | {header: names.repeat(np.diff(data.starts))})
+    table = simulated_check(replace(fit, data=data), by=header, **options)
+    place = {level.name: k for k, level in enumerate(levels)}
+    return table.sort_values("group", key=lambda group: group.map(place), kind="stable")
 
 
 def outside(table: pd.DataFrame) -> pd.Series:
     return (table["observed"] < table["lower"]) | (table["observed"] > table["upper"])
 
 
-def check_panels(
-    fit: Fit, table: pd.DataFrame, column: str | None = None, by: str | None = None
-) -> list[Panel]:
+def check_panels(fit: Fit, table: pd.DataFrame, column: str | None = None) -> list[Panel]:
     others = ", ".join(f"{100 * q:g}" for q in sorted(table["quantile"].unique()) if q != 0.5)
     keys = [Key("data: median", style.INK)] * bool(table["quantile"].eq(0.5).any())
     keys += [Key(f"data: percentiles {others}", style.INK, "--")] * bool(others)
@@ -57,7 +80,7 @@ def check_panels(
             partial(_draw, rows, output.log),
             fit.data.label("time"),
             output.label,
-            f"{fit.data.label(by)} {group}" if by else "",
+            str(group),
             keys,
         )
         for output in outputs(fit, column)

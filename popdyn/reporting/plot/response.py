@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from popdyn.analysis.levels import Level, levels_in
 from popdyn.analysis.response import response_statistics
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Names, chosen, labelled
@@ -27,7 +28,9 @@ STATISTICS = {
     "amplitude_percent": "amplitude (% of baseline)",
     "duration": "duration",
 }
+TIMES = ("response_time", "half_time", "duration")
 _CELLS = 20_000
+_POOLED = "levels together"
 
 
 def responses(
@@ -42,7 +45,7 @@ def responses(
 
     Args:
         sources: A fit, a model or a table from `popdyn.response_statistics`; or a list or dict of
-            them to draw over one another.
+            them to draw over one another. Each level gets a histogram of its own.
         ax: Where to draw.
         names: Columns of that table. By default a time, an amplitude and the duration, as far as
             most cells have them.
@@ -62,6 +65,7 @@ def responses(
             else response_statistics(source, column=column, **options)
             for label, source in named.items()
         }
+        tables = by_level(tables)
         labels = axis_labels(first, column) if isinstance(first, Fit) else STATISTICS
         panels += response_panels(
             tables, labels, names, observed, column * (len(columns) > 1) if column else ""
@@ -74,12 +78,31 @@ def responses(
     return draw(panels, ax)
 
 
+def by_level(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Split by the columns that follow the statistics, as far as colours can be told apart."""
+    found = {}
+    for label, table in tables.items():
+        others = table.drop(columns=list(STATISTICS), errors="ignore").dropna(axis=1)
+        others = others.loc[:, others.nunique().between(2, len(table) / 2)]
+        levels = levels_in(others)
+        if len(levels) > len(style.COLOURS):
+            levels = [Level(f"all {len(levels):,} {_POOLED}", np.ones(len(table), bool))]
+        for name, members in levels:
+            found["; ".join(filter(None, [label * (len(tables) > 1), name])) or label] = table[
+                members
+            ]
+    return found
+
+
+def time_unit(fit: Fit) -> str:
+    """As the header of the times gives it, such as "(min)"; or nothing."""
+    time = fit.data.label("time")
+    return time[time.rfind(opening) :] if (opening := {")": "(", "]": "["}.get(time[-1:])) else ""
+
+
 def axis_labels(fit: Fit, column: str | None) -> dict[str, str]:
     """With the units that the data's headers give."""
-    time = fit.data.label("time")
-    unit = time[time.rfind(opening) :] if (opening := {")": "(", "]": "["}.get(time[-1:])) else ""
-    timed = ("response_time", "half_time", "duration")
-    labels = STATISTICS | {name: f"{STATISTICS[name]} {unit}".strip() for name in timed}
+    labels = STATISTICS | {name: f"{STATISTICS[name]} {time_unit(fit)}".strip() for name in TIMES}
     return labels | {"amplitude": f"amplitude of {outputs(fit, column)[0].label}"}
 
 
@@ -106,6 +129,7 @@ def response_panels(
     observed: pd.DataFrame | None = None,
     title: str = "",
     numbers: Sequence[int] | None = None,
+    keyed: bool = False,
 ) -> list[Panel]:
     """`numbers` say which colour each table has, where that is not its position."""
     numbers = range(len(tables)) if numbers is None else numbers
@@ -115,7 +139,7 @@ def response_panels(
     keys = [
         Key(label, style.colour_of(k), style.dashes_of(k))
         for k, label in zip(numbers, tables, strict=True)
-        if len(every) > 1
+        if keyed or len(every) > 1 or label.endswith(_POOLED)
     ]
     keys += [band("measured on each trace", style.GREY)] * (observed is not None)
     panels = []

@@ -1,0 +1,49 @@
+"""When each cell's inputs first change, and to what."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import Dataset
+from popdyn.residuals.covariates import known_values
+from popdyn.residuals.observations import Floats, cell_of_rows
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.parts import Covariate, Dose
+
+_MANY_CHANGES = 10
+
+
+class FirstChange(NamedTuple):
+    """An entry for each cell."""
+
+    time: Floats  # NaN if the input stays as it is
+    value: Floats  # the input from then on, or else throughout; a category is its position
+
+
+def first_change(model: Model, part: Covariate | Dose, data: Dataset) -> FirstChange:
+    """The first dose or change from the model's start on.
+
+    An input that changes on most rows is a measurement, such as the cell's size, and has neither.
+    """
+    count = len(data.ids)
+    if isinstance(part, Dose):
+        amounts = np.nan_to_num(data.numbers(part.column))
+        rows = np.flatnonzero((amounts != 0) & (data.times >= model.start))
+        cell, times, values = cell_of_rows(data)[rows], data.times[rows], amounts[rows]
+        return FirstChange(_first(times, cell, count), np.nan_to_num(_first(values, cell, count)))
+
+    rows, values = known_values(part, data)
+    cell, times = cell_of_rows(data)[rows], data.times[rows]
+    at = 1 + np.flatnonzero((np.diff(values) != 0) & (np.diff(cell) == 0))
+    if len(at) > max(len(data.times) / 2, _MANY_CHANGES * count):
+        return FirstChange(*np.full((2, count), np.nan))
+    held = pd.Series(values).groupby(cell).last().to_numpy()
+    at = at[times[at] >= model.start]
+    changed = _first(values[at], cell[at], count)
+    began = times[at - 1] if part.linear else times[at]
+    return FirstChange(_first(began, cell[at], count), np.where(np.isnan(changed), held, changed))
+
+
+def _first(values: Floats, cell: np.ndarray, count: int) -> Floats:
+    return pd.Series(values).groupby(cell).first().reindex(range(count)).to_numpy(float)

@@ -1,0 +1,113 @@
+"""Each level's responses, as far as the data bear them out."""
+
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.levels import Level, levels_of
+from popdyn.analysis.onset import Onset, find_onset
+from popdyn.analysis.response import STATISTICS, Responses
+from popdyn.analysis.response_intervals import quantile_intervals
+from popdyn.analysis.templates import assign_templates
+from popdyn.errors import DataError, ModelError
+from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
+from popdyn.residuals.population import Population
+from popdyn.results.fit import Fit
+
+CELLS, WIDE_FOLD = 5_000, 5
+_FEWEST_CELLS, _MOST_LEVELS, _SCOUTS = 1_000, 24, 200
+_LONG_RECORD = 0.75  # a quantile over cells, since one long trace says little of the others
+_REACH = 2  # in lengths of the record after the onset
+_COMPLETE = 0.9  # of the amplitude
+_QUANTILES = np.array([0.05, 0.5, 0.95])
+
+
+class LevelResponses(NamedTuple):
+    """The responses of one level in one observed column."""
+
+    level: str
+    cells: pd.DataFrame  # without the statistics that are `undetermined`
+    record: float  # how long the cells were measured after the onset
+    complete: bool  # else the response outlasts the record, and `cells` stops at its end
+    undetermined: list[str]
+    no_range: list[str]  # statistics of which the data determine the median alone
+
+    @property
+    def horizon(self) -> float:
+        """A time beyond this is known only to be beyond it."""
+        return self.record * (_REACH if self.complete else 1)
+
+
+def onset_of(fit: Fit, given: float | None) -> Onset:
+    if given is None:
+        return find_onset(fit.model, fit.data)
+    return Onset(np.full(len(fit.data.ids), given), "the onset that was given")
+
+
+def responses_by_level(fit: Fit, column: str, onset: Onset) -> list[LevelResponses]:
+    levels = levels_of(fit.model, fit.data)
+    if len(levels) > _MOST_LEVELS:
+        levels = [Level(f"all {len(levels):,} levels together", np.ones(len(fit.data.ids), bool))]
+    count = max(CELLS // len(levels), _FEWEST_CELLS)
+    return [_of_level(fit, column, onset, level, count) for level in levels]
+
+
+def weakly_determined(fit: Fit) -> bool:
+    """Whether any estimate has no interval, or one that spans many-fold."""
+    population = Population.of(fit.model, fit.data)
+    names = compress(population.names, population.estimated)
+    found = fit.estimates.reindex([*names, *(f"var({name})" for name in fit.model.varying)])
+    wide = (found["lower"] > 0) & (found["upper"] > WIDE_FOLD * found["lower"])
+    return bool((wide | (found["se"].isna() & (found["estimate"] != 0))).any())
+
+
+def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> LevelResponses:
+    members = np.flatnonzero(level.members)
+    members = members[some_of(len(members), MOST_CELLS)]
+    cells, onsets = fit.data.select(fit.data.ids[members]), onset.times[members]
+    measured = np.where(np.isnan(cells.numbers(column)), np.nan, cells.times)
+    ends = np.fmax.reduceat(measured, cells.starts[:-1]) - onsets
+    if not (ends > 0).any():
+        raise DataError(
+            f"{column!r} was not measured after the onset, {onsets.min():g}. Give an earlier "
+            "one with onset=."
+        )
+    record = float(np.quantile(ends[ends > 0], _LONG_RECORD, method="higher"))
+
+    def followed(span: float | None) -> Responses:
+        return Responses(fit, cells, onset._replace(times=onsets), 0.5, column, span=span)
+
+    def drawn(responses: Responses, count: int) -> pd.DataFrame:
+        rng = np.random.default_rng(SEED)
+        templates = assign_templates(len(members), count, rng)
+        return pd.DataFrame(responses.of_new_cells(templates, rng), columns=STATISTICS)
+
+    try:
+        responses = followed(None)
+        whole, near = (drawn(x, _SCOUTS) for x in (responses, followed(_REACH * record)))
+        complete = bool((near["amplitude"] >= _COMPLETE * whole["amplitude"]).mean() >= 0.5)
+        table = drawn(responses, count) if complete else None
+    except ModelError:  # it grows without end, or cannot be solved so far
+        complete, table = False, None
+    if table is None:
+        table = drawn(responses := followed(record), count)
+    undetermined, no_range = _unsupported(fit, responses) if weakly_determined(fit) else ([], [])
+    undetermined = [name for name in undetermined if np.isfinite(table[name].median())]
+    return LevelResponses(
+        level.name, table.drop(columns=undetermined), record, complete, undetermined, no_range
+    )
+
+
+def _unsupported(fit: Fit, responses: Responses) -> tuple[list[str], list[str]]:
+    """The statistics whose median the data leave open, and those whose range they do."""
+    everyone, rng = np.arange(len(responses.templates.ids)), np.random.default_rng(SEED)
+    try:
+        table = quantile_intervals(fit, responses, everyone, _QUANTILES, 40, 50, rng, 1)
+    except ModelError:  # populations that fit as well cannot even be solved
+        return list(STATISTICS), []
+    unknown = table["lower"].isna() & table["estimate"].notna()
+    wide = (table["quantile"] == 0.5) & (table["upper"] > WIDE_FOLD * table["lower"])
+    medians = table.loc[(unknown & (table["quantile"] == 0.5)) | wide, "statistic"]
+    return list(medians), list(table.loc[unknown, "statistic"].unique())

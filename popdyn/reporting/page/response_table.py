@@ -1,0 +1,150 @@
+"""The report's account of how cells respond."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.levels import level_table
+from popdyn.reporting.naming import listed, union
+from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.page.level_responses import LevelResponses
+from popdyn.reporting.page.tables import Cell, Table
+from popdyn.reporting.plot.response import TIMES, axis_labels, time_unit
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import MISSING, format_number
+
+_MOST_BEYOND = 0.05  # of the cells, in a histogram
+
+
+class Responses(NamedTuple):
+    onsets: list[str]
+    tables: list[Table]
+    omissions: list[str]
+
+
+def responses(evidence: dict[str, Evidence]) -> Responses:
+    columns = union(each.responses for each in evidence.values())
+    tables = [_table(evidence, column, column * (len(columns) > 1)) for column in columns]
+    omissions = [
+        f"{label}: {each.refusals.get('responses', 'the fit did not converge.')}"
+        for label, each in evidence.items()
+        if len(each.responses) < len(each.fit.model.observations)
+    ]
+    onsets = _for_each({k: [_onset(x)] for k, x in evidence.items() if x.responses})
+    return Responses(onsets, [table for table in tables if table.rows], omissions)
+
+
+def labels(fit: Fit, column: str, complete: bool) -> dict[str, str]:
+    whole = axis_labels(fit, column)
+    if complete:
+        return whole
+    return {
+        "amplitude": f"change of {fit.data.label(column)} within the record",
+        "amplitude_percent": "change within the record (% of baseline)",
+        "half_time": f"time to half of that change {time_unit(fit)}".strip(),
+    }
+
+
+def drawable(level: LevelResponses) -> pd.DataFrame:
+    """The statistics whose whole distribution the data bear out."""
+    table = level.cells.drop(columns=level.no_range, errors="ignore")
+    times = table.loc[:, table.columns.isin(TIMES)]
+    beyond = (np.isfinite(times) & (times > level.horizon)).mean() > _MOST_BEYOND
+    unseen = [] if level.complete else ["response_time", "duration"]
+    return table.drop(columns=[*beyond.index[beyond], *unseen], errors="ignore")
+
+
+def _table(evidence: dict[str, Evidence], column: str, caption: str) -> Table:
+    having = {label: each for label, each in evidence.items() if column in each.responses}
+    first = next(iter(having.values())).fit
+    names = union([x.level for x in each.responses[column]] for each in having.values())
+    rows = []
+    for complete in (True, False):
+        found = [
+            {x.level: x for x in each.responses[column] if x.complete == complete}
+            for each in having.values()
+        ]
+        for statistic, words in labels(first, column, complete).items():
+            if not any(_is_told(x, statistic) for levels in found for x in levels.values()):
+                continue
+            present = [name for name in names if any(name in levels for levels in found)]
+            for place, name in enumerate(present):
+                cells = [_cell(x[name], statistic) if name in x else Cell("") for x in found]
+                rows.append([Cell("" if place else words), *[Cell(name)] * any(names), *cells])
+    note = (
+        "Each entry is the median of cells drawn from the fit without noise, with the range of the "
+        "middle 90% in grey. The amplitude is the largest departure from the level at the onset, "
+        "and the duration is the time spent beyond half of it. ∞ stands for a cell that has no "
+        "peak, or does not return. A time far past the record is given only as “over” a limit."
+    )
+    remarks = _for_each({k: list(_remarks(x, column)) for k, x in having.items()})
+    return Table(caption, ["", *["level"] * any(names), *having], rows, [*remarks, note])
+
+
+def _is_told(level: LevelResponses, statistic: str) -> bool:
+    return statistic in level.undetermined or bool(np.isfinite(level.cells[statistic]).any())
+
+
+def _cell(level: LevelResponses, statistic: str) -> Cell:
+    if statistic in level.undetermined:
+        return Cell("not determined")
+    if (values := level.cells[statistic].dropna()).empty:
+        return Cell(MISSING)
+
+    def written(value: float) -> str:
+        if statistic in TIMES and level.horizon < value < np.inf:
+            return f"over {format_number(level.horizon)}"
+        return format_number(value).replace("inf", "∞")
+
+    median, low, high = map(written, np.quantile(values, [0.5, 0.05, 0.95], method="inverted_cdf"))
+    return Cell(median, "" if low == high or statistic in level.no_range else f"{low} to {high}")
+
+
+def _onset(evidence: Evidence) -> str:
+    times, cause = evidence.onset
+    low, high = (_time(evidence.fit, x) for x in (times.min(), times.max()))
+    when = f"time {low}" if low == high else f"each cell's own onset ({low} to {high})"
+    if cause.endswith("given"):
+        return f"Responses are counted from {when}, {cause}."
+    reason = f", {cause}" if cause else ""
+    return f"Responses are counted from {when}{reason}. If the stimulus came at another time, give that time as onset=."
+
+
+def _remarks(evidence: Evidence, column: str) -> Iterator[str]:
+    fit, levels = evidence.fit, evidence.responses[column]
+    if short := [x for x in levels if not x.complete]:
+        whose = f" for {'; '.join(x.level for x in short)}" * (len(short) < len(levels))
+        yield (
+            f"The record ends {_time(fit, max(x.record for x in short))} after the onset, long "
+            f"before the response is complete{whose}. Its full size and timing would be "
+            "extrapolation, so only the change within the record is given. Measure for longer to "
+            "learn them."
+        )
+    if any(x.undetermined for x in levels):
+        yield "What is “not determined” rests on a parameter that these data leave open."
+    told_apart = set(level_table(fit.model, fit.data))
+    inputs = [x.column for x in fit.model.covariates] + [x.column for x in fit.model.doses]
+    mixed = [
+        repr(name)
+        for name in dict.fromkeys(inputs)
+        if fit.data.column(name) not in told_apart
+        and fit.data.frame.groupby("id")[fit.data.column(name)].first().nunique() > 1
+    ]
+    if mixed:
+        yield f"The ranges include the effect of each cell's own {listed(mixed)}."
+    yield from dict.fromkeys(evidence.cautions)
+
+
+def _time(fit: Fit, value: float) -> str:
+    return f"{float(f'{value:.2f}' if abs(value) > 10 else f'{value:.3g}'):.12g} {time_unit(fit)[1:-1]}".strip()
+
+
+def _for_each(sentences: dict[str, list[str]]) -> list[str]:
+    """Each once, after the labels of its fits unless it holds for all."""
+    found = []
+    for sentence in union(sentences.values()):
+        whose = [label for label, own in sentences.items() if sentence in own]
+        found.append(f"{listed(whose)}: " * (len(whose) < len(sentences)) + sentence)
+    return found

@@ -1,0 +1,76 @@
+"""The table of `variability` in words, for the report and the terminal."""
+
+import math
+from typing import NamedTuple
+
+import pandas as pd
+
+from popdyn.analysis import text_tables
+from popdyn.analysis.variability import variability
+from popdyn.reporting.naming import listed
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
+
+
+class Row(NamedTuple):
+    cv: str = ""
+    interval: str = ""
+    fold: str = ""
+    central: str = ""
+    median: str = ""
+
+
+def rows(fit: Fit, table: pd.DataFrame) -> dict[str, Row]:
+    by_level = {p.name: p for p in fit.model.parameters if p.by and p.varying}
+    found = {}
+    for name, row in table.to_dict("index").items():
+        place = Row(
+            central=format_interval(row["low"], row["high"]), median=format_number(row["median"])
+        )
+        if name in by_level:
+            place = Row(central="common to all levels")
+        elif math.isnan(row["sd"]) and name.partition("[")[0] in by_level:
+            found[name] = place
+            continue
+        if not math.isnan(row["cv"]):
+            known = not math.isnan(row["cv_upper"])
+            ends = f"{percent(row['cv_lower'])} to {percent(row['cv_upper'])}" if known else ""
+            place = place._replace(cv=percent(row["cv"]), interval=ends)
+        elif name in by_level and by_level[name].scale == "logit":
+            place = place._replace(cv=f"SD {format_number(row['spread'])} in logits")
+        else:
+            place = place._replace(cv=f"SD {format_number(row['sd'])}")
+        found[name] = place._replace(fold=fold(row["fold"]))
+    return found
+
+
+def remarks(fit: Fit) -> list[str]:
+    columns: dict[str, list[str]] = {}
+    for p in fit.model.parameters:
+        if p.by and p.varying:
+            columns.setdefault(p.by, []).append(p.name)
+    return [
+        f"The spread of {listed(names)} is common to all levels of {column!r}: only the median "
+        "was estimated for each. To learn whether cells differ more in one level, fit each alone."
+        for column, names in columns.items()
+    ]
+
+
+def as_text(fit: Fit) -> str:
+    """The answer that most users came for, which variances of logarithms give only indirectly."""
+    lines = [[name, x.cv, x.central] for name, x in rows(fit, variability(fit)).items()]
+    return text_tables.as_text("", [["between cells", "CV", "95% of cells"], *lines], remarks(fit))
+
+
+def percent(fraction: float) -> str:
+    if fraction >= 100:
+        return "over 10,000%"
+    return f"{100 * fraction:.1f}%" if 0 < fraction < 0.095 else format_percent(fraction)
+
+
+def fold(ratio: float) -> str:
+    if math.isnan(ratio):
+        return MISSING
+    if ratio > 1e6:
+        return "over a million-fold"
+    return f"{ratio:.1f}-fold" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}-fold"
