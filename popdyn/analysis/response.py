@@ -107,7 +107,8 @@ class Responses:
         origins = self._onsets.clip(model.start)
         if until is not None and (until := finite_number(until, "until")) <= origins.max():
             raise ModelError(
-                f"until is {until:g}. Give a time after {origins.max():g}, when the response begins."
+                f"until is {until:g}. Give a time after {origins.max():g}, when the response "
+                "begins."
             )
         design = sampling_design.at_times(model, templates, origins[:, None])
         simulator = compile_simulator(model, *design)

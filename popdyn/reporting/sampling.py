@@ -12,6 +12,7 @@ SEED = 1
 MOST_CELLS, MOST_ROWS = 300, 30_000
 _FEWEST_CELLS = 30
 _OF_THE_POPULATION = ("whole", "whole_draws", "root", "flat")
+_OF_EACH_CELL = ("phi", "summarised", "unfitted")
 
 
 def some_of(count: int, most: int) -> np.ndarray:
@@ -44,7 +45,7 @@ def fit_of_cells(fit: Fit, keep: np.ndarray) -> Fit:
         data=fit.data.select(fit.data.ids[keep]),
         individuals=fit.individuals.iloc[keep],
         arrays={name: fit.arrays[name] for name in _OF_THE_POPULATION if name in fit.arrays}
-        | {"phi": fit.arrays["phi"][keep]},
+        | {name: fit.arrays[name][keep] for name in _OF_EACH_CELL if name in fit.arrays},
     )
 
 

@@ -9,6 +9,17 @@ import popdyn
 from popdyn.cli import output
 from popdyn.cli.fit_folder import REPORT, fit_files
 from popdyn.cli.waiting import working
+from popdyn.cli.wording import in_options
+
+Onset = Annotated[
+    float | None,
+    typer.Option(
+        "--onset",
+        metavar="TIME",
+        help="The time of the stimulus, from which the report counts responses. By default it is "
+        "taken from the model and its inputs.",
+    ),
+]
 
 
 def report(
@@ -22,11 +33,18 @@ def report(
     title: Annotated[
         str | None, typer.Option("--title", metavar="TEXT", help="The page's heading.")
     ] = None,
+    onset: Onset = None,
 ) -> None:
     """Write one HTML page on saved fits, side by side."""
     page = out if out.suffix.lower() in (".html", ".htm") or out.is_file() else out / REPORT
     output.check_free([page])
     with working("Writing the report"):
         fits = [popdyn.load(file) for path in paths for file in fit_files(path)]
-        output.write_together({page: lambda path: popdyn.report(*fits, path=path, title=title)})
+        output.write_together(
+            {
+                page: lambda path: popdyn.report(
+                    *fits, path=path, title=title, onset=onset, wording=in_options
+                )
+            }
+        )
     print(f"Open {page} in a browser.")

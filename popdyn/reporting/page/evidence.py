@@ -4,18 +4,22 @@ import warnings
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from popdyn.analysis.ebe_checks import EbeChecks, ebe_checks
+from popdyn.analysis.influence import influence
 from popdyn.analysis.onset import Onset
 from popdyn.analysis.predict import predict
 from popdyn.analysis.variability import variability
 from popdyn.errors import DataError, ModelError
 from popdyn.reporting.page.level_responses import LevelResponses, onset_of, responses_by_level
+from popdyn.reporting.plot.individuals import ranking
 from popdyn.reporting.plot.predictive import check_by_level
-from popdyn.reporting.sampling import SEED, fit_of_some, of_cells
+from popdyn.reporting.sampling import SEED, fit_of_cells, fit_of_some, of_cells
 from popdyn.results.fit import Fit
 
+MOST_NAMED = 5
 _SIMULATIONS, _FEWER_SIMULATIONS, _MANY_CELLS = 200, 100, 150
 
 
@@ -44,7 +48,22 @@ class Evidence:
 
     @cached_property
     def predictions(self) -> pd.DataFrame | None:
-        return self._tried("predictions", predict, self.sample, simulations=0)
+        """Of the sample and of the cells that are fitted worst, which it may lack."""
+        ids, worst = self.fit.data.ids, self.misfits.index[::-1][:MOST_NAMED]
+        keep = np.flatnonzero(pd.Index(ids).isin([*self.sample.data.ids, *worst]))
+        return self._tried("predictions", predict, fit_of_cells(self.fit, keep), simulations=0)
+
+    @cached_property
+    def misfits(self) -> pd.Series:
+        """Of all cells, from the best fitted to the worst."""
+        found = self._tried("ranking of the cells", ranking, self.fit)
+        return pd.Series(dtype=float) if found is None else found
+
+    @cached_property
+    def influence(self) -> pd.DataFrame | None:
+        if not self.fit.converged or len(self.fit.data.ids) < 2:
+            return None
+        return self._tried("influence of single cells", influence, self.fit)
 
     @cached_property
     def predictive_check(self) -> pd.DataFrame | None:

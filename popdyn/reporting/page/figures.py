@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import by_data, union
-from popdyn.reporting.page import response_table
+from popdyn.reporting.page import odd_cells, response_table
 from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.images import Exhibit, Gallery
 from popdyn.reporting.page.readings import name_of
+from popdyn.reporting.page.tables import Table
 from popdyn.reporting.plot import cells, goodness, individuals, methods, response, uncertainty
 from popdyn.reporting.plot.covariates import covariate_panels, usable_covariates
 from popdyn.reporting.plot.delays import delay_panels
@@ -19,6 +20,7 @@ from popdyn.reporting.plot.style import COLOURS
 from popdyn.results.fit import Fit
 
 _MOST_CHAINS, _MOST_COVARIATE_PANELS = 6, 15
+_WITH_THE_WORST = ", and the cells that are fitted worst"
 
 
 class Chapter(NamedTuple):
@@ -27,6 +29,7 @@ class Chapter(NamedTuple):
     name: str
     exhibits: list[Exhibit]
     omissions: list[str]
+    tables: list[Table]
 
 
 def of_spread(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
@@ -79,7 +82,9 @@ def of_data(gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence
         exhibits += _individual_fits(gallery, fits, evidence)
     except ModelError as error:
         omissions.append(f"No individual fits: {error}")
+    tables = []
     for label in fits:
+        tables += odd_cells.tables(f" ({label})" * (len(evidence) > 1), evidence[label])
         exhibits += _checks(gallery, f" ({label})" * (len(evidence) > 1), evidence[label])
         omissions += [
             f"No {what} for {label}: {why}"
@@ -95,7 +100,7 @@ def of_data(gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence
     )
     for label, fit in fits.items():
         exhibits += _sampling(gallery, f" ({label})" * (len(evidence) > 1), fit)
-    return Chapter(f"{name_of(first.data)}: {', '.join(fits)}", exhibits, omissions)
+    return Chapter(f"{name_of(first.data)}: {', '.join(fits)}", exhibits, omissions, tables)
 
 
 def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibit]:
@@ -138,7 +143,7 @@ def _individual_fits(
     gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence]
 ) -> list[Exhibit]:
     first = evidence[next(iter(fits))]
-    if first.predictions is None:
+    if first.misfits.empty:
         return []
     columns = [each.column for each in first.fit.model.observations]
 
@@ -147,11 +152,16 @@ def _individual_fits(
 
     whose = f" by {next(iter(fits))}" * (len(fits) > 1)
     return gallery.add(
-        panels(individuals.ranked_cells(first.fit, 6 if len(columns) == 1 else 3)),
+        panels(individuals.ranked_cells(first.misfits, 6 if len(columns) == 1 else 3)),
         "individual_fits",
         "Single cells, from the best fitted to the worst",
         "A curve should pass through its cell's points with no lasting gap. The ranks are of "
         f"every cell's misfit{whose}.",
+    ) + gallery.add(
+        panels(individuals.with_ranks(first.misfits, odd_cells.to_draw(first))),
+        "individual_fits",
+        "The cells that stand out",
+        f"Those that are fitted worst{whose}, and those that move the estimates most.",
     )
 
 
@@ -171,7 +181,7 @@ def _checks(gallery: Gallery, whose: str, evidence: Evidence) -> list[Exhibit]:
             "observed_vs_predicted",
             f"Observed against predicted{whose}",
             "Points should lie evenly about the diagonal, and closer to it when each cell has "
-            f"its own parameters.{_sampled(evidence)}",
+            f"its own parameters.{_sampled(evidence, _WITH_THE_WORST)}",
         )
         exhibits += gallery.add(
             goodness.residual_panels(fit, evidence.predictions),
@@ -179,7 +189,7 @@ def _checks(gallery: Gallery, whose: str, evidence: Evidence) -> list[Exhibit]:
             f"Residuals{whose}",
             "These should form a level band about zero, and a straight line against normal "
             "quantiles. A wave is a shape that the model misses; a funnel is noise that grows "
-            f"with the signal.{_sampled(evidence)}",
+            f"with the signal.{_sampled(evidence, _WITH_THE_WORST)}",
         )
     return exhibits
 
@@ -224,5 +234,5 @@ def _sampling(gallery: Gallery, whose: str, fit: Fit) -> list[Exhibit]:
     )
 
 
-def _sampled(evidence: Evidence) -> str:
-    return f" From a random {evidence.sampled}." if evidence.sampled else ""
+def _sampled(evidence: Evidence, more: str = "") -> str:
+    return f" From a random {evidence.sampled}{more}." if evidence.sampled else ""

@@ -189,7 +189,7 @@ def _checks(evidence: list[Evidence], cite: References) -> str:
         counts = " or ".join(f"{n:,}" for n in sorted({len(x.cells) for x in levels}))
         each_level = " of each level" * any(x.level for x in levels)
         sentences.append(
-            f"Response statistics {cite(_NLME)} are from {counts} cells{each_level}, simulated from "
-            "the fitted population without noise."
+            f"Response statistics {cite(_NLME)} are from {counts} cells{each_level}, simulated "
+            "from the fitted population without noise."
         )
     return " ".join(sentences)

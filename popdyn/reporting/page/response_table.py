@@ -109,7 +109,10 @@ def _onset(evidence: Evidence) -> str:
     if cause.endswith("given"):
         return f"Responses are counted from {when}, {cause}."
     reason = f", {cause}" if cause else ""
-    return f"Responses are counted from {when}{reason}. If the stimulus came at another time, give that time as onset=."
+    return (
+        f"Responses are counted from {when}{reason}. If the stimulus came at another time, give "
+        "that time as onset=."
+    )
 
 
 def _remarks(evidence: Evidence, column: str) -> Iterator[str]:
@@ -138,7 +141,8 @@ def _remarks(evidence: Evidence, column: str) -> Iterator[str]:
 
 
 def _time(fit: Fit, value: float) -> str:
-    return f"{float(f'{value:.2f}' if abs(value) > 10 else f'{value:.3g}'):.12g} {time_unit(fit)[1:-1]}".strip()
+    rounded = round(value, 2) if abs(value) > 1 else float(f"{value:.3g}")
+    return f"{rounded:.12g} {time_unit(fit)[1:-1]}".strip()
 
 
 def _for_each(sentences: dict[str, list[str]]) -> list[str]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from popdyn.data.description import counted
 from popdyn.errors import some
-from popdyn.reporting.page.evidence import Evidence
+from popdyn.reporting.page.evidence import MOST_NAMED, Evidence
 from popdyn.reporting.page.level_responses import WIDE_FOLD
+from popdyn.reporting.page.odd_cells import CLEAR_MISFIT
 from popdyn.reporting.plot.predictive import outside
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_percent
@@ -42,7 +43,13 @@ def verdict(label: str, evidence: dict[str, Evidence]) -> Verdict:
     findings = [*_convergence(fit)]
     if fit.converged:
         others = {name: each.fit for name, each in evidence.items()}
-        findings += [*_agreement(own), *_precision(fit), *_cells(own), *_two_stages(fit, others)]
+        findings += [
+            *_agreement(own),
+            *_worst_cells(own),
+            *_precision(fit),
+            *_cells(own),
+            *_two_stages(fit, others),
+        ]
     order = ["stop", "care", "note", "good"]
     findings.sort(key=lambda finding: order.index(finding.level))
     level = findings[0].level if findings[0].level in _HEADLINES else "good"
@@ -90,6 +97,22 @@ def _agreement(evidence: Evidence) -> Iterator[Finding]:
             "See in that figure when they differ. A missed median points to the equations; missed "
             "outer percentiles point to the noise, or to which parameters vary.",
         )
+
+
+def _worst_cells(evidence: Evidence) -> Iterator[Finding]:
+    if (misfits := evidence.misfits).empty:
+        return
+    if len(poor := misfits.index[misfits > CLEAR_MISFIT][::-1]):
+        yield Finding(
+            "care",
+            f"{len(poor):,} of {counted(len(misfits), 'cell')} {'lie' if len(poor) > 1 else 'lies'} "
+            "further from the fit than its noise and spread allow. The worst: "
+            f"{', '.join(map(repr, poor[:MOST_NAMED]))}.",
+            "Look at their traces below. Where tracking or segmentation failed, read the data with "
+            f"exclude={poor[:1].tolist()!r}; where the cells are sound, the model misses something.",
+        )
+    else:
+        yield Finding("good", f"None of the {len(misfits):,} cells is fitted plainly badly.")
 
 
 def _precision(fit: Fit) -> Iterator[Finding]:

@@ -49,7 +49,7 @@ def individual_fits(
         )
     if isinstance(cells, Integral):
         count = whole_number(cells, "cells", 1, _MOST_CELLS)
-        titles = ranked_cells(first, count)
+        titles = ranked_cells(ranking(first), count)
     else:
         ids = first.data.select(cells).ids
         whole_number(len(ids), "The number of cells", 1, _MOST_CELLS)
@@ -58,17 +58,22 @@ def individual_fits(
     return draw(panels, ax, columns if columns > 1 else max(3, int(len(panels) ** 0.5)))
 
 
-def ranked_cells(fit: Fit, count: int) -> dict[str, str]:
-    """Titles by id, for cells at even steps of rank in their misfit."""
-    ranked = (
-        misfit(fit)[read_observations(fit.model, fit.data).counts > 0]
-        .sort_values(kind="stable")
-        .index
-    )
-    ranks = np.linspace(0, len(ranked) - 1, count) if count > 1 else [len(ranked) // 2]
+def ranking(fit: Fit) -> pd.Series:
+    """The misfit of every cell that has a value, from the best fitted to the worst."""
+    measured = read_observations(fit.model, fit.data).counts > 0
+    return misfit(fit)[measured].sort_values(kind="stable")
+
+
+def ranked_cells(misfits: pd.Series, count: int) -> dict[str, str]:
+    """Titles by id, for cells at even steps of rank."""
+    ranks = np.linspace(0, len(misfits) - 1, count) if count > 1 else [len(misfits) // 2]
+    return with_ranks(misfits, misfits.index[np.round(ranks).astype(int)])
+
+
+def with_ranks(misfits: pd.Series, ids: Sequence[str] | pd.Index) -> dict[str, str]:
     return {
-        ranked[k]: f"cell {style.literal(ranked[k], 16)} (rank {k + 1:,} of {len(ranked):,})"
-        for k in np.round(ranks).astype(int)
+        cell: f"cell {style.literal(cell, 16)} (rank {rank + 1:,} of {len(misfits):,})"
+        for cell, rank in zip(ids, misfits.index.get_indexer(ids), strict=True)
     }
 
 
