@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from linear_cells import TIMES, fit_of_lines, line
 from scipy import stats
+from sympy import Max, exp
 
 import popdyn
 
@@ -60,3 +64,72 @@ def test_bad_covariates(data):
         popdyn.ebe_checks(fit, "day")
     with pytest.raises(popdyn.DataError, match="no column 'size'"):
         popdyn.ebe_checks(fit_of_lines("STS"), ["size"])
+
+
+def cells_of(values, times):
+    ids = np.arange(len(values)).repeat(len(times))
+    return pd.DataFrame({"id": ids, "time": np.tile(times, len(values)), "value": values.ravel()})
+
+
+@pytest.mark.parametrize(("header", "shuffled"), [("fov", True), ("m", False), ("m", True)])
+def test_numbers_that_are_labels_are_told_to_get_levels(data, header, shuffled):
+    rng, cell = np.random.default_rng(3), data["id"].astype(int) - 1
+    field = (rng.permutation(300) if shuffled else np.arange(300))[cell] // 19 + 1
+    effects = rng.normal(0, 2, 17) if header == "m" and shuffled else np.arange(17) / 3
+    data = data.assign(**{header: field, "value": data["value"] + effects[field]})
+    (warning, *_) = popdyn.ebe_checks(popdyn.FOCE().fit(line(), data), header).warnings
+    assert warning.endswith(f"Give a by={header!r}.")
+    parameters = tuple(replace(p, by=header) if p.name == "a" else p for p in line().parameters)
+    mended = popdyn.FOCE().fit(line().copy(parameters=parameters), data)
+    assert not popdyn.ebe_checks(mended, header).warnings
+
+
+def test_whole_numbers_that_measure_something_stay_numbers(data):
+    age = np.random.default_rng(3).integers(20, 50, 300)[data["id"].astype(int) - 1]
+    data = data.assign(age=age, value=data["value"] + age / 8)
+    (warning,) = popdyn.ebe_checks(popdyn.FOCE().fit(line(), data), "age").warnings
+    assert "m.covariate('age')" in warning
+
+
+def test_the_fold_where_two_rates_are_equal_is_no_group(shared):
+    data = popdyn.read_data(shared("data/egfp.csv"))
+    data = data.frame.iloc[::3]
+    fit = popdyn.FOCE().fit(popdyn.models.scaled_to(popdyn.models.transfection_onset(), data), data)
+    checks = popdyn.ebe_checks(fit)
+    on_the_fold = np.abs(np.log(fit.individuals["g"] / fit.individuals["d"])) < 0.15
+    assert on_the_fold.mean() > 0.2 and checks.normality.loc["g", "bic_gain"] > 10
+    assert "two groups" not in " ".join(checks.warnings)
+
+
+def test_cells_that_gather_at_a_bound_are_no_group():
+    m, rng, times = popdyn.Model("slope"), np.random.default_rng(1), np.arange(8.0)
+    slope = Max(m.parameter("b", 0.3, spread=1, scale="linear"), 0)
+    m.observe("value", slope * m.t, sd=m.parameter("sd", 0.3))
+    values = np.outer(rng.normal(0, 1, 400).clip(0), times) + rng.normal(0, 0.3, (400, 8))
+    fit = popdyn.FOCE().fit(m, cells_of(values, times))
+    assert popdyn.ebe_checks(fit).normality.loc["b", "groups"] != "two"
+
+
+def test_mirror_images_are_no_groups():
+    m, rng, times = popdyn.Model("two rates"), np.random.default_rng(1), np.geomspace(0.1, 30, 15)
+    a, b = m.parameter("a", 1, spread=0.2), m.parameter("b", 0.1, spread=0.2)
+    m.observe("value", exp(-a * m.t) + exp(-b * m.t), sd=0.01)
+    rates = np.exp(rng.normal(np.log([1, 0.1]), 0.2, (100, 2)))
+    values = np.exp(-rates[..., None] * times).sum(axis=1) + rng.normal(0, 0.01, (100, 15))
+    fit = popdyn.STS().fit(m, cells_of(values, times))
+    phi = fit.arrays["phi"].copy()
+    phi[::2] = phi[::2, ::-1]  # these fit every trace exactly as well
+    eta = dict(zip(["eta_a", "eta_b"], (phi - np.log([1, 0.1])).T, strict=True))
+    swapped = replace(
+        fit, arrays=fit.arrays | {"phi": phi}, individuals=fit.individuals.assign(**eta)
+    )
+    assert list(popdyn.ebe_checks(swapped).normality["groups"]) == ["apparent", "apparent"]
+
+
+def test_cells_that_do_not_respond_are_a_group_although_each_is_poorly_measured():
+    m, rng, times = popdyn.Model("decay"), np.random.default_rng(1), np.arange(8.0)
+    m.observe("value", m.parameter("A", 50, spread=1) * exp(-0.3 * m.t), sd=m.parameter("sd", 2))
+    sizes = np.where(np.arange(200) < 60, 1, 100) * rng.lognormal(0, 0.3, 200)
+    values = np.outer(sizes, np.exp(-0.3 * times)) + rng.normal(0, 2, (200, 8))
+    checks = popdyn.ebe_checks(popdyn.FOCE().fit(m, cells_of(values, times)))
+    assert "two groups in A, the smaller holding 30%" in checks.warnings[0]

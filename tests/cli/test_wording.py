@@ -16,6 +16,21 @@ from popdyn.cli.wording import in_options
         ("use STS(outlier_fold=15)", "use --outlier-fold 15"),
         ("give the ready model offset=True,", "give the ready model --option offset,"),
         ("use with_spread(k=None).", "use --shared k."),
+        ("with exclude=['a 1', \"b'\"].", "with --exclude 'a 1' --exclude 'b'\"'\"''."),
+        ("or pass drop=['II']", "or pass --drop II"),
+        ("rank. Give k by='Field no'.", "rank. Add --by 'k=Field no'."),
+        ("Give each cell one, and give k by='fov'.", "Give each cell one, and add --by k=fov."),
+        ("with with_blocks('diagonal'), or", "with --omega diagonal, or"),
+        ("Use counts=False.", "Leave out --option counts."),
+        ("give that time as onset=.", "give that time as --onset."),
+        (
+            "Fix one with with_fixed, or simplify; popdyn.identifiability shows which trade off.",
+            "Fix one with --fix NAME=VALUE, or simplify.",
+        ),
+        (
+            "by with_priors(d=...), with_fixed(d=...) or death_column=.",
+            "by --fix d=VALUE or --option death_column=COLUMN.",
+        ),
     ],
 )
 def test_remedies_become_options(python, shell):

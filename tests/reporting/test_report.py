@@ -11,6 +11,7 @@ from matplotlib import pyplot
 
 import popdyn
 from popdyn.reporting.report import as_html
+from popdyn.reporting.sampling import fit_of_some
 
 
 def words(page, section=None):
@@ -131,3 +132,33 @@ def test_bad_arguments(foce, tmp_path):
         with pytest.raises(popdyn.ModelError, match=message):
             popdyn.report(*fits, path=tmp_path / "r.html")
     assert not (tmp_path / "r.html").exists()
+
+
+def test_the_worst_of_all_cells_is_named_and_drawn(decay):
+    model, table = decay(cells=500)
+    sampled = fit_of_some(popdyn.FOCE().fit(model, table)).data.ids
+    broken = next(cell for cell in table["id"] if cell not in sampled)
+    table.loc[table["id"] == broken, "Signal (AU)"] += np.resize([12, -12], 10)
+    page = as_html(popdyn.FOCE().fit(model, table))
+    assert "No problem was found" not in page and f"The worst: '{broken}'" in words(page, "trust")
+    for title in ("fitted worst", "most influential cells"):
+        assert re.search(rf"{title} cell misfit [a-z ]+ {broken} ", words(page, "figures"))
+    assert f"cell {broken} (rank 500 of 500)" in page
+
+
+def test_levels_are_drawn_apart_and_not_ranked(dosed):
+    page = as_html(dosed)
+    spread = words(page, "spread")
+    assert "The spread of k is common to all levels of 'strain'" in spread
+    assert not re.search(r"k\[\w\] [\d.]+%|in k\[", spread)
+    captions = {x: words(x) for x in re.findall(r"<figure.*?</figure>", page, re.DOTALL)}
+    for title in ("The data.", "The response between cells."):
+        assert any(title in x and "strain a strain b" in x for x in captions.values())
+    assert any("Predictive check" in text and 'alt="strain b:' in x for x, text in captions.items())
+
+
+def test_every_note_of_the_reader_is_on_the_page(pooled):
+    notes = ("Skipped 2 rows with no time: <b>7</b>, 9.", "Times were converted from s to min.")
+    page = as_html(replace(pooled, data=replace(pooled.data, notes=notes)))
+    assert all(note in words(page, "trust") for note in notes)
+    assert notes[1] in words(page, "methods")

@@ -103,13 +103,14 @@ def _worst_cells(evidence: Evidence) -> Iterator[Finding]:
     if (misfits := evidence.misfits).empty:
         return
     if len(poor := misfits.index[misfits > CLEAR_MISFIT][::-1]):
+        verb, worst = "lie" if len(poor) > 1 else "lies", poor[:MOST_NAMED].tolist()
         yield Finding(
             "care",
-            f"{len(poor):,} of {counted(len(misfits), 'cell')} {'lie' if len(poor) > 1 else 'lies'} "
-            "further from the fit than its noise and spread allow. The worst: "
-            f"{', '.join(map(repr, poor[:MOST_NAMED]))}.",
-            "Look at their traces below. Where tracking or segmentation failed, read the data with "
-            f"exclude={poor[:1].tolist()!r}; where the cells are sound, the model misses something.",
+            f"{len(poor):,} of {counted(len(misfits), 'cell')} {verb} further from the fit than "
+            f"its noise and spread allow. The worst: {', '.join(map(repr, worst))}.",
+            "Look at their traces below. If tracking or segmentation failed, leave such cells out "
+            f"by reading the data with exclude={worst[:1]!r}. If they are sound, the model misses "
+            "something.",
         )
     else:
         yield Finding("good", f"None of the {len(misfits):,} cells is fitted plainly badly.")

@@ -1,7 +1,7 @@
 import pytest
 
 import popdyn
-from popdyn.reporting.page import tables
+from popdyn.reporting.page import spread_table, tables
 from popdyn.reporting.page.evidence import Evidence
 
 
@@ -20,5 +20,5 @@ def test_models_of_the_same_data_are_ranked(foce, shared_rate, dosed):
 
 
 def test_the_summary_prefers_mixed_effects(foce, sts):
-    found = tables.spread({"STS": Evidence(sts), "FOCE": Evidence(foce)})
+    found = spread_table.spread({"STS": Evidence(sts), "FOCE": Evidence(foce)})
     assert found.summary.startswith("According to FOCE, cells differ in k")
