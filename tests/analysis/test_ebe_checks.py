@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from linear_cells import TIMES, fit_of_lines, line
-from scipy import stats
-from sympy import Max, exp
+from scipy import special, stats
+from sympy import exp
 
 import popdyn
 
@@ -79,8 +79,9 @@ def test_numbers_that_are_labels_are_told_to_get_levels(data, header, shuffled):
     data = data.assign(**{header: field, "value": data["value"] + effects[field]})
     (warning, *_) = popdyn.ebe_checks(popdyn.FOCE().fit(line(), data), header).warnings
     assert warning.endswith(f"Give a by={header!r}.")
-    parameters = tuple(replace(p, by=header) if p.name == "a" else p for p in line().parameters)
-    mended = popdyn.FOCE().fit(line().copy(parameters=parameters), data)
+    m = line()
+    m.parameters = tuple(replace(p, by=header) if p.name == "a" else p for p in m.parameters)
+    mended = popdyn.FOCE().fit(m, data)
     assert not popdyn.ebe_checks(mended, header).warnings
 
 
@@ -103,11 +104,14 @@ def test_the_fold_where_two_rates_are_equal_is_no_group(shared):
 
 def test_cells_that_gather_at_a_bound_are_no_group():
     m, rng, times = popdyn.Model("slope"), np.random.default_rng(1), np.arange(8.0)
-    slope = Max(m.parameter("b", 0.3, spread=1, scale="linear"), 0)
-    m.observe("value", slope * m.t, sd=m.parameter("sd", 0.3))
-    values = np.outer(rng.normal(0, 1, 400).clip(0), times) + rng.normal(0, 0.3, (400, 8))
-    fit = popdyn.FOCE().fit(m, cells_of(values, times))
-    assert popdyn.ebe_checks(fit).normality.loc["b", "groups"] != "two"
+    b = m.parameter("b", 0.1, spread=1, scale="linear")
+    m.observe("value", m.t / (1 + exp(-b)), sd=m.parameter("sd", 0.3))
+    slopes = special.expit(rng.normal(0, 12, 200))  # one population, most of it near 0 or 1
+    values = np.outer(slopes, times) + rng.normal(0, 0.3, (200, 8))
+    checks = popdyn.ebe_checks(popdyn.FOCE().fit(m, cells_of(values, times)))
+    print(checks)
+    assert checks.normality.loc["b", "bic_gain"] > 10
+    assert checks.normality.loc["b", "groups"] == "apparent"
 
 
 def test_mirror_images_are_no_groups():

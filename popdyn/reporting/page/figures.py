@@ -148,7 +148,8 @@ def _individual_fits(
     columns = [each.column for each in first.fit.model.observations]
 
     def panels(titles: dict[str, str]) -> list[Panel]:
-        return [panel for x in columns for panel in individuals.individual_panels(fits, titles, x)]
+        shown = columns if titles else []
+        return [panel for x in shown for panel in individuals.individual_panels(fits, titles, x)]
 
     whose = f" by {next(iter(fits))}" * (len(fits) > 1)
     return gallery.add(
