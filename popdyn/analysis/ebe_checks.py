@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import special, stats
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.normality import FEWEST, Shape, shape_of
 from popdyn.analysis.subpopulations import groups_in
 from popdyn.errors import DataError, ModelError
+from popdyn.estimators.two_stage import summarised_cells
 from popdyn.residuals.families import gamma_log_median, gamma_shape
 from popdyn.residuals.observations import cell_of_rows, read_observations
 from popdyn.results.fit import Fit
@@ -87,7 +89,7 @@ def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeCh
 def _normal_scores(fit: Fit) -> pd.DataFrame:
     """η, scaled so that it is normal under the model; NaN for a cell that says nothing of it."""
     model = fit.model
-    eta = fit.individuals[[f"eta_{name}" for name in model.varying]].to_numpy(float)
+    eta = cell_estimates(fit)[[f"eta_{name}" for name in model.varying]].to_numpy(float)
     variances = model.omega_matrix().diagonal()
     if model.population == "gamma":
         shape = gamma_shape(np.sqrt(variances))
@@ -99,9 +101,9 @@ def _normal_scores(fit: Fit) -> pd.DataFrame:
         eta = eta / np.sqrt(np.where(kept > 0.01 * variances, kept, np.nan))
     seen = read_observations(model, fit.data).counts > 0
     if fit.method == "STS":  # the others stand at a limit of the search, or were set aside
-        seen &= fit.individuals[["status"]].eq("used").any(axis=1).to_numpy()
+        seen &= summarised_cells(fit)
     eta = np.where(seen[:, None] & (variances > 0), eta, np.nan)
-    return pd.DataFrame(eta, index=fit.individuals.index, columns=model.varying)
+    return pd.DataFrame(eta, index=pd.Index(fit.data.ids, name="id"), columns=model.varying)
 
 
 def _by_cell(fit: Fit, covariates: str | Iterable[str] | None) -> pd.DataFrame:
@@ -130,7 +132,7 @@ def _by_cell(fit: Fit, covariates: str | Iterable[str] | None) -> pd.DataFrame:
         elif covariates is not None:
             cause = "does not differ between cells" if levels < 2 else "has too few cells a level"
             raise DataError(f"{data.source}: {header!r} {cause}. Leave it out of covariates=.")
-    return pd.DataFrame(found, index=fit.individuals.index)
+    return pd.DataFrame(found, index=pd.Index(data.ids, name="id"))
 
 
 def _association(eta: pd.Series, covariate: pd.Series) -> tuple[str, int, float, float, float]:

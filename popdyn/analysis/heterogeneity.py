@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.text_tables import Printed
 from popdyn.errors import DataError, ModelError, some, suggest
 from popdyn.residuals.observations import Floats
@@ -54,10 +55,8 @@ def hellinger(first: Any, second: Any) -> float | pd.Series:
 def _cells(source: Fit | pd.DataFrame) -> pd.DataFrame:
     """A row for each cell, and a column for each quantity that differs between them."""
     if isinstance(source, Fit):
-        model = source.model
-        names = [p.name for p in model.parameters] + [x.name for x in model.derived_quantities]
-        table = source.individuals.select_dtypes("number")
-        table = table.loc[:, table.columns.isin(names)]
+        table = cell_estimates(source)
+        table = table.drop(columns=[f"eta_{name}" for name in source.model.varying]).dropna()
         return table.loc[:, table.nunique() > 1]
     true = [name for name in source if str(name).startswith(_TRUE)]
     if true and "id" in source:

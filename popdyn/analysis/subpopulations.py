@@ -11,9 +11,8 @@ from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.results.fit import Fit
 
-_DRAWS, _SCOUTS = 9, 20
-_WELL_MEASURED = 0.1  # a quantile of the cells' errors
-_ALIKE = 0.5
+_SCOUTS = 20
+_UNEQUAL, _APART, _ALIKE = 2.0, 3.5, 0.5
 
 
 def groups_in(fit: Fit, column: int, scores: Floats) -> Literal["one", "two", "apparent"]:
@@ -25,7 +24,7 @@ def groups_in(fit: Fit, column: int, scores: Floats) -> Literal["one", "two", "a
     residuals = compile_residuals(fit.model, fit.data, likelihood, pool=False)
     eta = (fit.arrays["phi"] - residuals.population.phi())[cells, : len(fit.model.varying)]
     variances = _conditional(fit, residuals, cells)[:, column, column]
-    if _piled(eta[:, column], variances) or _mirrored(residuals, cells, eta, upper):
+    if _piled(eta[:, column], variances, upper) or _mirrored(residuals, cells, eta, upper):
         return "apparent"
     return "two"
 
@@ -41,17 +40,16 @@ def _conditional(fit: Fit, residuals: Residuals, cells: Integers) -> Floats:
     return factor @ np.linalg.inv(precision) @ factor.T
 
 
-def _piled(eta: Floats, variances: Floats) -> bool:
-    """Whether the groups dissolve once each estimate is moved about within its own error.
+def _piled(eta: Floats, variances: Floats, upper: NDArray[np.bool_]) -> bool:
+    """Whether one group is merely the cells that are too poorly measured to be told from the other.
 
     Estimates gather wherever traces stop responding to a parameter: at the median, at a bound,
-    or where two parameters are equal and can swap roles. Draws from each cell's conditional
-    distribution do not. The error that all cells have makes no peak, and is left out so as not
-    to blur true groups.
+    or where two parameters are equal and can swap roles. Their errors are large there. An error
+    that all cells have makes no peak.
     """
-    excess = np.maximum(variances - np.quantile(variances, _WELL_MEASURED), 0)
-    draws = eta + np.sqrt(excess) * np.random.default_rng(0).standard_normal((_DRAWS, len(eta)))
-    return sum(upper_group(each) is None for each in draws) > _DRAWS / 2
+    gap = abs(np.median(eta[upper]) - np.median(eta[~upper]))
+    better, worse = sorted(np.sqrt(np.median(variances[group])) for group in (upper, ~upper))
+    return bool(worse > _UNEQUAL * better and gap < _APART * worse)
 
 
 def _mirrored(residuals: Residuals, cells: Integers, eta: Floats, upper: NDArray[np.bool_]) -> bool:

@@ -24,12 +24,16 @@ _CHANGES = {"fixed": "--fix NAME=VALUE", "spread": "--shared NAME", "values": "-
 _START = r"(?<![\w'\"/=.-])"
 
 
+def _text(value: str) -> str:
+    if value[0] not in "'\"":
+        return value
+    with suppress(SyntaxError):  # a backslash in a path, say, where the text was no repr
+        return ast.literal_eval(value)
+    return value[1:-1]
+
+
 def _shell(value: str | None) -> str:
-    if value and value[0] in "'\"":
-        with suppress(SyntaxError):  # a backslash in a path, say, where the text was no repr
-            return shlex.quote(ast.literal_eval(value))
-        return shlex.quote(value[1:-1])
-    return value or ""
+    return shlex.quote(_text(value)) if value else ""
 
 
 def _flag(match: re.Match[str]) -> str:
@@ -41,16 +45,25 @@ def _repeated_flag(match: re.Match[str]) -> str:
     return " ".join(f"{flag} {_shell(value)}" for value in re.findall(_VALUE, match[2]))
 
 
+def _switch(match: re.Match[str]) -> str:
+    return f"--{'no-' * (match[2] == 'False')}{match[1].replace('_', '-')}"
+
+
+def _for_column(match: re.Match[str]) -> str:
+    return f"--{match[1]} {shlex.quote(f'{_text(match[2])}={_text(match[3])}')}"
+
+
 def _switched_off(match: re.Match[str]) -> str:
     return f"{'L' if match[1] == 'Use' else 'l'}eave out --option {match[2]}"
 
 
 def _by(match: re.Match[str]) -> str:
-    verb, column = "Add" if match[1] == "Give" else "add", shlex.split(_shell(match[3]))[0]
+    verb, column = "Add" if match[1] == "Give" else "add", _text(match[3])
     return f"{verb} --by {shlex.quote(f'{match[2]}={column}')}"
 
 
 _REWRITES: list[tuple[str, object]] = [
+    (rf"{_START}(background|prebleach|correlated|counts|offset)=True", r"--option \1"),
     (rf"{_START}({_FLAGS})=\[((?:(?:{_VALUE})(?:, )?)+)\]", _repeated_flag),
     (rf"(Give|give) ((?:(?![.,] |[Gg]ive ).)+?) by=({_TEXT})", _by),
     (r"give ((?:(?![.,] |[Gg]ive ).)+?) by= that column", r"name it in --by \1=COLUMN"),
@@ -78,11 +91,11 @@ _REWRITES: list[tuple[str, object]] = [
     (r"with_blocks\('(\w+)'\)", r"--omega \1"),
     (r"(vary|a spread) with with_spread\b(?!\()", r"\1 with --vary NAME"),
     (r"(?:leave|(Use|use)) (counts|offset)=False", _switched_off),
-    (r"\bcomments=(True|False)", lambda match: f"--{'no-' * (match[1] == 'False')}comments"),
+    (rf"{_START}(comments|check_cells)=(True|False)", _switch),
+    (rf"{_START}(background|reference)=\{{({_TEXT}): ({_TEXT})\}}", _for_column),
     (r" \(--value on the command line\)", ""),
     (rf"(?:popdyn\.)?(?:FOCE|STS|MBI)\((\w+)=({_VALUE})?\)", _flag),
     (rf"{_START}({_FLAGS}|omega|cells|samples|bursts|division)=({_VALUE})?(?![\w\[]|\.\w)", _flag),
-    (rf"{_START}(background|prebleach|correlated|counts|offset)=True", r"--option \1"),
     (rf"{_START}noise='(\w+)'", r"--option noise=\1"),
     (rf"{_START}death_column=(?!\S\w)", "--option death_column=COLUMN"),
     (rf"{_START}varying=\(\)", "--option varying="),

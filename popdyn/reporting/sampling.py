@@ -43,7 +43,7 @@ def fit_of_cells(fit: Fit, keep: np.ndarray) -> Fit:
     return replace(
         fit,
         data=fit.data.select(fit.data.ids[keep]),
-        individuals=fit.individuals.iloc[keep],
+        individuals=fit.individuals.reindex(fit.data.ids[keep]),
         arrays={name: fit.arrays[name] for name in _OF_THE_POPULATION if name in fit.arrays}
         | {name: fit.arrays[name][keep] for name in _OF_EACH_CELL if name in fit.arrays},
     )

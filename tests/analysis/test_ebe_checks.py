@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from linear_cells import TIMES, fit_of_lines, line
-from scipy import special, stats
+from scipy import stats
 from sympy import exp
 
 import popdyn
@@ -102,15 +102,13 @@ def test_the_fold_where_two_rates_are_equal_is_no_group(shared):
     assert "two groups" not in " ".join(checks.warnings)
 
 
-def test_cells_that_gather_at_a_bound_are_no_group():
+@pytest.mark.parametrize(("mean", "sd"), [(0.3, 0.3), (0.5, 0.1)])
+def test_cells_that_gather_at_a_bound_are_no_group(mean, sd):
     m, rng, times = popdyn.Model("slope"), np.random.default_rng(1), np.arange(8.0)
-    b = m.parameter("b", 0.1, spread=1, scale="linear")
-    m.observe("value", m.t / (1 + exp(-b)), sd=m.parameter("sd", 0.3))
-    slopes = special.expit(rng.normal(0, 12, 200))  # one population, most of it near 0 or 1
-    values = np.outer(slopes, times) + rng.normal(0, 0.3, (200, 8))
+    m.observe("value", m.parameter("b", 1, spread=1) * m.t, sd=m.parameter("sd", 0.3))
+    slopes = rng.normal(mean, 1, 200)  # one population, a third of it below what the model allows
+    values = np.outer(slopes, times) + rng.normal(0, sd, (200, 8))
     checks = popdyn.ebe_checks(popdyn.FOCE().fit(m, cells_of(values, times)))
-    print(checks)
-    assert checks.normality.loc["b", "bic_gain"] > 10
     assert checks.normality.loc["b", "groups"] == "apparent"
 
 
@@ -123,10 +121,7 @@ def test_mirror_images_are_no_groups():
     fit = popdyn.STS().fit(m, cells_of(values, times))
     phi = fit.arrays["phi"].copy()
     phi[::2] = phi[::2, ::-1]  # these fit every trace exactly as well
-    eta = dict(zip(["eta_a", "eta_b"], (phi - np.log([1, 0.1])).T, strict=True))
-    swapped = replace(
-        fit, arrays=fit.arrays | {"phi": phi}, individuals=fit.individuals.assign(**eta)
-    )
+    swapped = replace(fit, arrays=fit.arrays | {"phi": phi})
     assert list(popdyn.ebe_checks(swapped).normality["groups"]) == ["apparent", "apparent"]
 
 

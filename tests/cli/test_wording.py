@@ -21,6 +21,9 @@ from popdyn.cli.wording import in_options
         ("rank. Give k by='Field no'.", "rank. Add --by 'k=Field no'."),
         ("Give each cell one, and give k by='fov'.", "Give each cell one, and add --by k=fov."),
         ("with with_blocks('diagonal'), or", "with --omega diagonal, or"),
+        ("pass check_cells=False if", "pass --no-check-cells if"),
+        ("as in background={'gfp': 'gfp bg'}.", "as in --background 'gfp=gfp bg'."),
+        ("Give background=True.", "Give --option background."),
         ("Use counts=False.", "Leave out --option counts."),
         ("give that time as onset=.", "give that time as --onset."),
         (

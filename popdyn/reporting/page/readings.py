@@ -9,7 +9,8 @@ from popdyn.results.fit import Fit
 
 # The notes that a paper must repeat, since they change the values or which cells there are.
 _PREPARATION = re.compile(
-    r"left out|exclud|subtract|divided|times count|converted|time is|replicates", re.IGNORECASE
+    r"left out|subtract|divided|count from|converted|time is|at times from|replicates",
+    re.IGNORECASE,
 )
 _ADVICE = re.compile(r"; [a-z_]+= [^.]*(?=\.$)")
 

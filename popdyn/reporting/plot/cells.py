@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
+from popdyn.estimators.two_stage import summarised_cells, unfitted_cells
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.histograms import density_axes, histogram
@@ -87,7 +89,7 @@ class Scale:
         )
 
     def cells(self, fit: Fit) -> np.ndarray:
-        return self.at(fit, fit.individuals[f"eta_{self.name}"].to_numpy(float))
+        return self.at(fit, cell_estimates(fit)[f"eta_{self.name}"].to_numpy(float))
 
 
 def histogram_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
@@ -140,8 +142,8 @@ def _title(fits: dict[str, Fit], a: str, b: str) -> str:
 
 def _left_out(fit: Fit) -> np.ndarray:
     if fit.method != "STS":
-        return np.zeros(len(fit.individuals), dtype=bool)
-    return fit.individuals[["status"]].eq("outlier").any(axis=1).to_numpy()
+        return np.zeros(len(fit.data.ids), dtype=bool)
+    return ~summarised_cells(fit) & ~unfitted_cells(fit)
 
 
 def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
@@ -162,7 +164,7 @@ def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
 
 
 def _pair(fits: dict[str, Fit], x: Scale, y: Scale, ax: Axes) -> None:
-    pair, total = [x.name, y.name], sum(len(fit.individuals) for fit in fits.values())
+    pair, total = [x.name, y.name], sum(len(fit.data.ids) for fit in fits.values())
     for k, fit in reversed(list(enumerate(fits.values()))):  # the first fit ends up on top
         if not set(pair) <= set(fit.model.varying):
             continue

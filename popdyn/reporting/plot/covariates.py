@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.fitted import cell_estimates
 from popdyn.errors import DataError
 from popdyn.reporting.naming import Names
 from popdyn.reporting.plot import style
@@ -56,7 +57,7 @@ def covariate_panels(fit: Fit, covariates: Names = None, names: Names = None) ->
                 f"{_MOST_LEVELS}. Choose another column, or merge levels."
             )
         for name in parameters:
-            drawing = partial(_draw, values, fit.individuals[f"eta_{name}"].to_numpy(float))
+            drawing = partial(_draw, values, cell_estimates(fit)[f"eta_{name}"].to_numpy(float))
             panels.append(Panel(drawing, data.label(column), f"η of {name}", keys=keys))
     return panels
 

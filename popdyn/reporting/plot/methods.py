@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.variability import variability
 from popdyn.reporting.naming import Fits, Names, by_data, chosen, labelled, union
 from popdyn.reporting.plot import style
@@ -68,7 +69,7 @@ def cell_panels(fits: dict[str, Fit], names: Names = None) -> list[Panel]:
             for name in first.model.varying:
                 if name in second.model.varying and (names is None or name in wanted):
                     log = first.model.parameter_named(name).scale == "log"
-                    both = first.individuals[name], second.individuals[name]
+                    both = cell_estimates(first)[name], cell_estimates(second)[name]
                     drawing = partial(_cells, *both, colour, log)
                     panels.append(Panel(drawing, label, other, f"{name} of each cell"))
     return panels
