@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from popdyn.analysis.templates import input_columns
 from popdyn.data import Dataset
-from popdyn.residuals.observations import Floats, Integers, Observations, cell_of_rows
+from popdyn.kernels.layout import rounding
+from popdyn.residuals.observations import (
+    Floats,
+    Integers,
+    Observations,
+    cell_of_rows,
+    noise_covariates,
+)
 from popdyn.symbolic.model import Model
 
 Mask = NDArray[np.bool_]
@@ -23,14 +30,16 @@ def as_observed(model: Model, templates: Dataset) -> tuple[Dataset, Mask]:
 
 
 def at_observations(model: Model, data: Dataset, seen: Observations) -> tuple[Dataset, Mask]:
-    """The data's inputs, with an empty row for each of `seen`, so that their order is kept."""
+    """The data's inputs, with a row of its own for each of `seen`, so that their order is kept."""
     n_rows = len(data.times)
     rows = np.append(np.arange(n_rows), np.sort(seen.row))
     order = np.argsort(rows, kind="stable")
     rows, added = rows[order], order >= n_rows
-    columns = {name: column[rows] for name, column in _inputs(model, data).items()}
-    for column in columns.values():
-        column[added] = None if column.dtype == object else np.nan
+    columns, of_noise = {}, {covariate.column for covariate in noise_covariates(model)}
+    for name, column in _inputs(model, data).items():
+        empty = None if column.dtype == object else np.nan
+        columns[name] = column[rows]
+        columns[name][added] = column[seen.row] if name in of_noise else empty
     wanted = np.zeros((len(rows), len(model.observations)), dtype=bool)
     wanted[np.flatnonzero(added), seen.output] = True
     return _rows(data, rows, data.times[rows], columns), wanted
@@ -45,7 +54,7 @@ def at_times(model: Model, templates: Dataset, times: Floats) -> tuple[Dataset, 
     n_rows, n_cells = len(templates.times), len(templates.ids)
     times = np.broadcast_to(times, (n_cells, times.shape[-1]))
     rows = np.append(np.arange(n_rows), np.repeat(templates.starts[:-1], times.shape[1]))
-    cell, time = cell_of_rows(templates)[rows], np.append(templates.times, times)
+    cell, time = cell_of_rows(templates)[rows], _tied(np.append(templates.times, times))
     order = np.lexsort([time, cell])
     rows, cell, time, sampled = rows[order], cell[order], time[order], order >= n_rows
 
@@ -69,6 +78,16 @@ def at_times(model: Model, templates: Dataset, times: Floats) -> tuple[Dataset, 
     keep = sampled | dosed | (changed & ~(like_next & np.roll(sampled | dosed, -1)))
     design = _rows(templates, rows[keep], time[keep], {k: v[keep] for k, v in columns.items()})
     return design, np.repeat(sampled[keep, None], len(model.observations), axis=1)
+
+
+def _tied(times: Floats) -> Floats:
+    """Times that differ only by rounding, as 3 * 0.3 and 0.9, made the last of them in the list."""
+    distinct, which = np.unique(times, return_inverse=True)
+    apart = np.diff(distinct) > rounding(np.abs(distinct[1:]), distinct[1:] - distinct[0], 0)
+    tie = np.append(0, np.cumsum(apart))[which]
+    last = np.zeros(len(distinct), dtype=np.int64)
+    np.maximum.at(last, tie, np.arange(len(times)))
+    return times[last[tie]]
 
 
 def _inputs(model: Model, templates: Dataset) -> dict[str, np.ndarray]:

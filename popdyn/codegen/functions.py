@@ -1,11 +1,13 @@
 """Functions composed of the graph's operations, so that their derivatives follow by themselves."""
 
 import math
+from functools import reduce
 
 from popdyn.codegen.graph import Node, Operand
 
 # Stands for an infinite power, so that a zero derivative times it is still zero.
 _HUGE = 1e100
+_OVERFLOWING = 1e250  # which leaves room for the factors of a second derivative
 # B(2k) / (2k (2k - 1)), from Stirling's series.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
@@ -20,6 +22,31 @@ def log(x: Node) -> Node:
 
 def absolute(x: Node) -> Node:
     return (x < 0).choose(-x, x)
+
+
+def larger(a: Node, b: Node) -> Node:
+    """`b` if either is not a number, as in `smaller`."""
+    return (a > b).choose(a, b)
+
+
+def smaller(a: Node, b: Node) -> Node:
+    return (a < b).choose(a, b)
+
+
+def any_of(*conditions: Node) -> Node:
+    zero = conditions[0].graph.zero
+    possible = [each for each in dict.fromkeys(conditions) if each is not zero]
+    return reduce(lambda a, b: a.apply("or", b), possible or [zero])
+
+
+def all_of(*conditions: Node) -> Node:
+    zero = conditions[0].graph.zero
+    return zero if zero in conditions else reduce(lambda a, b: a.apply("and", b), conditions)
+
+
+def reciprocal(x: Node) -> Node:
+    """1 / x, with zero derivatives where x overflows, as in the tail of a steep logistic."""
+    return (x > _OVERFLOWING).choose(0, 1 / x)
 
 
 def polynomial(x: Node, coefficients: tuple[float, ...]) -> Node:
@@ -37,7 +64,7 @@ def power(base: Node, exponent: Operand, empty: Node | None = None) -> Node:
     """
     exponent = base.graph.constant(exponent)
     number = exponent.value if exponent.op == "constant" else math.nan
-    if number.is_integer() and abs(number) <= 64:
+    if number.is_integer() and abs(number) < 2**31:
         if base.op == "div" and number > 0:
             base = base.args[1].equals(0).choose(_HUGE ** (1 / number), base)
         whole = _whole_power(base, int(abs(number)))

@@ -28,6 +28,8 @@ class Lowering:
             self._done[tree] = (
                 self._product(branches)
                 if name == "Mul"
+                else self._product([tree])
+                if name == "Pow" and _overflows(branches[0]) and branches[1] in (-1, -2)
                 else self._function(name, *map(self, branches))
             )
         return self._done[tree]
@@ -42,11 +44,17 @@ class Lowering:
     def floor(self, x: Node) -> Node:
         return x.apply("floor")
 
+    def empty(self, base: Node) -> Node:
+        """Whether the base of a power counts as zero."""
+        return base <= 0 if base.inputs & self.states else base.equals(0)
+
     def _product(self, factors: list[Tree]) -> Node:
         """As one true division: t / 49 must be exactly 1 at t = 49, which t * (1 / 49) is not."""
         top = bottom = self.graph.one
         for factor in factors:
             match factor:
+                case ("Pow", base, int(exponent)) if exponent < 0 and _overflows(base):
+                    top = top * functions.power(functions.reciprocal(self(base)), -exponent)
                 case ("Pow", base, int(exponent)) if exponent < 0:
                     bottom = bottom * functions.power(self(base), -exponent)
                 case ("Rational", numerator, denominator):
@@ -66,7 +74,7 @@ class Lowering:
             case "Rational":
                 return x / y
             case "Pow":
-                return functions.power(x, y, x <= 0 if x.inputs & self.states else None)
+                return functions.power(x, y, self.empty(x))
             case "loggamma":
                 return functions.log_gamma(x)
             case "gamma":
@@ -107,3 +115,17 @@ class Lowering:
             case "Not":
                 return x.apply("xor", 1)
         return x.apply(name)
+
+
+def _overflows(tree: Tree) -> bool:
+    """Whether a divisor is of the kind that makes an edge or a bump: 1 + exp(u), or cosh(u)."""
+    match tree:
+        case ("Add" | "Mul", *terms):
+            return any(map(_overflows, terms))
+        case ("exp" | "cosh", _):
+            return _holds_time(tree)
+    return False
+
+
+def _holds_time(tree: Tree) -> bool:
+    return any(map(_holds_time, tree[1:])) if isinstance(tree, tuple) else tree == "t"

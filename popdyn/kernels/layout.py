@@ -1,6 +1,6 @@
 """What the solver and a model's generated functions agree on: the rows of their workspace."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # The first rows. The solver sets these for generated functions to read...
 (
@@ -15,20 +15,22 @@ from typing import NamedTuple
     SIGN,  # whether to move to a switch (+1) or back from it (-1)
     TAKEN,  # the length of the step being tried
     DRIFT,  # a Rosenbrock stage's weight on the rates' derivative in time
+    NOW,  # where that step begins
+    LATER,  # and ends
+    # ...reads these, which say that the step does not resolve a function of time...
+    STEEP,
+    CROSSING,
     # ...and keeps these for itself.
-    NOW,
     STOP,
     STEP,
-    LATER,
     ERROR,
     STIFFNESS,
     NEXT_SWITCH,
     STEPS,  # since the last row of the schedule
     ALL_STEPS,
-    BUDGET,  # for ALL_STEPS
     STRAINED,  # how many explicit steps were held back by stability
     N_HEADER_ROWS,
-) = range(23)
+) = range(24)
 
 # Copies of the state: its rates, eight stages, and three more for a step to work in.
 RATE, TRIAL, SPARE, SAVED, N_STAGES = 0, 9, 10, 11, 12
@@ -37,9 +39,22 @@ ROSENBROCK_GAMMA = 0.21193756319429014
 # What a row of a cell's schedule does.
 OBSERVE_ROW, COVARIATE_ROW, DOSE_ROW = range(3)
 
+# The kinds of switch.
+ONCE, REPEATING, EVENT = range(3)
+
+FLOOR_SHARE = 1e-3  # of a state's size
+SMALLEST = 1e-280  # floor; below it the tolerance would underflow
+SAME_VALUE = 1e-12  # relative; a value this close to a limit is at it
+
 # How a solve ends.
 SOLVED, NOT_FINITE, STEP_VANISHED, TOO_MANY_STEPS, NO_STEADY_STATE, BAD_DOSE = range(6)
-NEEDS_STIFF, NEEDS_ROOM = 6, 7  # the caller mends these two and tries again
+EARLY_EVENT, STATE_LOST = 6, 7
+NEEDS_STIFF, NEEDS_ROOM = 8, 9  # the caller mends these two and tries again
+
+
+def rounding(size: Any, elapsed: Any, width: Any) -> Any:
+    """Two times this close are one, given the sizes of either and of the time since the start."""
+    return 1e-15 * size + 1e-12 * elapsed + 1e-8 * width
 
 
 class Program(NamedTuple):
@@ -53,7 +68,10 @@ class Program(NamedTuple):
     dose: int  # the delay and amount of each impulse
     jump: int  # applies an impulse or an event
     shift: int  # carries sensitivities across a time that depends on the parameters
+    cross: int  # carries them across a jump within the shortest step
     leap: int  # takes a step of any length exactly, where the equations allow that
+    inspect: int  # sets STEEP and CROSSING
+    floors: int  # renews them after a step
     stage: int  # solves one Rosenbrock stage
     # Sizes.
     jet: int
@@ -72,9 +90,12 @@ class Program(NamedTuple):
     event: int  # the jets of the time and amount of one jump
     state: int
     stages: int
-    floor: int  # for each state, a size below which errors count as absolute
+    scale: int  # for each state: what its errors are relative to
+    floor: int  # the size below which they count as absolute
+    guess: int  # the floor while it rises from zero
     peak: int
-    scale: int
+    needed: int  # the least size at which it mattered while it rose; 0 if it was lost
+    regrowth: int  # the e-folds that it has gained since it was too small to hold
     record: int
     # Properties.
     steady: int

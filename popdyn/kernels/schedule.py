@@ -10,12 +10,15 @@ from popdyn.kernels.layout import (
     BAD_DOSE,
     COVARIATE_ROW,
     DOSE_ROW,
+    EARLY_EVENT,
+    EVENT,
     INDEX,
     MASK,
     NEXT_SWITCH,
     NO_STEADY_STATE,
     NOT_FINITE,
     NOW,
+    REPEATING,
     SAVED,
     SETTLING,
     SIGN,
@@ -26,6 +29,7 @@ from popdyn.kernels.layout import (
     VALUE,
     WIDTH,
     Program,
+    rounding,
 )
 
 # What a lane asks for.
@@ -66,6 +70,14 @@ class Schedule(NamedTuple):
     width: float
 
 
+_rounding = inlined(rounding)
+
+
+@inlined
+def _tie(work: Any, lane: int, time: float) -> float:
+    return _rounding(abs(time), abs(time - work[START, lane]), work[WIDTH, lane])
+
+
 @inlined
 def decide(
     work: Any, p: Program, own: Any, lane: int, what: Any, when: Any, pending: Any, window: Any
@@ -81,6 +93,9 @@ def decide(
     row_time = when[row, 0] if cursor < own[lane, LAST] else np.inf
     dose_time = pending[lane, head, 1] if head < own[lane, TAIL] else np.inf
     stop = min(row_time, dose_time, work[NEXT_SWITCH, lane])
+    # A dose or a switch that ties with a row happens at the row's time, and before the row.
+    tied = stop + _tie(work, lane, stop)
+    stop = row_time if row_time <= tied else stop
     if own[lane, SHIFTED]:
         work[STOP, lane] = min(stop, now + _LINGERING * work[WIDTH, lane])
         own[lane, SHIFTED] = 2 if own[lane, SHIFTED] == 1 and work[STOP, lane] > now else 0
@@ -92,8 +107,11 @@ def decide(
         if now >= window[1]:
             return FINISH
         own[lane, OWES_POINT] = 1
-        stop = min(stop, window[0] if now < window[0] else window[1])
-        if not p.autonomous and now >= window[0]:  # an input could hide inside a long step
+        edge = window[0] if now < window[0] else window[1]
+        stop = edge if edge <= tied else stop
+        if (
+            not p.autonomous and now >= window[0]
+        ):  # a polynomial allows too long a step to interpolate
             work[STEP, lane] = min(work[STEP, lane], (window[1] - window[0]) / 32)
     if stop > now:
         if p.n_equations and not own[lane, RESTING]:
@@ -103,12 +121,12 @@ def decide(
         if tracing:
             return DECIDE
 
-    if work[NEXT_SWITCH, lane] <= now:
+    if work[NEXT_SWITCH, lane] <= tied:
         work[INDEX, lane] = p.n_states + own[lane, SWITCH]
         for c in range(p.jet):
             work[p.event + c, lane] = work[p.switch_times + own[lane, SWITCH] * p.jet + c, lane]
         return JUMP
-    if dose_time <= now:
+    if dose_time <= tied:
         work[INDEX, lane] = pending[lane, head, 0]
         for c in range(2 * p.jet):
             work[p.event + c, lane] = pending[lane, head, 1 + c]
@@ -149,7 +167,7 @@ def settle(work: Any, p: Program, own: Any, lane: int, span: float, tolerance: f
 
 
 @helper
-def refresh(work: Any, p: Program, own: Any, repeats: Any) -> None:
+def refresh(work: Any, p: Program, own: Any, kinds: Any) -> None:
     """Recompute the constants, and bring the masked lanes' flags in line with their times.
 
     One switch's time can depend on another's flag, as a pulse's end does on its number.
@@ -165,13 +183,15 @@ def refresh(work: Any, p: Program, own: Any, repeats: Any) -> None:
                 time = work[p.switch_times + k * p.jet, lane]
                 if time != time:
                     own[lane, STATUS] = NOT_FINITE
-                elif repeats[k] or work[p.flags + k, lane] == 0:
-                    if time < now:
+                elif kinds[k] == REPEATING or work[p.flags + k, lane] == 0:
+                    if time < now - 2 * _tie(work, lane, now):
                         work[p.flags + k, lane] += 1
                         changed = True
-                    elif time < soonest:
+                        if kinds[k] == EVENT:
+                            own[lane, STATUS] = EARLY_EVENT
+                    elif time + _tie(work, lane, time) < soonest:
                         soonest, own[lane, SWITCH] = time, k
-                elif time > now:
+                elif time > now + 2 * _tie(work, lane, now):
                     work[p.flags + k, lane] = 0
                     changed = True
             work[NEXT_SWITCH, lane] = soonest

@@ -11,7 +11,17 @@ import numpy as np
 from popdyn.kernels import layout, schedule
 from popdyn.kernels.compiling import helper, inlined, kernel
 from popdyn.kernels.lanes import LANES, absolute, call, first, larger, load, marked, store
-from popdyn.kernels.layout import ALL_STEPS, BUDGET, INDEX, MASK, NOW, STEP, STEPS, TIME, Program
+from popdyn.kernels.layout import (
+    ALL_STEPS,
+    FLOOR_SHARE,
+    INDEX,
+    MASK,
+    NOW,
+    STEP,
+    STEPS,
+    TIME,
+    Program,
+)
 from popdyn.kernels.schedule import (
     ADVANCE,
     ATTEMPT,
@@ -29,7 +39,6 @@ from popdyn.kernels.schedule import (
 )
 from popdyn.kernels.stepping import MAX_STEPS, advance, leap, note, renew_rates
 
-_FLOOR = 1e-3  # of a state's size
 _ATTEMPTS = 6
 _REFILL = 4  # empty lanes are filled this many at a time, so that they share the cost of starting
 
@@ -40,7 +49,7 @@ class Tables(NamedTuple):
     placement: Any  # for each sum: its row, and its place as a * n + b * slot + c in the results
     owners: Any
     impulses: Any
-    repeats: Any
+    switch_kinds: Any
     changes: Any  # for each equation, the product of the changes of phi by which it is judged
     sizes: Any  # a guess for each state that starts at zero
 
@@ -58,7 +67,9 @@ class Records(NamedTuple):
 
     rows: Any  # the record of each observation
     offsets: Any  # where those of each slot begin
-    details: Any  # for each slot: how many records, the time reached, and each state's peak
+    details: (
+        Any  # for each slot: how many records, the time reached, the steps, and each state's peak
+    )
     window: Any
 
 
@@ -84,32 +95,33 @@ def _enter(
 
 @inlined
 def _set_floors(work: Any, p: Program, own: Any, lane: int, sizes: Any) -> None:
-    attempt = own[lane, ATTEMPT]
     for i in range(p.n_states):
         size = work[p.peak + i, lane] = abs(work[p.state + i, lane])
-        if attempt == 0 or attempt == _ATTEMPTS:
-            work[p.floor + i, lane] = _FLOOR * (size if size > 0 else sizes[i])
+        if own[lane, ATTEMPT] == 0:
+            work[p.guess + i, lane] = FLOOR_SHARE * (size if size > 0 else sizes[i])
+        work[p.floor + i, lane] = work[p.guess + i, lane]
+        work[p.needed + i, lane], work[p.regrowth + i, lane] = np.inf, 0.0
 
 
 @inlined
 def _must_repeat(work: Any, p: Program, own: Any, lane: int) -> bool:
-    """Solve again if a state stayed so far below its guessed size that its errors went unseen.
+    """Solve again if a state stayed, or mattered, so far below its guess that errors went unseen.
 
-    Tolerances then follow the states in any unit. A state that is only rounding noise cannot be
-    solved to its own size: a repeat that runs over budget goes back to the guess.
+    Tolerances then follow the states in any unit. A state that rests at zero gets smaller with
+    every attempt, which is a failure only if it matters.
     """
-    attempt = own[lane, ATTEMPT]
-    if own[lane, STATUS] == layout.TOO_MANY_STEPS and 0 < attempt < _ATTEMPTS:
-        own[lane, ATTEMPT], work[BUDGET, lane] = _ATTEMPTS, np.inf
-        return True
-    repeat = False
-    if own[lane, STATUS] == layout.SOLVED and attempt + 1 < _ATTEMPTS and not p.leap:
-        for i in range(p.n_states):
-            if 1e-250 < work[p.peak + i, lane] < 10 * work[p.floor + i, lane]:
-                work[p.floor + i, lane] = _FLOOR * work[p.peak + i, lane]
-                repeat = True
+    if p.leap or own[lane, STATUS] != layout.SOLVED:
+        return False
     own[lane, ATTEMPT] += 1
-    work[BUDGET, lane] = 20 * work[ALL_STEPS, lane] + 1000
+    repeat, last = False, own[lane, ATTEMPT] == _ATTEMPTS
+    for i in range(p.n_states):
+        guess, peak = work[p.guess + i, lane], work[p.peak + i, lane]
+        needed = work[p.needed + i, lane]
+        if needed == 0 or (last and needed < 0.1 * guess):
+            own[lane, STATUS], work[p.peak + i, lane] = layout.STATE_LOST, np.inf
+            return False
+        if needed < 0.1 * guess or 1e-250 < peak < 10 * guess:
+            work[p.guess + i, lane], repeat = FLOOR_SHARE * min(needed, peak), not last
     return repeat
 
 
@@ -130,10 +142,11 @@ def _deliver(
         sums[slot] = np.inf  # the deviance
     if len(details):
         details[slot, 0], details[slot, 1] = own[lane, RECORDED], work[NOW, lane]
+        details[slot, 2] = work[ALL_STEPS, lane]
         for i in range(p.n_states):
             rate = work[p.stages + i, lane]
             broken = own[lane, STATUS] != layout.SOLVED and not np.isfinite(rate)
-            details[slot, 2 + i] = np.inf if broken else work[p.peak + i, lane]
+            details[slot, 3 + i] = np.inf if broken else work[p.peak + i, lane]
 
 
 @inlined
@@ -144,7 +157,7 @@ def _shift(work: Any, p: Program, sign: float) -> None:
 
 
 @helper
-def _jump(work: Any, p: Program, own: Any, lanes: int, repeats: Any) -> None:
+def _jump(work: Any, p: Program, own: Any, lanes: int, switch_kinds: Any) -> None:
     _shift(work, p, 1.0)
     if p.jump:
         call(work, p.jump, 0, 0)
@@ -162,7 +175,7 @@ def _jump(work: Any, p: Program, own: Any, lanes: int, repeats: Any) -> None:
         if work[STEPS, lane] > MAX_STEPS:
             own[lane, STATUS] = layout.TOO_MANY_STEPS
     if switched:
-        schedule.refresh(work, p, own, repeats)
+        schedule.refresh(work, p, own, switch_kinds)
     if not p.lingers:
         _shift(work, p, -1.0)
 
@@ -248,7 +261,7 @@ def solve(
         if n_empty >= _REFILL:
             while empty and waiting < len(cells):
                 lane, bit = first(empty), empty & -empty
-                own[lane, SLOT], own[lane, ATTEMPT], work[BUDGET, lane] = waiting, 0, np.inf
+                own[lane, SLOT], own[lane, ATTEMPT] = waiting, 0
                 empty, beginning = empty ^ bit, beginning | bit
                 n_empty, waiting = n_empty - 1, waiting + 1
             if n_empty == LANES:
@@ -279,7 +292,7 @@ def solve(
         store(work, TIME, load(work, NOW))
         if beginning | refreshing:
             store(work, MASK, marked(beginning | refreshing))
-            schedule.refresh(work, p, own, tables.repeats)
+            schedule.refresh(work, p, own, tables.switch_kinds)
         if beginning:
             store(work, MASK, marked(beginning))
             call(work, p.start, 0, 0)
@@ -293,7 +306,7 @@ def solve(
                 schedule.queue_impulses(work, p, own, lane, tables.impulses, pending)
         if jumping:
             store(work, MASK, marked(jumping))
-            _jump(work, p, own, jumping, tables.repeats)
+            _jump(work, p, own, jumping, tables.switch_kinds)
         if shifting:
             store(work, MASK, marked(shifting))
             _shift(work, p, -1.0)

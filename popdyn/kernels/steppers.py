@@ -13,12 +13,15 @@ from popdyn.kernels.lanes import (
     call,
     larger,
     load,
+    marked,
+    positive,
     rough_inverse_root,
     smaller,
     store,
     where,
 )
 from popdyn.kernels.layout import (
+    CROSSING,
     DRIFT,
     ERROR,
     LATER,
@@ -26,6 +29,8 @@ from popdyn.kernels.layout import (
     NOW,
     RATE,
     SPARE,
+    START,
+    STEEP,
     STEP,
     STIFFNESS,
     STOP,
@@ -93,9 +98,37 @@ def choose_length(work: Any) -> None:
     now, stop, step = load(work, NOW), load(work, STOP), load(work, STEP)
     remaining = stop - now
     reaches = 1.05 * step - remaining
-    taken = where(reaches, remaining, smaller(0.5 * remaining, step))
-    store(work, TAKEN, where(load(work, MASK), taken, 0.0))
-    store(work, LATER, where(reaches, stop, now + taken))
+    later = where(reaches, stop, now + smaller(0.5 * remaining, step))
+    # The length is what the clock advances by, so that a distant origin of time costs no digits.
+    store(work, TAKEN, where(load(work, MASK), later - now, 0.0))
+    store(work, LATER, later)
+
+
+@inlined
+def _shortest(work: Any) -> Any:
+    """A step that is about to be lost in rounding."""
+    return 2e-15 * absolute(load(work, NOW)) + 1e-8 * load(work, WIDTH)
+
+
+@helper
+def resolve_inputs(work: Any, p: Program, lanes: int) -> None:
+    """Halve the step until no function of time can hide in it, or until it is the shortest."""
+    now, shortest = load(work, NOW), _shortest(work)
+    while True:
+        call(work, p.inspect, 0, 0)
+        h = load(work, TAKEN)
+        lanes &= positive(load(work, STEEP) + load(work, CROSSING)) & positive(h - shortest)
+        if not lanes:
+            break
+        coarse, later = marked(lanes), now + 0.5 * h
+        store(work, LATER, where(coarse, later, load(work, LATER)))
+        store(work, TAKEN, where(coarse, later - now, h))
+        store(work, STEP, where(coarse, h, load(work, STEP)))
+    mask = load(work, MASK)
+    if p.cross and positive(mask * load(work, CROSSING)):
+        store(work, MASK, mask * load(work, CROSSING))
+        call(work, p.cross, 0, 0)
+        store(work, MASK, mask)
 
 
 @inlined
@@ -172,13 +205,20 @@ def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, toleranc
     total = rates_apart = states_apart = 0.0 * h
     # A second derivative's rate can be singular, as for Max(x - c, 0)^1.5 where x passes c.
     # No step is short enough for that, so their say fades well before a step is lost in rounding.
-    fading = smaller(h / (1e-7 * absolute(load(work, NOW)) + 1e-3 * load(work, WIDTH)), 1.0)
+    shortest, elapsed = _shortest(work), load(work, NOW) - load(work, START)
+    fading = smaller(h / (1e-7 * elapsed + 1e5 * shortest), 1.0)
+    # A state that runs out in a finite time, or leaves zero, has no relative accuracy there.
+    singular = 30.0 * shortest - h
+    going_on = load(work, STOP) - load(work, LATER)
     for k in range(size):
         new = load(work, trial + k)
         if k < p.n_states:
             scale = larger(absolute(load(work, p.state + k)), absolute(new))
-            scale = scale + load(work, p.floor + k)
+            scale = scale + load(work, p.floor + k) + where(singular, load(work, p.guess + k), 0.0)
             store(work, p.scale + k, scale)
+            # One step carries a signal only so far down a chain, and a sample must not find a
+            # state empty for that reason.
+            scale = where(going_on + absolute(new), scale, 1e-200)
         else:
             scale = load(work, p.scale + owners[k]) + changes[k] * absolute(new)
         weight = changes[k] / scale
@@ -193,7 +233,8 @@ def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, toleranc
         states_apart = states_apart + apart * apart
     store(work, STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
 
-    squared = total * (1.0 / tolerance**2)
+    # Only the shortest step crosses a jump in time, and none could place the jump better.
+    squared = total * where(load(work, CROSSING), 0.0, 1.0 / tolerance**2)
     accepted = where(1.0 - squared, load(work, MASK), 0.0)
     store(work, ERROR, squared)
     for k in range(size):

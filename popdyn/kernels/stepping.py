@@ -9,7 +9,6 @@ from popdyn.kernels.compiling import helper, inlined
 from popdyn.kernels.lanes import absolute, call, first, larger, load, marked, positive, store, where
 from popdyn.kernels.layout import (
     ALL_STEPS,
-    BUDGET,
     ERROR,
     MASK,
     NOW,
@@ -21,7 +20,7 @@ from popdyn.kernels.layout import (
     Program,
 )
 from popdyn.kernels.schedule import RESTING, STATUS
-from popdyn.kernels.steppers import choose_length, explicit_step, judge, stiff_step
+from popdyn.kernels.steppers import choose_length, explicit_step, judge, resolve_inputs, stiff_step
 
 MAX_STEPS = 50_000  # between two rows of a schedule
 _STIFF_AFTER = 6  # strained steps
@@ -76,8 +75,11 @@ def _after_step(work: Any, p: Program, own: Any, lanes: int, tracing: bool) -> i
     store(work, STEPS, steps)
     store(work, ALL_STEPS, all_steps)
     store(work, STRAINED, strained)
+    store(work, MASK, accepted)
+    store(work, layout.TIME, now)
+    call(work, p.floors, 0, 0)
 
-    exhausted = positive(larger(steps - MAX_STEPS, all_steps - load(work, BUDGET)))
+    exhausted = positive(steps - MAX_STEPS)
     vanished = ~(positive(now + 0.25 * step - now) & positive(step - 1e-200))
     needs_stiff = 0 if p.stage else positive(strained - (_STIFF_AFTER - 1))
     failed = lanes & (exhausted | vanished | needs_stiff)
@@ -109,6 +111,8 @@ def advance(
             if group:
                 store(work, MASK, marked(group))
                 choose_length(work)
+                if p.inspect:
+                    resolve_inputs(work, p, group)
                 error = stiff_step(work, p) if implicit else explicit_step(work, p)
                 judge(work, p, error, owners, changes, tolerance)
                 halted |= _after_step(work, p, own, group, tracing)

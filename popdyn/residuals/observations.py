@@ -1,5 +1,6 @@
 """The observations that a model makes of a Dataset, cell by cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,10 @@ from numpy.typing import NDArray
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError
+from popdyn.kernels.layout import rounding
 from popdyn.symbolic.model import Model
+from popdyn.symbolic.parts import Covariate
+from popdyn.symbolic.structure import expressions_in
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.int64]
@@ -50,16 +54,38 @@ def order_matters(model: Model, data: Dataset) -> bool:
     return bool(model.doses) or data.dose_column is not None
 
 
+def since_start(model: Model, times: Floats) -> Floats:
+    """The time since the model's start, which is zero where the two differ only by rounding."""
+    elapsed = times - model.start
+    tie = rounding(abs(model.start) + np.abs(elapsed).max(initial=0), 0, 0)
+    return np.where(np.abs(elapsed) <= tie, 0, elapsed)
+
+
+def noise_covariates(model: Model) -> list[Covariate]:
+    """Those that describe only a measurement, so that replicates may each have their own."""
+    signal = model.states, model.doses, model.events, tuple(o.expr for o in model.observations)
+    used = set().union(*(expr.free_symbols for expr in expressions_in(signal)))
+    return [each for each in model.covariates if each.symbol not in used and not each.linear]
+
+
 def observations_at(
-    data: Dataset, wanted: NDArray[np.bool_], values: Floats, any_order: bool = False
+    data: Dataset,
+    wanted: NDArray[np.bool_],
+    values: Floats,
+    any_order: bool = False,
+    keys: Sequence[Floats] = (),
 ) -> Observations:
-    """The entries of `values` (rows by outputs) that `wanted` marks."""
+    """The entries of `values` (rows by outputs) that `wanted` marks.
+
+    With `any_order`, replicates are sorted by value and then by `keys`, which are columns.
+    """
     row, output = np.nonzero(wanted)
     row, output = np.ascontiguousarray(row), np.ascontiguousarray(output)
     starts = np.searchsorted(row, data.starts)
     cell, time, value = cell_of_rows(data)[row], data.times[row], values[row, output]
     if any_order and np.any((time[1:] == time[:-1]) & (cell[1:] == cell[:-1])):
-        order = np.lexsort((value, output, time, cell))  # so that sums round alike in any file
+        # So that sums round alike in any file.
+        order = np.lexsort((*(key[row] for key in keys), value, output, time, cell))
         row, output, value = row[order], output[order], value[order]
     return Observations(starts, cell, row, output, time, value)
 
@@ -67,7 +93,8 @@ def observations_at(
 def read_observations(model: Model, data: Dataset) -> Observations:
     """Every value that is not missing in the columns that the model observes."""
     values = np.column_stack([data.numbers(each.column) for each in model.observations])
-    found = observations_at(data, ~np.isnan(values), values, not order_matters(model, data))
+    keys = [data.numbers(each.column) for each in noise_covariates(model) if not each.levels]
+    found = observations_at(data, ~np.isnan(values), values, not order_matters(model, data), keys)
     for output, each in enumerate(model.observations):
         if not (found.output == output).any():
             raise DataError(
@@ -75,7 +102,7 @@ def read_observations(model: Model, data: Dataset) -> Observations:
                 "Check that it is the column that you measured."
             )
     # Frames from before a species' induction show its background, so they are welcome.
-    for early in np.flatnonzero((found.time < model.start) & (not model.molecules))[:1]:
+    for early in np.flatnonzero((since_start(model, found.time) < 0) & (not model.molecules))[:1]:
         raise DataError(
             f"{data.where(found.row[early])}: time {found.time[early]:g} is before the start of "
             f"model {model.name!r}, {model.start:g}. Give Model(..., start={found.time.min():g}), "

@@ -136,8 +136,9 @@ class Residuals(ABC):
     def remedy_for_correlation(self, lasting: float) -> str:
         """What to do about residuals that stay correlated for about this long."""
         return (
-            f"Add correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, and check the "
-            "individual fits for a shape that the model misses."
+            f"Add correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, or give a ready "
+            "model correlated=True, and check the individual fits for a shape that the model "
+            "misses."
         )
 
     def guesses(self) -> list[Floats]:

@@ -18,6 +18,12 @@ class Output(NamedTuple):
     df: Tree | None
 
 
+class Event(NamedTuple):
+    time: Tree
+    after_samples: bool
+    assignments: tuple[tuple[int, Tree], ...]  # state and value
+
+
 class Equations(NamedTuple):
     phi: tuple[tuple[str, str], ...]  # the name and scale of each column
     n_varying: int
@@ -28,7 +34,7 @@ class Equations(NamedTuple):
     initial: tuple[Tree, ...]
     rates: tuple[Tree, ...]
     doses: tuple[tuple[int, Tree, Tree, Tree], ...]  # state, duration, lag, fraction
-    events: tuple[tuple[Tree, tuple[tuple[int, Tree], ...]], ...]  # time, then state and value
+    events: tuple[Event, ...]
     outputs: tuple[Output, ...]
 
 
@@ -75,7 +81,13 @@ def _trees(named: Any, states: Any, doses: Any, events: Any, observations: Any) 
         tuple(tree(state.rate) for state in states),
         tuple((number[d.state], tree(d.duration), tree(d.lag), tree(d.fraction)) for d in doses),
         tuple(
-            (tree(e.time), tuple(zip(map(number.get, e.states), map(tree, e.values), strict=True)))
+            Event(
+                tree(e.at),
+                e.after_samples,
+                tuple(
+                    (number[x], tree(value)) for x, value in zip(e.states, e.values, strict=True)
+                ),
+            )
             for e in events
         ),
         tuple(

@@ -7,8 +7,9 @@ second derivatives. To first order this is the usual (rate before - rate after) 
 """
 
 from popdyn.codegen.derivatives import Tangent
-from popdyn.codegen.functions import absolute
+from popdyn.codegen.functions import absolute, any_of
 from popdyn.codegen.graph import Node, ordered, substitute
+from popdyn.codegen.ode.resolution import changes
 from popdyn.codegen.ode.system import System
 from popdyn.kernels import layout
 from popdyn.symbolic.expressions import Tree
@@ -19,14 +20,39 @@ WHEN, AMOUNT = ("event", 0, ()), ("event", 1, ())
 def shift(system: System) -> list[Node]:
     graph = system.graph
     when, here, sign = graph.input(WHEN), graph.input("here"), graph.input(layout.SIGN)
-    delta = when - here
+    return substitute(system.integrated(_moved(system, when - here, sign)), {here: when})
+
+
+def _moved(system: System, delta: Node, sign: Node | int) -> list[Node]:
     by_states = Tangent(dict(zip(system.states, system.rates, strict=True)))
-    by_time = Tangent({system.time: graph.one})
-    moved = [
+    by_time = Tangent({system.time: system.graph.one})
+    return [
         x + sign * rate * delta + 0.5 * (by_states(rate) + sign * by_time(rate)) * delta * delta
         for x, rate in zip(system.states, system.rates, strict=True)
     ]
-    return substitute(system.integrated(moved), {here: when})
+
+
+def cross(system: System) -> list[Node]:
+    """Both shifts at once, for a jump that the solver has found between NOW and LATER.
+
+    Two Newton steps on its cause give how far it moves with phi, exactly to second order.
+    """
+    graph, time = system.graph, system.time
+    now, later, delta = graph.input(layout.NOW), graph.input(layout.LATER), graph.input("delta")
+    by_time, moves, levels = Tangent({time: graph.one}), graph.zero, {}
+    for number, each in reversed(list(enumerate(system.unlocated))):  # so an inner one decides
+        level, when = graph.input(("level", number)), now
+        for _ in range(2):
+            value, slope = substitute([each.cause, by_time(each.cause)], {time: when})
+            when -= (value - level) / slope
+        levels[level] = substitute([each.cause], {time: now})[0]
+        moves = changes(each.step).choose(when - now, moves)
+    there = substitute(_moved(system, delta, 1), {time: now, delta: moves})
+    states = dict(zip(system.states, there, strict=True))
+    back = substitute(_moved(system, delta, -1), states | {time: later, delta: moves})
+    crossed = any_of(*(changes(each.step) for each in system.unlocated))
+    pairs = zip(substitute(system.integrated(back), levels), system.inputs("x"), strict=True)
+    return [crossed.choose(new, old) for new, old in pairs]
 
 
 def can_be_singular(system: System) -> bool:
@@ -43,6 +69,8 @@ def jump(system: System) -> list[Node]:
     """INDEX is a state, for an impulse; or the number of states plus that of a switch."""
     index = system.graph.input(layout.INDEX)
     states = _after_impulse(system, system.graph.input(AMOUNT))
+    for i in system.inflows:  # infusions that overlap must end in zero, not in a rounding error
+        states[i] = (absolute(states[i]) < 1e-13 * absolute(system.states[i])).choose(0, states[i])
     for switch, values in system.resets.items():
         new = substitute(values.values(), {system.time: system.graph.input(WHEN)})
         for i, value in zip(values, new, strict=True):
@@ -67,7 +95,7 @@ def rounded(system: System, tree: Tree) -> Node:
     """
     value, slope = system.exact(tree), system.slope(system.switched(tree))
     for switch in system.switches:
-        if system.moves(switch.time) and not switch.repeats:
+        if system.moves(switch.time) and switch.kind != layout.REPEATING:
             after, before = (
                 substitute([slope], {switch.flag: passed, system.time: switch.time})[0]
                 for passed in (1, 0)

@@ -78,7 +78,7 @@ def _censored(system: System, output: Output, plain: Reading, raw: Node) -> Read
     for tree, sign in ((output.lower, 1), (output.upper, -1)):
         if tree is not None:
             limit = system.exact(tree)
-            past = sign * raw <= sign * limit
+            past = sign * raw <= sign * limit + layout.SAME_VALUE * functions.absolute(limit)
             gap = (log(limit) if output.logarithmic else limit) - plain.mean
             censored, distance = censored.apply("or", past), past.choose(sign * gap, distance)
     w = distance / plain.variance.apply("sqrt")

@@ -10,7 +10,7 @@ import numpy as np
 from popdyn.codegen.emitter import Module, Place
 from popdyn.codegen.graph import Node, bits_of, frontier
 from popdyn.codegen.library import library
-from popdyn.codegen.ode import implicit, jumps, linear
+from popdyn.codegen.ode import floors, implicit, jumps, linear, resolution
 from popdyn.codegen.ode.equations import Equations, Task
 from popdyn.codegen.ode.observing import observing
 from popdyn.codegen.ode.system import System
@@ -18,7 +18,7 @@ from popdyn.kernels import layout
 from popdyn.kernels.layout import Program
 
 _FUNCTIONS = Program._fields[: Program._fields.index("jet")]
-_HOT = "rates", "leap", "observe"
+_HOT = "rates", "leap", "observe", "inspect", "floors"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Compiled:
     owners: np.ndarray  # for each equation: its state
     columns: np.ndarray  # and the two columns of phi that it is a derivative by, or -1 for none
     impulses: np.ndarray  # for each: its dose, its state, and whether its time moves with phi
-    repeats: np.ndarray  # for each switch
+    switch_kinds: np.ndarray
     switch_columns: tuple[int, ...]  # the columns of phi that move a switch
     lag_columns: tuple[int, ...]  # and those that move a dose
     bends: bool  # whether a rate has a corner that the solver does not stop at
@@ -57,7 +57,7 @@ def compile_program(equations: Equations, task: Task, stiff: bool = False) -> Co
         np.array(notes["owners"], dtype=np.int64),
         np.array(notes["columns"], dtype=np.int64).reshape(-1, 2),
         np.array(notes["impulses"], dtype=np.int64).reshape(-1, 3),
-        np.array(notes["repeats"], dtype=np.int64),
+        np.array(notes["switch_kinds"], dtype=np.int64),
         tuple(notes["switch_columns"]),
         tuple(notes["lag_columns"]),
         notes["bends"],
@@ -84,7 +84,11 @@ class _Builder:
             "event": self._reserve(event),
             "state": self._reserve(self.state),
             "stages": self._skip(layout.N_STAGES * len(self.state)),
-            **{name: self._skip(n_states) for name in ("floor", "peak", "scale")},
+            "scale": self._skip(n_states),
+            **{
+                region: self._reserve(graph.input((region, i)) for i in range(n_states))
+                for region in floors.REGIONS
+            },
         }
 
     def _skip(self, count: int) -> int:
@@ -132,6 +136,11 @@ class _Builder:
             functions["leap"] = self._to_state(leapt)
         else:
             functions["rates"] = _in_rows("target", 0, rates)
+            sizes = floors.Floors(system)
+            functions["floors"] = self._masked(sizes.after_step().items())
+            functions["observe"] += self._masked(sizes.at_observation().items())
+            if verdict := resolution.verdict(system):
+                functions["inspect"] = _in_rows("work", layout.STEEP, list(verdict))
         if system.impulses:
             parts = [x for each in system.impulses for x in (each.delay, each.amount)]
             functions["dose"] = self._jets("impulses", parts)
@@ -139,6 +148,8 @@ class _Builder:
             functions["jump"] = self._to_state(jumps.jump(system))
         if system.task.n_first and self.state and any(map(system.moves, times + delays)):
             functions["shift"] = self._to_state(jumps.shift(system))
+        if system.task.n_first and any(system.moves(each.cause) for each in system.unlocated):
+            functions["cross"] = self._to_state(jumps.cross(system))
 
         # What stays the same between two switches is computed once, by `setup`.
         static = bits_of([*system.phi, *system.constants, *self.flags])
@@ -173,7 +184,7 @@ class _Builder:
             "owners": [state for state, _ in system.unknowns],
             "columns": [(*columns, -1, -1)[:2] for _, columns in system.unknowns],
             "impulses": [(x.dose, x.state, system.moves(x.delay)) for x in system.impulses],
-            "repeats": [switch.repeats for switch in system.switches],
+            "switch_kinds": [switch.kind for switch in system.switches],
             "switch_columns": _columns_in(system, times),
             "lag_columns": _columns_in(system, delays),
             "bends": system.bends,

@@ -7,57 +7,66 @@ estimated has derivatives of its own, which differentiating a Piecewise would lo
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from popdyn.codegen.derivatives import Tangent
+from popdyn.codegen.functions import absolute
 from popdyn.codegen.graph import Graph, Node, substitute
-from popdyn.codegen.lowering import Lowering
+from popdyn.codegen.ode.ties import TiedLowering, time_rounding
+from popdyn.kernels import layout
 
 
 @dataclass(frozen=True)
 class Switch:
     flag: Node  # an input: how often the switch has been passed
     time: Node  # of the next passing; it may depend on flags
-    repeats: bool = False
+    kind: int = layout.ONCE
 
 
-class SwitchedLowering(Lowering):
-    """`unlocated` collects jumps at no known time: ones on states, or curved in time.
+class Unlocated(NamedTuple):
+    """A jump at no known time: one on a state, or one that is curved in time."""
 
-    `bends` collects the corners of that kind.
-    """
+    step: Node  # a condition, or a whole number
+    cause: Node  # what passes a threshold when that changes
 
-    def __init__(
-        self, graph: Graph, symbols: Mapping[str, Node], states: int, time: Node, start: Node
-    ) -> None:
+
+class SwitchedLowering(TiedLowering):
+    """`bends` collects the corners at no known time, as `unlocated` does the jumps."""
+
+    def __init__(self, graph: Graph, symbols: Mapping[str, Node], states: int) -> None:
         super().__init__(graph, symbols, states)
         self.switches: list[Switch] = []
-        self.unlocated: list[Node] = []
+        self.unlocated: list[Unlocated] = []
         self.bends: list[Node] = []
-        self._time, self._start = time, start
-        self._by_time = Tangent({time: graph.one})
         self._flags: dict[Node, Node] = {}
         self._floors: dict[Node, Node] = {}
 
-    def add(self, time: Node) -> Node:
-        self.switches.append(Switch(self._next_flag(), time))
+    def add(self, time: Node, kind: int = layout.ONCE) -> Node:
+        self.switches.append(Switch(self._next_flag(), time, kind))
         return self.switches[-1].flag
 
     def _next_flag(self) -> Node:
         return self.graph.input(("flag", len(self.switches)))
 
-    def _line(self, x: Node, continuous: bool) -> tuple[Node, Node] | None:
+    def _varies(self, x: Node) -> bool:
+        return x.uses(self._time) or bool(x.inputs & self.states)
+
+    def _line(self, x: Node) -> tuple[Node, Node] | None:
         """x at time zero and its slope, if it is a straight line in time."""
-        if not (x.uses(self._time) or x.inputs & self.states):
-            return None
         slope = self._by_time(x)
         if x.inputs & self.states or slope.uses(self._time) or slope is self.graph.zero:
-            (self.bends if continuous else self.unlocated).append(x)
             return None
         return substitute([x], {self._time: 0})[0], slope
 
     def below(self, a: Node, b: Node, or_equal: bool = False, continuous: bool = False) -> Node:
-        if (line := self._line(a - b, continuous)) is None:
-            return super().below(a, b, or_equal)
+        if not self._varies(a - b):
+            return super().below(a, b, or_equal, continuous)
+        if (line := self._line(a - b)) is None:
+            condition = a <= b if or_equal else a < b  # an integral has no ties
+            if continuous:
+                self.bends.append(a - b)
+            else:
+                self.unlocated.append(Unlocated(condition, a - b))
+            return condition
         offset, slope = line
         level = slope.equals(0)
         time = level.choose(math.inf, -offset / slope)
@@ -73,18 +82,24 @@ class SwitchedLowering(Lowering):
         return self.graph.zero if instant else super().equal(a, b)
 
     def floor(self, x: Node) -> Node:
-        if (line := self._line(x, continuous=False)) is None:
+        if not self._varies(x):
             return super().floor(x)
+        if (line := self._line(x)) is None:
+            self.unlocated.append(Unlocated(x.apply("floor"), x))
+            return x.apply("floor")
         if x not in self._floors:
             offset, slope = line
             # Counted along the rising one of x and -x; floor(x) = -floor(-x) - 1 between jumps.
             sign = (slope > 0).choose(1, -1)
             flag = self._next_flag()
-            whole = (sign * (offset + slope * self._start)).apply("floor") + flag
+            # A jump at the start is yet to come, so that a steady state has the input before it.
+            start = self.graph.input(layout.START)
+            before = sign * (offset + slope * start) - 0.5 * absolute(slope) * time_rounding(start)
+            whole = before.apply("floor") + flag
             time = slope.equals(0).choose(math.inf, (sign * (whole + 1) - offset) / slope)
             if slope.op == "div":  # t / period: multiply, so that the jumps fall on its multiples
                 time = (sign * (whole + 1) - offset) * slope.args[1] / slope.args[0]
-            self.switches.append(Switch(flag, time, repeats=True))
-            falling = slope.equals(0).choose(offset.apply("floor"), -whole - 1)
+            self.switches.append(Switch(flag, time, layout.REPEATING))
+            falling = slope.equals(0).choose(super().floor(offset), -whole - 1)
             self._floors[x] = (slope > 0).choose(whole, falling)
         return self._floors[x]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from popdyn.codegen.derivatives import Component, Jets, Tangent
 from popdyn.codegen.functions import exp
 from popdyn.codegen.graph import Graph, Node, bits_of, substitute
-from popdyn.codegen.lowering import Lowering
 from popdyn.codegen.ode.equations import Equations, Task
 from popdyn.codegen.ode.switches import SwitchedLowering
+from popdyn.codegen.ode.ties import TiedLowering, time_rounding
 from popdyn.errors import ModelError
 from popdyn.kernels import layout
 
@@ -37,16 +37,18 @@ class System:
         self.states = [graph.input(("x", i, ())) for i in range(len(equations.rates))]
         symbols, state_bits = self._symbols(), bits_of(self.states)
         # Observations are at exact times, where `t < 0` and `t <= 0` differ; rates use flags.
-        self.exact = Lowering(graph, symbols, state_bits)
-        self.switched = SwitchedLowering(
-            graph, symbols, state_bits, self.time, graph.input(layout.START)
-        )
+        self.exact = TiedLowering(graph, symbols, state_bits)
+        self.switched = SwitchedLowering(graph, symbols, state_bits)
         self.switches = self.switched.switches
 
         self.initial = [self.exact(tree) for tree in equations.initial]
         self.rates = [self.switched(tree) for tree in equations.rates]
-        self._refuse_unlocated_jumps()
+        self.unlocated = list(self.switched.unlocated)
+        self._refuse_jumps_on_states()
         self.bends = bool(self.switched.bends)  # in the rates, so before the outputs add theirs
+        self.followed = list(self.rates)  # what a step must resolve in time
+        self.inflows: list[int] = []  # the states that hold the rate of an infusion
+        self.follower: int | None = None  # the state that follows a curve
         self.impulses = self._impulses()
         self.resets = self._resets()
         # Corners in an output matter only where it is traced, or where they move with phi.
@@ -56,7 +58,8 @@ class System:
             # A state that follows the output makes the steps short enough to interpolate it.
             curve = self.switched(equations.outputs[task.output].mean)
             settling = graph.input(layout.SETTLING) > 0
-            self._add_state(substitute([curve], self._at_start())[0])
+            self.follower = self._add_state(substitute([curve], self._at_start())[0])
+            self.followed.append(curve)
             self.rates[-1] = settling.choose(0, self.slope(curve))
 
         self.jets = Jets(graph, self.phi, task.n_first, task.n_second)
@@ -97,20 +100,13 @@ class System:
         self.rates.append(self.graph.zero)
         return len(self.states) - 1
 
-    def _refuse_unlocated_jumps(self) -> None:
-        for condition in self.switched.unlocated:
-            if not condition.uses(*self.states):
-                raise ModelError(
-                    "A rate switches on a condition that is not a straight line in time, so the "
-                    "solver could step over it. Give each switch its time, as in m.t < lag; for "
-                    "repeated pulses write Mod(m.t, period) < length."
-                )
-            if self.task.n_first:
-                raise ModelError(
-                    "A rate has a Piecewise, Heaviside, sign or floor that depends on a state. "
-                    "Such a jump has no derivative to fit by. Write a corner with Max, Min or "
-                    "Abs, and a threshold as a steep Hill function, x**h / (K**h + x**h)."
-                )
+    def _refuse_jumps_on_states(self) -> None:
+        if self.task.n_first and any(jump.cause.uses(*self.states) for jump in self.unlocated):
+            raise ModelError(
+                "A rate has a Piecewise, Heaviside, sign or floor that depends on a state. "
+                "Such a jump has no derivative to fit by. Write a corner with Max, Min or "
+                "Abs, and a threshold as a steep Hill function, x**h / (K**h + x**h)."
+            )
 
     def _impulses(self) -> list[Impulse]:
         """An infusion is two impulses into a state of its own that holds the inflow."""
@@ -123,6 +119,7 @@ class System:
                 impulses.append(Impulse(dose, state, lag, bolus))
             if duration is not self.graph.zero:
                 inflow = self._add_state(self.graph.zero)
+                self.inflows.append(inflow)
                 self.rates[state] += self.states[inflow]
                 rate = at_once.choose(0, amount / duration)
                 end = (duration < 0).choose(math.nan, lag + duration)
@@ -132,9 +129,10 @@ class System:
     def _resets(self) -> dict[int, dict[int, Node]]:
         """For each switch that is an event, the new values of states."""
         resets = {}
-        for time, assignments in self.equations.events:
+        for when, after_samples, assignments in self.equations.events:
             resets[len(self.switches)] = {state: self.exact(tree) for state, tree in assignments}
-            self.switched.add(self.exact(time))
+            time = self.exact(when)
+            self.switched.add(time + 3 * time_rounding(time) * after_samples, layout.EVENT)
         return resets
 
     def slope(self, node: Node) -> Node:
@@ -150,6 +148,7 @@ class System:
         """For each state, the columns of phi that can reach it; other sensitivities are zero."""
         # A jump shifts every state to its perturbed time and back, even one that it leaves alone.
         times = [each.time for each in self.switches] + [each.delay for each in self.impulses]
+        times += [jump.cause for jump in self.unlocated]
         sources = dict.fromkeys(self.states, bits_of(times))
         for state, initial, rate in zip(self.states, self.initial, self.rates, strict=True):
             sources[state] |= initial.inputs | rate.inputs
@@ -175,9 +174,10 @@ class System:
         return [self.graph.input((kind, *unknown)) for unknown in self.unknowns]
 
     def held(self, nodes: list[Node]) -> list[Node]:
-        """The nodes with time standing still while a steady state is sought."""
+        """The nodes with time held just before the start while a steady state is sought."""
         if not self.equations.steady:
             return nodes
         settling = self.graph.input(layout.SETTLING) > 0
-        time = settling.choose(self.graph.input(layout.START), self.time)
+        start = self.graph.input(layout.START)
+        time = settling.choose(start - time_rounding(start), self.time)
         return substitute(nodes, {self.time: time})

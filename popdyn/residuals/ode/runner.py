@@ -30,7 +30,8 @@ class Recorded(NamedTuple):
     rows: Floats  # NaN where a cell failed before reaching a record
     counts: Integers
     reached: Floats
-    peaks: Floats  # infinite for a state whose rate stopped being finite
+    steps: Floats
+    peaks: Floats  # infinite for a state that was lost, or whose rate stopped being finite
 
 
 def field_shapes(task: Task) -> list[tuple[int, ...]]:
@@ -75,7 +76,7 @@ class Runner:
             sizes = np.ones(program.n_states)
             if self._sizes is not None:
                 sizes[: len(self._sizes)] = self._sizes
-            arrays = compiled.owners, compiled.impulses, compiled.repeats
+            arrays = compiled.owners, compiled.impulses, compiled.switch_kinds
             room = Room(
                 workspace(compiled.n_rows),
                 np.zeros((LANES, N_FIELDS), dtype=np.int64),
@@ -123,12 +124,15 @@ class Runner:
             offsets = np.concatenate([[0], np.cumsum(np.diff(self.schedule.starts)[cells])])
         offsets, window = np.array(offsets, dtype=np.int64), np.array(window, dtype=np.float64)
         rows = np.full((offsets[-1], compiled.program.n_record), np.nan)
-        details = np.zeros((len(cells), 2 + compiled.program.n_states))
+        details = np.zeros((len(cells), 3 + compiled.program.n_states))
         sums = np.empty(len(cells) * len(compiled.sums))
         status = self.run(
             task, phi, cells, tolerance, sums, Records(rows, offsets, details, window)
         )
-        return Recorded(status, rows, details[:, 0].astype(np.int64), details[:, 1], details[:, 2:])
+        if layout.STATE_LOST in status:  # which shows only after the records are made
+            rows[np.repeat(status == layout.STATE_LOST, np.diff(offsets))] = np.nan
+        counts, reached, steps = details[:, :3].T
+        return Recorded(status, rows, counts.astype(np.int64), reached, steps, details[:, 3:])
 
     def failure(self, recorded: Recorded, cell: str) -> str | None:
         """Why the solver gave up on the first row, if it did."""
@@ -140,9 +144,22 @@ class Runner:
                 f"Cell {cell!r} has a dose at time {time:g} whose lag or duration is negative or "
                 "not a number. Check that row, and keep estimated ones on the log scale."
             )
+        if status == layout.EARLY_EVENT:
+            return (
+                f"Cell {cell!r} has an event whose time has already passed at time {time:g}, so "
+                f"it could not happen; the model starts at {self.schedule.start:g}. Give "
+                "Model(..., start=) an earlier time, or put what the event does in the initial "
+                "values."
+            )
         if not status or not states or (status == layout.NOT_FINITE and np.isfinite(peaks).all()):
             return None
         state = states[int(np.argmax(np.nan_to_num(peaks, nan=np.inf)))].name
+        if status == layout.STATE_LOST:
+            return (
+                f"Cell {cell!r} cannot be solved accurately: state {state!r} gets too close to "
+                "zero to be followed, and then grows again or is observed. Give it a small "
+                "source, or let the state be its logarithm."
+            )
         never_settled = self.equations.steady and time > self.schedule.start + self.schedule.span
         if status == layout.NO_STEADY_STATE or never_settled:
             return (

@@ -10,7 +10,7 @@ from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.kernels import layout
 from popdyn.kernels.noise import correlate
-from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.observations import Floats, Integers, Observations, since_start
 from popdyn.residuals.ode.runner import Recorded, Runner
 from popdyn.residuals.ode.schedule import build_schedule
 from popdyn.residuals.seam import Simulator, Trajectories
@@ -24,7 +24,7 @@ _FIRST_POINTS, _MOST_POINTS_IN_ALL = 128, 10_000_000
 class OdeSimulator(Simulator):
     def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
         super().__init__(model, data, observations)
-        for time in observations.time[observations.time < model.start][:1]:
+        for time in observations.time[since_start(model, observations.time) < 0][:1]:
             raise ModelError(
                 f"Time {time:g} is before the start of model {model.name!r}, {model.start:g}. "
                 "Ask for later times, or give Model(..., start=) an earlier one."

@@ -318,8 +318,20 @@ def test_the_corner_at_a_sampling_time_is_rounded_with_exact_derivatives(where):
     assert_exact_derivatives(m, frame, step=1e-6)
 
 
-def test_jumps_that_the_solver_cannot_place_are_refused():
-    with pytest.raises(popdyn.ModelError, match="not a straight line in time"):
-        residuals_of(decay(lambda m: Heaviside(sympy.sin(m.t))), table(TIMES))
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda m, w: Heaviside(sympy.sin(w * m.t)),
+        lambda m, w: sympy.ceiling(sympy.sin(w * m.t) / 2),
+    ],
+)
+def test_jumps_on_a_curved_condition_with_an_estimated_period(source):
+    m = decay(lambda m: source(m, varying(m, "w", 1.1)))
+    expected = sum(pulse(TIMES, n * np.pi / 1.1, (n + 1) * np.pi / 1.1) for n in (0, 2))
+    np.testing.assert_allclose(predictions(m, table(TIMES)), expected, rtol=1e-6)
+    assert_exact_derivatives(m, table(TIMES))
+
+
+def test_a_jump_on_a_state_is_refused():
     with pytest.raises(popdyn.ModelError, match="depends on a state"):
         residuals_of(decay(lambda m: Piecewise((1, m["x"] < 1), (0, True))), table(TIMES))
