@@ -1,5 +1,7 @@
 """Narrow pulses on a state at rest, against quadrature."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import sympy
@@ -48,7 +50,7 @@ def response(shape, centre, width):
     def source(t):
         return 10 * float(pulse((t - centre) / width)) * np.exp(0.02 * t)
 
-    parts = [quad(source, a, b, epsabs=1e-10)[0] for a, b in zip(edges, edges[1:], strict=False)]
+    parts = [quad(source, a, b, epsabs=1e-10)[0] for a, b in pairwise(edges)]
     return 10 + np.append(0, np.cumsum(parts))[np.isin(edges, TIMES)] * np.exp(-0.02 * TIMES)
 
 
