@@ -23,6 +23,7 @@ from popdyn.kernels.schedule import RESTING, STATUS
 from popdyn.kernels.steppers import choose_length, explicit_step, judge, resolve_inputs, stiff_step
 
 MAX_STEPS = 50_000  # between two rows of a schedule
+_MANY_STEPS = 20
 _STIFF_AFTER = 6  # strained steps
 
 
@@ -66,6 +67,20 @@ def renew_rates(work: Any, p: Program, own: Any, lanes: int) -> int:
 
 
 @inlined
+def _renew_floors(work: Any, p: Program, accepted: Any) -> None:
+    """Only where a state is small, or where many steps suggest that one is rounding noise."""
+    due = load(work, STEPS) - _MANY_STEPS
+    for i in range(p.n_states):
+        small = larger(load(work, p.guess + i), load(work, p.floor + i))
+        due = larger(small - absolute(load(work, p.state + i)), due)
+    due = where(due, accepted, 0.0)
+    if positive(due):
+        store(work, MASK, due)
+        store(work, layout.TIME, load(work, NOW))
+        call(work, p.floors, 0, 0)
+
+
+@inlined
 def _after_step(work: Any, p: Program, own: Any, lanes: int, tracing: bool) -> int:
     mask, now, step = load(work, MASK), load(work, NOW), load(work, STEP)
     accepted, left = where(1.0 - load(work, ERROR), mask, 0.0), load(work, STOP) - now
@@ -75,9 +90,7 @@ def _after_step(work: Any, p: Program, own: Any, lanes: int, tracing: bool) -> i
     store(work, STEPS, steps)
     store(work, ALL_STEPS, all_steps)
     store(work, STRAINED, strained)
-    store(work, MASK, accepted)
-    store(work, layout.TIME, now)
-    call(work, p.floors, 0, 0)
+    _renew_floors(work, p, accepted)
 
     exhausted = positive(steps - MAX_STEPS)
     vanished = ~(positive(now + 0.25 * step - now) & positive(step - 1e-200))

@@ -1,4 +1,4 @@
-"""The size below which a state's errors count as absolute, renewed after every step.
+"""The size below which a state's errors count as absolute, renewed while any state is small.
 
 A state may matter however small it gets: it can regrow, or be observed on logs. So its errors are
 relative, with three exceptions. A state that rises from zero has no size yet, and takes a guess,
@@ -38,6 +38,10 @@ class Floors:
         return self._graph.input((region, i))
 
     def _rising(self, i: int) -> Node:
+        initial = self._system.initial[i]
+        has_size = initial.op == "exp" or (initial.op == "constant" and initial.value)
+        if has_size and not self._system.equations.steady:
+            return self._graph.zero
         return self._row("peak", i) < self._row("guess", i)
 
     def _growth(self, i: int) -> Node:
@@ -49,8 +53,8 @@ class Floors:
         cancelled, floors, new = self._cancelled(), dict[int, Node](), {}
         for i in reversed(self._order):
             x, guess = system.states[i], self._row("guess", i)
-            unknown = any_of(self._rising(i), x.equals(0), settling)
-            floor = unknown.choose(guess, smaller(self._harmless(i, floors), guess))
+            plain = any_of(self._rising(i), x.equals(0), absolute(x) > guess, settling)
+            floor = plain.choose(guess, smaller(self._harmless(i, floors), guess))
             floors[i] = floor + FLOOR_SHARE * cancelled[i] + SMALLEST
             new[self._row("floor", i)] = floors[i]
             new[self._row("peak", i)] = larger(cancelled[i], self._row("peak", i))

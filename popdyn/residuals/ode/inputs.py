@@ -38,8 +38,8 @@ def changes(model: Model, covariate: Covariate, data: Dataset) -> list[Changes]:
     first = np.diff(cell, prepend=-1) > 0
     change, gap = np.where(first, 0, np.diff(values, prepend=0)), np.diff(times, prepend=0)
     if not order_matters(model, data):
-        if covariate not in noise_covariates(model):
-            for at in np.flatnonzero((change != 0) & (gap == 0))[:1]:
+        for at in np.flatnonzero((change != 0) & (gap == 0))[:1]:
+            if covariate not in noise_covariates(model):
                 raise DataError(
                     f"{data.where(rows[at])}: cell {data.ids[cell[at]]!r} has two values of "
                     f"{covariate.column!r} at time {times[at]:g}. Give it one; if ids repeat "

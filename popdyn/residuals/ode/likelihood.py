@@ -9,11 +9,14 @@ from popdyn.codegen.ode.equations import Task
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.runner import Runner, field_shapes
 from popdyn.residuals.ode.schedule import build_schedule
 from popdyn.residuals.ode.switch_times import switch_time
 from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals
 from popdyn.symbolic.model import Model
+
+_MOST_CHECKED = 32  # cells that are solved again to check the solver's accuracy
 
 
 class OdeResiduals(Residuals):
@@ -73,6 +76,22 @@ class OdeResiduals(Residuals):
         rows = self._runner.record(task, phi, cells, offsets, TOLERANCE).rows
         mean, variance, total, persistence, _, prediction = rows[:, :6].T
         return Moments(mean, variance, prediction, rows[:, 6:], total, total, persistence)
+
+    def review(self, phi: Floats) -> tuple[str, ...]:
+        cells = np.flatnonzero(self.observations.counts)
+        cells = cells[:: -(-len(cells) // _MOST_CHECKED)]
+        positions, offsets = self.observations.of_cells(cells)
+        task = Task("moments")
+        if not (self.model.states and self._runner.compiled(task).program.rates):
+            return ()
+        used, finer = (
+            self._runner.record(task, phi[cells], cells, offsets, tolerance).rows
+            for tolerance in (TOLERANCE, TOLERANCE / 30)
+        )
+        for at in positions[inaccurate(used[:, 5], finer[:, 5], finer[:, 2], offsets)][:1]:
+            name = self.data.ids[self.observations.cell[at]]
+            return (describe_inaccuracy(name, self.observations.time[at]),)
+        return ()
 
     def explain(self, phi: Floats, unit: int) -> str:
         cells, name = np.array([unit]), self.data.ids[unit]

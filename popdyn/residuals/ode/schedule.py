@@ -57,8 +57,9 @@ def build_schedule(model: Model, data: Dataset, observations: Observations | Non
         part = slice(end, end := end + len(each.rows))
         row[part], what[part, 0], what[part, 1], when[part, 1], rank[part] = each
     when[:, 0] = data.times[row]
-    if len(entries) > 1:
-        order = np.lexsort((rank, row))
+    place = row * (size + 1) + rank
+    if np.any(place[1:] < place[:-1]):
+        order = np.argsort(place, kind="stable")
         row, what, when = row[order], what[order], when[order]
 
     span = float(data.times.max() - model.start) if data.times.max() > model.start else 1.0

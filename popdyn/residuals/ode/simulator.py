@@ -1,5 +1,6 @@
 """Simulation of a model that has ODE states or is in closed form."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +10,10 @@ from popdyn.codegen.ode.equations import Task
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.kernels import layout
+from popdyn.kernels.lanes import LANES
 from popdyn.kernels.noise import correlate
 from popdyn.residuals.observations import Floats, Integers, Observations, since_start
+from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.runner import Recorded, Runner
 from popdyn.residuals.ode.schedule import build_schedule
 from popdyn.residuals.seam import Simulator, Trajectories
@@ -56,6 +59,7 @@ class OdeSimulator(Simulator):
         rows = self._values(phi, cells).rows
         for failed in slot[~np.isfinite(rows[:, :2]).all(axis=1)][:1]:
             raise ModelError(self.explain(phi[failed], cells[failed]))
+        self._check_accuracy(phi[:LANES], cells[:LANES], rows)
         values, noise = rows[:, 0].copy(), rng.standard_normal(len(rows))
         for output, each in enumerate(self.model.observations):
             mine = np.flatnonzero(self.observations.output[positions] == output)
@@ -72,6 +76,17 @@ class OdeSimulator(Simulator):
             drawn = drawn if each.lower is None else np.maximum(drawn, lower)
             values[mine] = drawn if each.upper is None else np.minimum(drawn, upper)
         return values
+
+    def _check_accuracy(self, phi: Floats, cells: Integers, rows: Floats) -> None:
+        """`rows` begin with these cells' values."""
+        if not (self.model.states and self._runner.compiled(_VALUES).program.rates):
+            return
+        positions, offsets = self.observations.of_cells(cells)
+        finer = self._runner.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE / 30).rows
+        wrong = inaccurate(rows[: len(finer), 0], finer[:, 0], np.zeros(len(finer)), offsets)
+        for at in positions[wrong][:1]:
+            name = self.data.ids[self.observations.cell[at]]
+            warnings.warn(describe_inaccuracy(name, self.observations.time[at]), stacklevel=2)
 
     def trajectories(
         self, phi: Floats, cells: Integers, output: int, begin: float, end: float

@@ -6,7 +6,7 @@ from scipy.interpolate import CubicHermiteSpline
 from sympy import sin
 
 import popdyn
-from popdyn.residuals import compile_simulator
+from popdyn.residuals import compile_residuals, compile_simulator
 
 TIMES = np.array([0, 0.1, 1, 4])
 
@@ -60,6 +60,20 @@ def test_a_trajectory_interpolates_well_however_many_points_it_needs_and_marks_a
         after, fine = np.diff(times, append=10) > 0, np.linspace(1, 9, 5000)
         found = CubicHermiteSpline(times[after], values[after], slopes[after])(fine)
         assert np.allclose(found, 1 / (0.4 + fine - 1) + np.sin(w * fine), atol=1e-3)
+
+
+def test_a_model_that_amplifies_the_solvers_errors_is_named():
+    m = popdyn.Model("lorenz")
+    x, y, z = (m.state(name, 1) for name in "xyz")
+    m.ode(x, 10 * (y - x))
+    m.ode(y, x * (m.parameter("rho", 28) - z) - y)
+    m.ode(z, x * y - 8 * z / 3)
+    m.observe("value", x, sd=0.1)
+    with pytest.warns(UserWarning, match=r"not solved accurately from time 60"):
+        data = popdyn.read_data(popdyn.simulate(m, [1, 2, 60], 1, seed=1))
+    residuals = compile_residuals(m, data)
+    assert "not solved accurately from time 60" in residuals.review(residuals.population.phi())[0]
+    assert residuals.review(np.log([[5.0]])) == ()
 
 
 def test_a_cell_that_blows_up_is_explained_and_spares_the_others():
