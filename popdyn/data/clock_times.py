@@ -16,15 +16,18 @@ from popdyn.data.date_columns import (
     day_changes,
     find_clock_column,
     find_date_column,
+    refuse_unread_days,
 )
 from popdyn.data.event_headers import EVENT_HEADERS
 from popdyn.data.headers import SECONDS, bare, plain, split_unit, time_unit_of
-from popdyn.data.numbers import parse
 from popdyn.data.table import Table
 from popdyn.data.time_axis import TimeAxis, converted, first_of_each
 from popdyn.errors import DataError
 
 _ELAPSED = re.compile(r"elapsed|duration|since|after|relative|\brel\b")
+_ZERO = re.compile(r"0[0:.]*")
+# Spreadsheets and their readers put one of these days before a time that has none.
+_NO_DAY = re.compile(r"^(?:1899-12-3[01]|1900-01-01)[ T](?=[0-9])")
 _PERIODS = {"24h": DAY, "12h": DAY / 2, "same-day": None}
 # A clock that starts within this many seconds of zero is a stopwatch, and so is one that starts
 # within a short first step.
@@ -43,10 +46,14 @@ class ClockTimeReader:
     def read(self, column: np.ndarray) -> Times:
         """Clock times or dates, with the column that completes them if there is one."""
         codes, texts = pd.factorize(column)
+        if (day := _NO_DAY.match(texts[0])) and all(text.startswith(day[0]) for text in texts):
+            texts = [text.removeprefix(day[0]) for text in texts]
         if not CLOCK.fullmatch(texts[0]):
             return self._from_dates(codes, list(texts))
         found = [CLOCK.fullmatch(text) for text in texts]
         days = self._date_column()
+        if days is None and self.where == self.table.where and not self._says_durations():
+            refuse_unread_days(self.table, self.title, self.cells)
         dated = days is not None and (self._is_event_date(days) or days.changes_in(self.cells))
         short = next((each[0] for each in found if each and clocks.has_two_readings(each)), None)
         in_minutes = short is not None and self._form(short, dated) == "m:s"
@@ -66,18 +73,26 @@ class ClockTimeReader:
     def read_hours(self, numbers: np.ndarray) -> Times | None:
         """Numbers as hours of the day, if a column of dates shows that they are."""
         options, days = self.table.options, self._date_column()
+        if days is None and EVENT_HEADERS & set(map(bare, self.table.columns)):
+            refuse_unread_days(self.table, self.title, self.cells)
         if days is None or options.frame_interval is not None:
             return None
         seconds = numbers.clip(-1e15, 1e15) * SECONDS[time_unit_of(self.title) or "h"]
         if options.date is None:
-            if not self._is_event_date(days) or not days.changes_in(self.cells):
+            event = self._is_event_date(days)
+            of_day = 0 < seconds.min() <= seconds.max() <= DAY and days.day_numbers is None
+            if not (event or of_day) or not days.changes_in(self.cells):
                 return None
             _, before, after = day_changes(self._days(days), seconds, self.cells)
-            if seconds.max() > DAY or (after > before).all():
+            runs_on = (after > before).all()
+            if runs_on and not event:
+                return None
+            if runs_on or not event or seconds.max() > DAY:
                 raise DataError(
                     f"{self.table.name}: {self.title!r} could be the hour on the day in "
                     f"{days.header!r}, or the time since the start. For the first, pass "
-                    f"date={days.header!r}; for the second, drop=[{days.header!r}]."
+                    f"date={days.header!r}; for the second, drop=[{days.header!r}], or list "
+                    f"{days.header!r} in id= if each day has cells of its own."
                 )
         return self._with_days(days, seconds, unit=time_unit_of(self.title) or "h")
 
@@ -112,11 +127,15 @@ class ClockTimeReader:
         step = np.diff(np.unique(seconds)[:2]).max(initial=0)
         return bool(
             in_minutes
-            or zero == 0
-            or parse(self.table.options.time_zero or "", ".") == 0
+            or self._says_durations()
             or seconds.min() <= max(_STOPWATCH, min(step, _FIRST_STEP))
             or seconds.max() > DAY
             or any(each and each["days"] for each in found)
+        )
+
+    def _says_durations(self) -> bool:
+        return bool(
+            _ZERO.fullmatch(self.table.options.time_zero or "")
             or _ELAPSED.search(plain(self.title))
         )
 
@@ -138,11 +157,17 @@ class ClockTimeReader:
                 "experiment of its own, pass time_zero='each' to start every cell at its first "
                 f"row, or drop=[{header!r}] to go by the clock alone."
             )
-        within, before, after = day_changes(self._days(days), seconds, self.cells)
+        midnights = self._days(days)
+        within, before, after = day_changes(midnights, seconds, self.cells)
         step = within.max(initial=0)
-        if (after > before).all() and stopwatch:
+        # Durations of under a day would run on through the one midnight that they can pass.
+        runs_on = (after > before).all() and (
+            midnights - first_of_each(midnights, self.cells)
+        ).max() <= DAY
+        smoothly = (after - before).max() <= 1.5 * step
+        if runs_on and (self._says_durations() or (stopwatch and smoothly)):
             return False
-        if (after > before).all() and (after - before).max() <= 1.5 * step:
+        if runs_on and (stopwatch or smoothly):
             raise DataError(
                 f"{self.table.name}: {self.title!r} runs on when {header!r} changes. {question}; "
                 "if the times are durations, time_zero='00:00:00'."
@@ -158,7 +183,14 @@ class ClockTimeReader:
     def _days(self, days: DateColumn) -> np.ndarray:
         """The midnight that begins each row's day."""
         if days.day_numbers is not None:
-            return DAY * days.day_numbers[days.codes]
+            numbers = days.day_numbers[days.codes]
+            new_month = (numbers < 8) & (clocks.steps_in_cells(numbers, self.cells) < -20)
+            if new_month.any() and numbers.max() <= 31:
+                raise DataError(
+                    f"{self.where(int(new_month.argmax()))}: {days.header!r} starts again, as the "
+                    "day of the month does. Write whole dates, such as 2024-01-31."
+                )
+            return DAY * numbers
         return self._calendar(days.codes, days.texts, days.header)[0]
 
     def _with_days(self, days: DateColumn, seconds: np.ndarray, unit: str | None = None) -> Times:
@@ -294,7 +326,7 @@ class ClockTimeReader:
             zero = _clock(start)
         elif zero is not None:
             start = clocks.seconds_of(CLOCK.fullmatch(zero), in_minutes)
-            start = 0.0 if parse(zero, ".") == 0 else start
+            start = 0.0 if _ZERO.fullmatch(zero) else start
             self._check_zero(start, "a time such as '14:05:00'")
             zero = _clock(start)
             if period and (turns.any() or not stopwatch):

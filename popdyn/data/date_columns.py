@@ -17,7 +17,9 @@ from popdyn.errors import DataError, some
 
 # NONMEM's headers for dates. All but DATE, which any table may have, also give their order.
 NONMEM_ORDERS = {"date": None, "dat1": "dmy", "dat2": "ymd", "dat3": "ydm"}
-_DAY_HEADER = re.compile(r"(?:.* )?(?:date|days?|dat[123]|datum|tag|jour|fecha)(?: no\.?| number)?")
+_DAY_HEADER = re.compile(
+    r"(?:.* )?(?:date|days?|weekday|dat[123]|datum|tag|jour|fecha)(?: no\.?| number)?"
+)
 _DAY_NUMBER = re.compile(r"(?:d|day)?[ _]?(-?[0-9]{1,6})", re.IGNORECASE)
 _PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}")
 
@@ -58,6 +60,19 @@ def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateCo
             f"Say which, as in date={changing[0].header!r}."
         )
     return next(iter(changing or found), None)
+
+
+def refuse_unread_days(table: Table, time_title: str, cells: np.ndarray) -> None:
+    """Days such as '30-Jan' or 'Mon' that change within a cell must not be passed over."""
+    for header in table.columns:
+        if _DAY_HEADER.fullmatch(bare(header)) and table.title(header) != time_title:
+            days = pd.Series(table.values(header))
+            if days.dtype.kind not in "if" and days.groupby(cells).nunique().max() > 1:
+                raise DataError(
+                    f"{table.name}: {header!r} changes within a cell, and cannot be read as dates. "
+                    "Write them with their year from the first row on, as 2024-01-31; or, if "
+                    f"{time_title!r} does not need them, pass drop=[{header!r}]."
+                )
 
 
 def find_clock_column(table: Table) -> tuple[str, np.ndarray] | None:

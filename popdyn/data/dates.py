@@ -22,6 +22,8 @@ _DATE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2}:[0-9][-0-9:.+Z]*$)")
+# C and Python print 'Wed Jan 31 14:05:00 2024'.
+_YEAR_LAST = re.compile(r"(?<=[0-9]) ([0-9]{2}:[0-9]{2}:[0-9]{2}) ([0-9]{4})$")
 _FIELD = re.compile(r"[0-9]+|[a-z]{3,}")
 _PACKED_CLOCK = re.compile(r"([0-9]{1,2})\.?([0-9]{2})(?:\.?([0-9]{2}))?")
 _ORDERS = ("dmy", "mdy", "ymd")
@@ -29,7 +31,7 @@ _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
 def is_date(text: str) -> bool:
-    return _DATE.fullmatch(text) is not None
+    return _match(text) is not None
 
 
 def readings(texts: Sequence[str], order: str | None) -> dict[str, np.ndarray]:
@@ -40,7 +42,7 @@ def readings(texts: Sequence[str], order: str | None) -> dict[str, np.ndarray]:
     """
     if order in (None, "ymd") and all(map(_ISO.match, texts)):
         return {"ymd": _seconds(texts, "ISO8601")}
-    found = [_DATE.fullmatch(text) for text in texts]
+    found = [_match(text) for text in texts]
     codes, dates = pd.factorize(pd.Series([_fields(each) for each in found], dtype=object))
     clock = np.array([_time_of_day(each) for each in found])
     every = {name: _days(dates, name)[codes] + clock for name in ([order] if order else _ORDERS)}
@@ -55,6 +57,10 @@ def readings(texts: Sequence[str], order: str | None) -> dict[str, np.ndarray]:
 def as_iso(seconds: float) -> str:
     moment = np.datetime64(round(seconds * 1e6), "us")
     return str(moment).replace("T", " ").removesuffix(".000000")
+
+
+def _match(text: str) -> re.Match[str] | None:
+    return _DATE.fullmatch(_YEAR_LAST.sub(r" \2 \1", text))
 
 
 def _fields(found: re.Match[str] | None) -> str:

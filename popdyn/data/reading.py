@@ -134,7 +134,7 @@ def read_data(
         records = read_events(read_sources(source, options), check_cells)
     data = add_inputs(correct(records, options), inputs, options).to_dataset()
     data = _chosen_cells(data, options)
-    notes = [] if isinstance(source, Dataset) else check_replicates(data, bool(options.id))
+    notes = [] if isinstance(source, Dataset) else check_replicates(data)
     return replace(data, notes=tuple(map(printable, (*data.notes, *notes))))
 
 

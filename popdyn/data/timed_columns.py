@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from popdyn.data.event_headers import DOSE_RATE, DOSE_TIME
-from popdyn.data.headers import SECONDS, TIME_UNITS, bare, split_unit
+from popdyn.data.headers import SECONDS, TIME_UNITS, bare, split_unit, time_rank
 from popdyn.data.records import Records
 from popdyn.data.time_axis import TimeAxis, scaled
 from popdyn.errors import DataError
@@ -23,6 +23,7 @@ _AMOUNTS = ("amt", "amount", "dose", "addl")
 def convert_timed_columns(records: Records, axis: TimeAxis) -> None:
     """Convert what describes a dose, and any covariate in the unit that the times had."""
     dosed = any(bare(header).startswith(_AMOUNTS) for header in records.columns)
+    two_clocks = axis.written_as == "frames" and 0 in map(time_rank, records.columns)
     columns = {}
     for header, column in records.columns.items():
         title = records.title(header)
@@ -46,7 +47,7 @@ def convert_timed_columns(records: Records, axis: TimeAxis) -> None:
             if axis.unit and (of_dose or unit == axis.written_unit):
                 factor = SECONDS[unit] / SECONDS[axis.unit]
                 new_title = title[: found.start(group)] + axis.unit + title[found.end(group) :]
-        elif of_dose and axis.step is None:
+        elif of_dose and (axis.step is None or two_clocks):
             raise DataError(
                 f"{records.source}: the times in {axis.title!r} do not show the unit of {title!r}. "
                 f"Add it to the header, as in '{name} ({'1/h' if inverse else 'h'})'."

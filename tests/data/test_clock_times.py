@@ -39,6 +39,8 @@ def in_file_order(data, hours):
         "%A, %B %d, %Y %I:%M %p",
         "%Y-%m-%d %I:%M %p",
         "%Y-%m-%dT%H:%M:%SZ",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y-%m-%d %H:%M:%S -0800",
     ],
 )
 def test_dates_with_one_reading(read, pattern):
@@ -65,6 +67,7 @@ def test_dates_with_two_readings_are_asked_about(read):
         ("Datum;Uhrzeit", "%d.%m.%Y;%H:%M", {"time": "Datum"}),
         ("Date;Time", "%Y-%m-%d 00:00:00;%H:%M:%S", {"time_zero": "08:00"}),
         ("Date;Time", "%Y%m%d;%H:%M:%S", {"time_zero": "2024-01-30 08:00"}),
+        ("Date;Time", "%Y-%m-%d;1899-12-31 %H:%M:%S", {}),
         ("Day;Time", "%j;%H:%M:%S", {}),
         ("n;Time", "%j;%H:%M:%S", {"date": "n"}),
     ],
@@ -184,3 +187,24 @@ def test_cells_imaged_in_turn_for_days_share_their_days():
     clock = pd.to_datetime(seconds.ravel() + 36000, unit="s").strftime("%H:%M:%S")
     frame = pd.DataFrame({"id": [1, 2] * len(seconds), "time": clock, "value": 1.0})
     assert read_data(frame, time_zero="first").times.tolist() == seconds.T.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("days", "times", "message"),
+    [
+        (["30-Jan", "31-Jan"], ["08:00:00", "09:00:00"], "with their year"),
+        (["Mon", "Tue"], ["08:00:00", "09:00:00"], "with their year"),
+        ([31, 1], ["08:00:00", "09:00:00"], "day of the month"),
+        (["2024-01-30", "2024-01-31"], ["00:00:00", "09:00:00"], "runs on"),
+        (["2024-01-30", "2024-01-31"], [16, 9], "date='Day'"),
+    ],
+)
+def test_days_are_never_passed_over(days, times, message):
+    frame = pd.DataFrame({"id": 1, "Day": days, "time": times, "value": [1.0, 2]})
+    with pytest.raises(DataError, match=message):
+        read_data(frame, time_zero="first")
+
+
+def test_a_clock_that_rises_over_three_days_is_no_duration(read):
+    days = ["2024-01-30;00:00:00", "2024-01-31;08:00:00", "2024-02-01;16:00:00"]
+    in_file_order(read(table(days, "date;time"), time_unit="h"), [0, 32, 64])

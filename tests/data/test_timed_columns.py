@@ -24,6 +24,8 @@ def test_the_interval_between_doses_is_converted(read, time, zero, ii, entry, op
 def test_an_interval_of_unknown_unit_is_asked_about(read):
     with pytest.raises(DataError, match="unit of 'II'"):
         read("ID,TIME,AMT,DV,ADDL,II\n1,0:00:00,5,.,2,12\n")
+    with pytest.raises(DataError, match="unit of 'II'"):
+        read("ID,FRAME,TIME,AMT,DV,ADDL,II\n1,0,0,5,.,2,12\n", frame_interval=5)
     with pytest.raises(DataError, match="time_unit="):
         read("ID,FRAME,AMT,DV,ADDL,II (h)\n1,0,5,.,2,12\n", frame_interval=5)
 

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import numpy as np
+
+import popdyn
+
+
+def test_data_are_prepared_on_the_way_to_the_report(run):
+    rng, lines = np.random.default_rng(0), ["cell,time,gfp,rfp,bg"]
+    for cell, size in enumerate(rng.lognormal(3, 0.2, 8)):
+        for t in range(0, 2 if cell == 7 else 20, 2):
+            ratio = size * np.exp(-0.1 * t) + rng.normal(0, 0.05)
+            lines.append(f"{cell},{t},{ratio * (50 - t) + 30 + t},80,{30 + t}")
+    Path("cells.csv").write_text("\n".join(lines))
+    Path("bad.csv").write_text("id\n1\n")
+    Path("drug.csv").write_text("time,drug\n-600,0\n5,1\n900,0\n")
+    run(
+        "fit exponential_decay cells.csv --value gfp --background bg --reference rfp "
+        "--exclude bad.csv --exclude 2 --min-frames 3 --inputs drug.csv --out out"
+    )
+    fit = popdyn.load("out/foce/fit.popdyn")
+    assert fit.data.ids.tolist() == ["0", "3", "4", "5", "6"]
+    assert abs(fit.estimates.loc["k", "estimate"] - 0.1) < 0.002
+    page = Path("out/report.html").read_text("utf-8")
+    for done in ("was subtracted", "was divided", "as asked: 1, 2", "fewer than 3", "drug.csv"):
+        assert done in page
+
+
+def test_each_channel_has_its_background_and_escape_codes_are_spelt_out(run):
+    Path("cells.csv").write_text("id,time,g,r,b1,b2\n\x1b[2Ja,0,15,27,1,2\n\x1b[2Ja,1,16,28,1,2\n")
+    shown = run("check cells.csv --background g=b1 --background r=b2").output
+    assert all(text in shown for text in ("14 to 15", "25 to 26", "\\x1b[2Ja"))
+    assert "\x1b" not in shown
+    assert "MEASURED=COLUMN" in run("check cells.csv --background g=b1 --background b2", 2).output
