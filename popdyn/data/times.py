@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from popdyn.data.clock_times import ClockTimeReader
 from popdyn.data.clocks import CLOCK
+from popdyn.data.dated_times import DatedTimeReader
 from popdyn.data.dates import is_date
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_frame, split_unit, time_unit_of
 from popdyn.data.labels import objects
@@ -50,7 +50,7 @@ class TimeReader:
                 f"{self.where(int(missing.argmax()))}: {self.title!r} is missing. "
                 "Give every row its time, or delete the row."
             )
-        clocks = ClockTimeReader(self.table, self.title, self.where, cells)
+        clocks = DatedTimeReader(self.table, self.title, self.where, cells)
         if column.dtype == object and (CLOCK.fullmatch(column[0]) or is_date(column[0])):
             times, axis = clocks.read(column)
         else:
