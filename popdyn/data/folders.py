@@ -59,6 +59,14 @@ def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
     options = tables[0].options
     if options.id or options.layout in ("wide", "rows"):
         return False
+    timeless = [table for table in tables if find_time(table) is None]
+    if in_folder and 0 < len(timeless) < len(tables):
+        for table in timeless:
+            if sum(map(is_time, table.columns)) < 2:
+                raise DataError(
+                    f"{table.name} has no column of times, unlike other files in its folder. Move "
+                    "it out of the folder, or give a list of the files to read."
+                )
     measured = []
     for table in tables:
         if any(map(options.names_id, table.columns)) or (time := find_time(table)) is None:

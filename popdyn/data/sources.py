@@ -145,8 +145,8 @@ def _by_level(sources: Any) -> dict[str, tuple[str, Any]]:
         ]
     if len(set(levels)) < len(levels) or "" in levels:
         raise DataError(
-            f"The files need a name each, and have {levels}. List each file once, or name them: "
-            "read_data({'control': path, 'treated': other_path})."
+            f"The files need a name each, and have {some(map(repr, levels))}. List each file "
+            "once, or name them: read_data({'control': path, 'treated': other_path})."
         )
     return {
         level: (f"table {level!r}" if path is None else path.name if by_name else str(path), one)

@@ -22,6 +22,7 @@ from popdyn.errors import DataError
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
 _END_MARKS = b"\0\x1a"  # some instruments close a file with one
 _SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 300_000
+_MANY_ROWS = 10_000
 
 
 def read_text_file(content: bytes, name: str, options: Options) -> Table:
@@ -54,7 +55,7 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
         entries = [{row[i] for row in sample if len(row) > i} for i in range(width)]
         marks = proven_marks(e for i in range(width) if i not in ids for e in entries[i])
         proven = options.decimal or (marks.pop() if len(marks) == 1 else None)
-        labels = _type_of_labels(body, separator) if line_count > 10_000 else "object"
+        labels = _type_of_labels(body, separator) if line_count > _MANY_ROWS else "object"
         for i, distinct in enumerate(entries):
             absent = {entry for entry in distinct if entry.lower() in MISSING_NUMBER}
             if i in ids or 2 * len(distinct) <= len(sample):

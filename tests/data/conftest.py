@@ -1,6 +1,6 @@
 import pytest
 
-from popdyn.data import read_data
+from popdyn.data import read_data, text_files
 
 
 @pytest.fixture
@@ -24,3 +24,10 @@ def rows():
         return list(zip(data.labels("id"), data.times.tolist(), values, strict=True))
 
     return as_tuples
+
+
+@pytest.fixture
+def short_sample(monkeypatch):
+    """Read a file of a few dozen rows as one of a million would be."""
+    monkeypatch.setattr(text_files, "_SAMPLED_ROWS", 12)
+    monkeypatch.setattr(text_files, "_MANY_ROWS", 0)

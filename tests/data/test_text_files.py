@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from popdyn import DataError
+from popdyn import DataError, read_data
 
 CLEAN = "id,time,value\na,0,1234.5\na,0.5,-2.25\nb,0,\nb,0.5,4\n"
 EXPECTED = [("a", 0, 1234.5), ("a", 0.5, -2.25), ("b", 0, None), ("b", 0.5, 4)]
@@ -40,6 +41,14 @@ FORMS = {
     "remark below": CLEAN + "\nExported on Monday\n",
     "total below": CLEAN + "Total,1,1236.25\n",
     "typographic minus": CLEAN.replace("-", "−"),
+    "a closing zero byte": CLEAN.replace("\n", "\r\n") + "\0",
+    "a closing Ctrl-Z": CLEAN + "\x1a",
+    "two carriage returns": CLEAN.replace("\n", "\r\r\n"),
+    "a comment with commas": CLEAN.replace("b,0,", "# see pages 3, 4, 5, 6 and 7\nb,0,"),
+    "a comment under the headers": f"{HEADER}\n# first well, second dish, a, b\n{BODY}",
+    "commas in headers": "id;Time, min;Value [a.u., raw]\n" + SEMICOLONS.split("\n", 1)[1],
+    "R's write.table": '"id" "time" "value"\n"1" "a" 0 1234.5\n"2" "a" 0.5 -2.25\n'
+    '"3" "b" 0 NA\n"4" "b" 0.5 4\n',
     "other column order": "value,id,time\n4,b,0.5\n-2.25,a,0.5\n,b,0\n1234.5,a,0\n",
 }
 
@@ -137,6 +146,7 @@ def test_rows_are_numbered_as_in_a_spreadsheet(read):
         ("id,time,value\na,0,3,5\na,1,2,5\n", "row 2 has more entries"),
         (CLEAN + '"b,1,3\nb,2,4\n', "row 6: a quotation mark"),
         (CLEAN + "b,1,3\0\n", "zero bytes"),
+        (CLEAN + "b,1,3\0\0\0", "zero bytes"),
         ("id,time,x,x\n1,0,1,2\n", "more than one column headed 'x'"),
         ("1,0,5\n1,1,6\n", "header_row=0"),
     ],
@@ -152,6 +162,20 @@ def test_a_file_without_headers(read, rows):
 
 
 @pytest.mark.parametrize("stem", ["", "well_B2_cell_", "é" * 3, "x" * 40])
-def test_long_ids_far_down_the_file_stay_apart(read, stem):
-    ids = [f"{stem}{i}" for i in (*range(400), 10**30, 10**30 + 1)]
+@pytest.mark.parametrize("digits", [6, 14, 15, 16, 23, 24, 31, 32])
+def test_long_ids_far_down_the_file_stay_apart(read, short_sample, stem, digits):
+    ids = [f"{stem}{i}" for i in (*range(40), 10**digits, 10**digits + 1)]
     assert read("id,time,value\n" + "".join(f"{i},0,1\n" for i in ids)).ids.tolist() == ids
+
+
+def test_text_named_like_a_workbook(tmp_path, rows):
+    (tmp_path / "Results.xls").write_text(FORMS["tabs"])
+    assert rows(read_data(tmp_path / "Results.xls")) == EXPECTED
+
+
+def test_a_zeiss_export(shared):
+    path = shared("data/raw/200120FRAPSnf1Well5Position1.txt")
+    data = read_data(path, time="Time [s]", value="Intensity Region 1 ChS1")
+    written = np.loadtxt(path, skiprows=1, max_rows=60)
+    assert data.ids.tolist() == [path.stem]
+    np.testing.assert_array_equal([data.times, data.numbers("value")], written[:, 1:3].T)
