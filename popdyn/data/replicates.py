@@ -7,7 +7,7 @@ from popdyn.data.dataset import Dataset
 from popdyn.data.description import counted
 
 
-def check_replicates(data: Dataset, ids_were_named: bool = False) -> list[str]:
+def check_replicates(data: Dataset) -> list[str]:
     """A note if there are replicates."""
     tied = data.times[1:] == data.times[:-1]
     tied[data.starts[1:-1] - 1] = False
