@@ -55,5 +55,5 @@ $(BIN)/python:
 	grep -oE '"[A-Za-z0-9_-]+(\[[a-z]+\])?>=[0-9.]+' $< \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-lowest/pins.txt
 	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check \
-		--constraint .venv-lowest/pins.txt --editable ".[test]"
+		--constraint .venv-lowest/pins.txt --editable ".[test-core]"
 	touch $@

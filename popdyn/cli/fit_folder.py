@@ -1,13 +1,14 @@
 """The files that `popdyn fit` and `popdyn demo` write."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import popdyn
 from popdyn.cli.output import Writer
-from popdyn.errors import DataError, some
+from popdyn.cli.wording import in_options
+from popdyn.errors import DataError, ModelError, some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 REPORT, FIT_FILE = "report.html", "fit.popdyn"
 METHODS = ("foce", "sts", "mbi")
+_Files = dict[str, Callable[["Fit"], Writer]]
 
 
 def table_writer(table: "pd.DataFrame", index: str | None = None) -> Writer:
@@ -25,29 +27,55 @@ def table_writer(table: "pd.DataFrame", index: str | None = None) -> Writer:
     return partial(write_csv, table.rename_axis(index), index=index is not None)
 
 
-_FILES = {
+_FILES: _Files = {
     "estimates.csv": lambda fit: table_writer(fit.estimates, "name"),
     "individuals.csv": lambda fit: table_writer(fit.individuals, "id"),
-    "summary.txt": lambda fit: lambda path: path.write_text(f"{fit}\n", encoding="utf-8"),
+    "summary.txt": lambda fit: lambda path: path.write_text(in_options(f"{fit}\n"), "utf-8"),
     FIT_FILE: lambda fit: fit.save,
 }
 
 
+def _influence(fit: "Fit") -> Writer:
+    try:
+        return table_writer(popdyn.influence(fit), "id")
+    except ModelError as refusal:
+        import pandas as pd
+
+        # A file all the same, so that an earlier run's is not left beside this fit.
+        return table_writer(pd.DataFrame({"not available": [in_options(str(refusal))]}))
+
+
+_CHECKS: _Files = {
+    "influence.csv": _influence,
+    "wild_values.csv": lambda fit: table_writer(popdyn.wild_values(fit)),
+}
+
+
 def planned(folder: Path, methods: Iterable[str]) -> list[Path]:
-    return [*(folder / method / name for method in methods for name in _FILES), folder / REPORT]
+    tables = [folder / method / name for method in methods for name in _FILES | _CHECKS]
+    return [*tables, folder / REPORT]
 
 
-def table_writers(folder: Path, fits: Sequence["Fit"]) -> dict[Path, Writer]:
+def _in_folders(folder: Path, fits: Sequence["Fit"], files: _Files) -> dict[Path, Writer]:
     return {
         folder / fit.method.lower() / name: writer(fit)
         for fit in fits
-        for name, writer in _FILES.items()
+        for name, writer in files.items()
     }
 
 
-def writers(folder: Path, fits: Sequence["Fit"], title: str | None = None) -> dict[Path, Writer]:
-    page = {folder / REPORT: lambda path: popdyn.report(*fits, path=path, title=title)}
-    return table_writers(folder, fits) | page
+def fit_writers(folder: Path, fits: Sequence["Fit"]) -> dict[Path, Writer]:
+    """The files that take no further computing."""
+    return _in_folders(folder, fits, _FILES)
+
+
+def writers(
+    folder: Path, fits: Sequence["Fit"], title: str | None = None, onset: float | None = None
+) -> dict[Path, Writer]:
+    def page(path: Path) -> None:
+        popdyn.report(*fits, path=path, title=title, onset=onset, wording=in_options)
+
+    return _in_folders(folder, fits, _FILES | _CHECKS) | {folder / REPORT: page}
 
 
 def fit_files(path: Path) -> list[Path]:

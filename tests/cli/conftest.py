@@ -31,7 +31,7 @@ def cells(run):
 def quick_report(monkeypatch):
     """The report takes most of a command's time, and has tests of its own."""
 
-    def report(*fits, path, title):
+    def report(*fits, path, title, **options):
         path.write_text(f"{title}: {[fit.method for fit in fits]} {fits[0].loglik}")
 
     monkeypatch.setitem(vars(popdyn), "report", report)

@@ -189,7 +189,7 @@ def test_a_run_that_stops_leaves_earlier_output_whole(run, snapshot, monkeypatch
     run("fit exponential_decay cells.csv")
     before = snapshot()
 
-    def report(*fits, path, title):
+    def report(*fits, path, title, **options):
         path.write_text("half a pa")
         raise fault
 

@@ -9,6 +9,7 @@ import typer
 
 import popdyn
 from popdyn.cli import fit_folder, output, parsing
+from popdyn.cli.commands.report import Onset
 from popdyn.cli.data_options import DataOptions, Files
 from popdyn.cli.method_options import MethodOptions, Scheduler, executor_at
 from popdyn.cli.model_options import ModelOptions
@@ -33,12 +34,15 @@ def fit(
     out: Annotated[
         Path, typer.Option("--out", metavar="DIR", help="The folder for the tables and the report.")
     ] = output.DEFAULT_FOLDER,
+    onset: Onset = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Fit a model to data, print the estimates, and write tables and a report.
 
     For example: `popdyn fit exponential_decay cells.csv --method foce --method sts`
     """
+    from popdyn.reporting import spread_text
+
     estimators = methods.estimators()
     output.check_free(fit_folder.planned(out, estimators))
     model, _ = load_source(name, changes.option)
@@ -48,21 +52,21 @@ def fit(
         print(in_options(note), end="\n\n" if note == data.notes[-1] else "\n")
 
     found: dict[str, Fit] = {}
-    with rescuing(out, lambda folder: fit_folder.table_writers(folder, list(found.values()))):
+    with rescuing(out, lambda folder: fit_folder.fit_writers(folder, list(found.values()))):
         with executor_at(scheduler) as executor:
             # The sampler goes last, so that a quick method's error shows before its minutes.
             for method in sorted(estimators, key="mbi".__eq__):
                 found[method] = estimators[method].fit(model, data, executor=executor)
                 print(in_options(str(found[method])), end="\n\n")
                 if found[method].converged and model.varying:
-                    print(_differences(found[method]), end="\n\n")
+                    print(spread_text.as_text(found[method]), end="\n\n")
         fits = [found[method] for method in estimators]
         if len(fits) > 1:
             print(in_options(str(popdyn.compare(*fits))), end="\n\n")
         if any(each.record.get("interrupted") for each in fits):
             raise KeyboardInterrupt
-        writers = fit_folder.writers(out, fits)
         with working("Writing the report"):
+            writers = fit_folder.writers(out, fits, onset=onset)
             output.write_together(writers)
     _say_where(out, fits, writers)
 
@@ -96,18 +100,6 @@ def _with_inputs(data: "Dataset", model: "Model", constants: dict[str, float | s
                 f"one value with --covariate {name}=VALUE."
             )
     return data
-
-
-def _differences(fit: "Fit") -> str:
-    """The answer that most users came for, which variances of logarithms give only indirectly."""
-    from popdyn.analysis.text_tables import as_text
-    from popdyn.results.numbers import format_interval, format_percent
-
-    rows = [
-        [str(name), format_percent(row["cv"]), format_interval(row["low"], row["high"])]
-        for name, row in popdyn.variability(fit).iterrows()
-    ]
-    return as_text("", [["between cells", "CV", "95% of cells"], *rows], [])
 
 
 def _say_where(folder: Path, fits: list["Fit"], written: Container[Path]) -> None:
