@@ -26,13 +26,14 @@ def designs() -> dict[str, tuple[popdyn.Model, object, dict[str, float] | None]]
 
 
 def main(experiments: int) -> None:
+    rng = np.random.default_rng(1)
     print("design, estimator, cells: fits, with wild values, with dominating cells")
     for name, (model, times, inputs) in designs().items():
         for estimator in (popdyn.FOCE(), popdyn.STS()):
             for cells in (6, 12, 50):
                 texts = []
-                for seed in range(experiments):
-                    data = popdyn.simulate(model, times, cells, inputs, seed)
+                for _ in range(experiments):
+                    data = popdyn.simulate(model, times, cells, inputs, rng)
                     try:
                         texts.append(" ".join(estimator.fit(model, data).warnings))
                     except popdyn.DataError:  # too few cells can be fitted alone

@@ -11,6 +11,7 @@ from popdyn.residuals.observations import Floats, Integers
 
 LARGE_FOLD = 1.3  # in a median or an SD
 _WORTH_A_REFIT = 1.15
+_MINOR_SHARE = 0.05
 _FALSE_ALARMS = 0.002  # for each quantity that is searched for outliers
 _MOST_CELLS = 25
 
@@ -22,9 +23,8 @@ def outlying_cells(misfit: Misfit, leave_out: LeaveOut) -> Integers:
     """
     cells, variances = leave_out.cells, leave_out.fit.model.omega_matrix().diagonal()
     spread = np.sqrt(np.maximum(variances - leave_out.error_variances()[cells], 0.05 * variances))
-    sets = [
-        cells[_outliers(misfit.eta[cells, k] / spread[:, k])] for k in np.flatnonzero(variances)
-    ]
+    eta = (leave_out.fit.arrays["phi"] - misfit.medians)[cells]
+    sets = [cells[_outliers(eta[:, k] / spread[:, k])] for k in np.flatnonzero(variances)]
     sizes = np.sqrt(misfit.sums_of_squares / np.maximum(misfit.counts, 1))
     noisy = cells[_outliers(np.nan_to_num(sizes[cells], posinf=1e100, nan=1e100))]
     sets.append(noisy[misfit.scores[noisy] > CLEAR_MISFIT])
@@ -50,7 +50,13 @@ def _outliers(values: Floats) -> Integers:
     with np.errstate(all="ignore"):
         squares = (values[left] - mean) ** 2 / (variance * (1 + 1 / left))
         apart = normal_square(squares, left - 1) > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / n) ** 2
-    return order[left[apart].min(initial=n) :]
+    if not apart.any():
+        return order[:0]
+    # Mild ones are let off if they would not dominate by themselves, and add little to the rest.
+    least = variance[apart][-1]
+    allowed = min((LARGE_FOLD**2 - 1) * least, _MINOR_SHARE * max(values.var(ddof=1) - least, 0))
+    harmless = variance <= least + allowed
+    return order[left[harmless].max() :]
 
 
 def estimates_at(leave_out: LeaveOut, vector: Floats) -> pd.Series:

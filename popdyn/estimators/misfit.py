@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sympy import Expr
 
 from popdyn.codegen.interpreter import evaluate
-from popdyn.estimators.search import ROUGH_TOLERANCE, Search, longest_steps
+from popdyn.estimators.search import ROUGH_TOLERANCE, Search, heights, longest_steps
 from popdyn.residuals import Order, Residuals, compile_simulator
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.population import Population, to_natural
@@ -20,6 +20,7 @@ from popdyn.symbolic.structure import expressions_in
 
 CLEAR_MISFIT = 5.0
 _UPPER_QUARTILE = 1.1503  # of the size of a standard normal value
+_FAR_OUT = 8.0  # by which z.z exceeds its mean
 _VALUES_IN_A_CHUNK = 30_000
 _TINY = 1e-12
 
@@ -49,29 +50,36 @@ class Misfit:
         if not np.allclose(phi[:, size:], self.medians[:, size:], rtol=1e-9, atol=0):
             # A noisy cell would excuse itself with an estimate of its own for the noise.
             phi = np.where(shared & _only_in_noise(population), self.medians, phi)
+        self.phi, omega = phi, fit.model.omega_matrix()
+        if "conditional" not in fit.arrays and omega.any():  # each cell was fitted alone
+            self._prefer_modes(omega)
         moved = ~np.isclose(phi, self.medians, rtol=1e-9, atol=0)
         self.n_own = (moved & shared).sum(axis=1)
-        self.phi, omega = phi, fit.model.omega_matrix()
-        if size and len(unfitted := np.flatnonzero(~moved.any(axis=1) & (self.seen.counts > 0))):
-            phi[unfitted] = self._modes(unfitted, omega)
-        self.eta = (phi - self.medians)[:, :size]
-        self.z = _whitened(self.eta, omega)
+        self.z = _whitened((phi - self.medians)[:, :size], omega)
         self.moments = self.moments_at(phi)
 
-    def _modes(self, cells: Integers, omega: Floats) -> Floats:
-        """For cells that the fit left at the medians: their most probable phi in its population."""
-        if not omega.any():
-            return self.medians[cells]
+    def _prefer_modes(self, omega: Floats) -> None:
+        """Replace a missing or extreme phi by the most probable one in the fitted population.
+
+        An estimate can run far away on data that an ordinary cell would give.
+        """
+        eta = (self.phi - self.medians)[:, : len(omega)]
+        distances = np.sum(_whitened(eta, omega) ** 2, axis=1)
+        doubtful = (distances < _TINY) | (distances > len(omega) + _FAR_OUT)
+        if not len(cells := np.flatnonzero(doubtful & (self.seen.counts > 0))):
+            return
         size = self.residuals.population.n_varying
         wide = np.pad(omega, (0, len(self._columns) - len(omega)))
         wide = wide[np.ix_(self._columns, self._columns)][:size, :size]
         spread = np.sqrt(wide.diagonal())
         factor = spread[:, None] * np.linalg.cholesky(_correlation(wide) + 1e-9 * np.eye(size))
         search = Search(self.residuals.evaluate, factor, longest_steps(self.residuals))
-        base = np.ascontiguousarray(self.medians[cells][:, self._columns])
+        base, own = (x[np.ix_(cells, self._columns)] for x in (self.medians, self.phi))
         z = np.zeros((len(cells), size))
-        search.run(base, z, cells, Order.VARYING, 1e-3, ROUGH_TOLERANCE, 40)
-        return search.phi(base, z)[:, np.argsort(self._columns)]
+        rows = search.run(base, z, cells, Order.VARYING, 1e-3, ROUGH_TOLERANCE, 40)
+        before = self.residuals.evaluate(own, cells, Order.VARYING, ROUGH_TOLERANCE).deviance
+        better = heights(rows) < before + distances[cells]
+        self.phi[np.ix_(cells[better], self._columns)] = search.phi(base, z)[better]
 
     def moments_at(self, phi: Floats) -> Moments:
         phi, cells = np.ascontiguousarray(phi[:, self._columns]), np.arange(len(phi))

@@ -125,12 +125,14 @@ def test_a_noisy_cell_dominates_the_noise_and_has_no_wild_value():
     assert not saying(fit, "wild")
 
 
-def test_the_fragments_of_caulobacter_are_named(shared):
+@pytest.mark.parametrize("correlated", [False, True])
+def test_the_fragments_of_caulobacter_are_named(shared, correlated):
     frame = pd.read_csv(shared("data/caulobacter.csv")).drop(columns="parent")
     frame["time"] -= frame.groupby("id")["time"].transform("min")
     m = popdyn.Model("growth")
     area = m.parameter("a", 1.2, spread=0.1) * sympy.exp(m.parameter("k", 0.007, spread=0.2) * m.t)
-    m.observe("value", area, sd=m.parameter("sd", 0.02), scale="log")
+    tau = m.parameter("tau", 3) if correlated else None
+    m.observe("value", area, sd=m.parameter("sd", 0.02), scale="log", correlation_time=tau)
     (warning,) = saying(popdyn.FOCE().fit(m, frame), "dominate")
     frames = frame.groupby("id").size()
     assert set(to_exclude(warning)) == set(frames.index[frames < 5])

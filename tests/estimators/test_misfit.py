@@ -128,3 +128,10 @@ def test_a_parameter_called_misfit_keeps_its_column():
     assert fit.individuals["misfit"].to_numpy() == pytest.approx(means.to_numpy(), rel=1e-5)
     assert saying(fit, "popdyn.misfit(fit)")
     assert popdyn.misfit(fit).abs().max() < 4
+
+
+def test_an_estimate_that_runs_away_on_ordinary_data_is_no_misfit():
+    model = popdyn.models.exponential_decay().with_values(k=0.02, sd=4)
+    table = popdyn.STS().fit(model, popdyn.simulate(model, TIMES, 100, seed=1)).individuals
+    assert table["status"].eq("runaway").any()
+    assert table["misfit"].max() < 5
