@@ -114,6 +114,7 @@ def remarks(fit: "Fit") -> list[str]:
     ] + [
         f"{name} is as good as zero: the other noise explains these data without it."
         for name in fit.record.get("at_zero", ())
+        if not fit.record.get("noiseless")
     ]
 
 

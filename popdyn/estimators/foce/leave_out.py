@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popdyn.errors import ModelError
+from popdyn.estimators.centring import refuse_collinear
 from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.foce.curvature import observed_curvature
 from popdyn.estimators.foce.descent import descend, inverse_of
@@ -88,6 +89,7 @@ class FoceLeaveOut(LeaveOut):
         return np.diagonal(self.fit.arrays["conditional"], axis1=1, axis2=2)
 
     def without_each(self) -> Floats:
+        refuse_collinear(self.residuals, self.population.medians, "influence")
         objective = self._objective(self._by_cell)
         if not len(self._x):
             return np.tile(self.fit.arrays["whole"], (len(objective.units), 1))
@@ -142,10 +144,11 @@ class FoceLeaveOut(LeaveOut):
 
     def _refit(self, objective: Objective) -> Floats:
         try:
+            refuse_collinear(self.residuals, self.population.medians, "influence")
             return self._optimum(objective) if len(objective.units) else self.unknown
         except NoNoise as exact:
             return self._coordinates.whole(exact.x)
-        except ModelError:  # what is left does not inform some parameter at all
+        except ModelError:  # what is left cannot be fitted
             return self.unknown
 
     def _optimum(self, objective: Objective) -> Floats:
