@@ -12,7 +12,7 @@ from popdyn.data import clocks
 from popdyn.data.clocks import CLOCK, DAY, HOUR
 from popdyn.data.headers import SECONDS, plain, split_unit, time_unit_of
 from popdyn.data.table import Table
-from popdyn.data.time_axis import TimeAxis, converted, first_of_each
+from popdyn.data.time_axis import TimeAxis, converted, distinct_times, first_of_each
 from popdyn.errors import DataError
 
 _ELAPSED = re.compile(r"elapsed|duration|since|after|relative|\brel\b")
@@ -53,7 +53,7 @@ class ClockTimeReader:
         zero = clocks.seconds_of(CLOCK.fullmatch(self.table.options.time_zero or ""), in_minutes)
         if seconds.max() + DAY / 2 < zero < DAY:  # the evening before
             return False
-        step = np.diff(np.unique(seconds)[:2]).max(initial=0)
+        step = np.diff(distinct_times(seconds)[:2]).max(initial=0)
         return bool(
             in_minutes
             or self._says_durations()

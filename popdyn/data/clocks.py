@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data.headers import SECONDS
+from popdyn.data.time_axis import distinct_times
 
 HOUR, DAY = SECONDS["h"], SECONDS["d"]
 CLOCK = re.compile(
@@ -36,7 +37,10 @@ def seconds_of(clock: re.Match[str] | None, in_minutes: bool = False) -> float:
 
 def steps_in_cells(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Each row's time less that of its cell's row above it in the file; NaN on the first."""
-    return pd.Series(times).groupby(cells).diff().to_numpy()
+    order = np.argsort(cells, kind="stable")
+    steps = np.full(len(times), np.nan)
+    steps[order[1:]] = np.where(np.diff(cells[order]) == 0, np.diff(times[order]), np.nan)
+    return steps
 
 
 def fits_twelve_hours(seconds: np.ndarray) -> bool:
@@ -63,11 +67,10 @@ def evident_period(seconds: np.ndarray, steps: np.ndarray, in_minutes: bool) -> 
 
 def is_shuffled(seconds: np.ndarray, cells: np.ndarray, steps: np.ndarray) -> bool:
     """Whether these are evenly spaced frames whose rows are in no order, or in reverse."""
-    gaps = np.diff(np.unique(seconds))
+    gaps = np.diff(distinct_times(seconds))
     even = len(gaps) >= 5 and gaps.max() <= 1.5 * np.median(gaps)
     falling = 3 * (steps < 0).sum() > np.isfinite(steps).sum()
-    repeats = pd.DataFrame({"cell": cells, "seconds": seconds}).duplicated().any()
-    return bool(even and falling and not repeats)
+    return bool(even and falling and not pd.MultiIndex.from_arrays([cells, seconds]).has_duplicates)
 
 
 def turns_passed(
@@ -75,7 +78,7 @@ def turns_passed(
 ) -> np.ndarray | None:
     """How often the clock has fallen back before each row, or None if that cannot be known."""
     turns = pd.Series(steps < 0).groupby(cells).cumsum().to_numpy()
-    distinct = np.unique(seconds)
+    distinct = distinct_times(seconds)
     if len(distinct) == 1:
         return turns
     # A recording of under one turn begins after the longest pause, and cells that appear

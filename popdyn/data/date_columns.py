@@ -12,6 +12,7 @@ from popdyn.data.dates import is_date
 from popdyn.data.headers import bare
 from popdyn.data.labels import as_labels
 from popdyn.data.numbers import MISSING
+from popdyn.data.records import by_cell_and_time
 from popdyn.data.table import Entries, Table
 from popdyn.errors import DataError, some
 
@@ -32,7 +33,9 @@ class DateColumn:
     day_numbers: np.ndarray | None  # of each text, if the column counts days
 
     def changes_in(self, cells: np.ndarray) -> bool:
-        return len(pd.unique(cells * len(self.texts) + self.codes)) > len(pd.unique(cells))
+        one_of_each = np.zeros(cells.max() + 1, dtype=self.codes.dtype)
+        one_of_each[cells] = self.codes
+        return bool((one_of_each[cells] != self.codes).any())
 
 
 def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateColumn | None:
@@ -122,7 +125,7 @@ def day_changes(
     days: np.ndarray, times: np.ndarray, cells: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """In order of day and time: each step within a day, and the times before and after a change."""
-    order = np.lexsort([times, days, cells])
+    order = by_cell_and_time(cells, days + times.clip(0, DAY - 1e-3))
     days, times, same_cell = days[order], times[order], np.diff(cells[order]) == 0
     change = same_cell & (np.diff(days) != 0)
     return np.diff(times)[same_cell & ~change], times[:-1][change], times[1:][change]

@@ -65,8 +65,8 @@ def add_inputs(records: Records, source: Any, options: Options) -> Records:
         _refuse_late_start(grown, header)
     reached = len(np.unique(cells))
     note = (
-        f"{table.name} gives {some(map(repr, inputs.columns))} at times from {times.min():g} to "
-        f"{times.max():g}, in {counted(len(rows), 'row')} for {reached:,} of "
+        f"Inputs: {table.name} gives {some(map(repr, inputs.columns))} at times from "
+        f"{times.min():g} to {times.max():g}, in {counted(len(rows), 'row')} for {reached:,} of "
         f"{counted(len(records.ids), 'cell')}"
         f"{f', matched by {some(map(repr, keys))}' if keys else ''}."
     )

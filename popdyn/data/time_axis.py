@@ -35,17 +35,24 @@ class TimeAxis:
     step: float | None = 1.0
 
 
-def as_typed(times: np.ndarray, size: np.ndarray | float | None = None) -> np.ndarray:
+def as_typed(times: np.ndarray, size: np.ndarray | float = 0.0) -> np.ndarray:
     """Computed times as the short decimals that they miss by rounding alone. Others stay.
 
     `size` is that of the numbers that they were computed from, if a difference made them smaller.
     """
+    rows: np.ndarray | slice = slice(None)
+    if np.ndim(size) == 0:  # cells share their times, so there are few to work on
+        rows, times = pd.factorize(times, use_na_sentinel=False)
     with np.errstate(all="ignore"):
-        size = np.abs(times) if size is None else np.maximum(np.abs(times), size)
+        size = np.maximum(np.abs(times), size)
         # Powers of ten are exact up to the 22nd.
         power = 10.0 ** np.clip(_TYPED_DIGITS - 1 - np.floor(np.log10(size)), 0, 22)
         short = np.rint(times * power) / power
-        return np.where(np.abs(short - times) <= _ROUNDING * size, short, times) + 0.0
+        return np.where(np.abs(short - times) <= _ROUNDING * size, short, times)[rows] + 0.0
+
+
+def distinct_times(times: np.ndarray) -> np.ndarray:
+    return np.sort(pd.unique(times))
 
 
 def first_of_each(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -70,7 +77,7 @@ def converted(times: np.ndarray, given: str, wanted: str) -> np.ndarray:
 
 def snapped(times: np.ndarray, onto: np.ndarray, slack: np.ndarray | float = 0.0) -> np.ndarray:
     """Times that miss one of `onto` by rounding, or by `slack`, as that one. Others stay."""
-    known = np.unique(onto)
+    known = distinct_times(onto)
     above = np.searchsorted(known, times).clip(max=len(known) - 1)
     below = (above - 1).clip(min=0)
     with np.errstate(all="ignore"):
@@ -81,7 +88,7 @@ def snapped(times: np.ndarray, onto: np.ndarray, slack: np.ndarray | float = 0.0
 
 def with_ties(times: np.ndarray) -> np.ndarray:
     """Times that differ by rounding alone as one number, so that their rows keep their order."""
-    known = np.sort(pd.unique(times))
+    known = distinct_times(times)
     with np.errstate(over="ignore"):
         tied = np.diff(known) <= _TIE * np.maximum(np.abs(known[1:]), abs(known[0]))
     if not tied.any():

@@ -77,3 +77,12 @@ def test_four_published_columns_of_background(shared):
     expected = raw.filter(like="Cell").sub(raw.filter(like="Background").mean(axis=1), axis=0)
     data = read_data(path, background="Background")
     np.testing.assert_allclose(data.numbers("value"), expected.to_numpy().T.ravel())
+
+
+def test_a_bleached_cell_as_the_microscope_saved_it(shared):
+    path = shared("data/raw/200120FRAPSnf1Well5Position1.txt")
+    bleached, whole, empty = (f"Intensity Region {n} ChS1" for n in (1, 2, 3))
+    raw = pd.read_csv(path, sep="\t").dropna()
+    data = read_data(path, time="Time [s]", value=bleached, reference=whole, background=empty)
+    expected = (raw[bleached] - raw[empty]) / (raw[whole] - raw[empty])
+    np.testing.assert_allclose(data.numbers("value"), expected)
