@@ -77,6 +77,8 @@ def noise(fit: Fit) -> Iterator[str]:
         if each.counts:
             yield f"The values of {name} were taken as exact counts of molecules, without noise."
             continue
+        if each.per_molecule is not None:
+            yield f"Each molecule added {write(each.per_molecule)} to {name}."
         facts = [_distribution(fit.model, each)]
         if each.sd is not None:
             facts[0] += f", with {'SD' if each.df is None else 'scale'} {write(each.sd)}"

@@ -75,10 +75,14 @@ def _table(evidence: dict[str, Evidence], column: str, caption: str) -> Table:
                 rows.append([Cell("" if place else words), *[Cell(name)] * any(names), *cells])
     note = (
         "Each entry is the median of cells drawn from the fit without noise, with the range of the "
-        "middle 90% in grey. The amplitude is the largest departure from the level at the onset, "
-        "and the duration is the time spent beyond half of it. ∞ stands for a cell that has no "
-        "peak, or does not return. A time far past the record is given only as “over” a limit."
+        "middle 90% in grey."
     )
+    if any(x.complete for each in having.values() for x in each.responses[column]):
+        note += (
+            " The amplitude is the largest departure from the level at the onset, "
+            "and the duration is the time spent beyond half of it. ∞ stands for a cell that has no "
+            "peak, or does not return. A time far past the record is given only as “over” a limit."
+        )
     remarks = _for_each({k: list(_remarks(x, column)) for k, x in having.items()})
     return Table(caption, ["", *["level"] * any(names), *having], rows, [*remarks, note])
 
