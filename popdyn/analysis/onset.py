@@ -57,7 +57,7 @@ def find_onset(model: Model, data: Dataset) -> Onset:
 
 def _filled(onset: Onset) -> Onset:
     """A control, which gets no stimulus, counts from when the others get theirs."""
-    usual = np.nanquantile(onset.times, 0.5, method="lower")
+    usual = float(np.nanquantile(onset.times, 0.5, method="lower"))
     return onset._replace(times=np.nan_to_num(onset.times, nan=usual))
 
 

@@ -1,0 +1,46 @@
+"""The published ERK file, from the command line to a report. EGF is added at 43 minutes."""
+
+import html
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+PULSE = """
+import popdyn
+from sympy import Max, exp
+
+model = m = popdyn.Model("pulse", omega="diagonal")
+rest, height = m.parameter("rest", 1200, spread=0.05), m.parameter("height", 200, spread=0.3)
+since = Max(m.t - 43, 0) / m.parameter("peak", 15)
+m.observe("meas", rest + height * since * exp(1 - since), sd=m.parameter("sd", 50))
+"""
+
+
+def test_the_raw_file_goes_to_a_report_in_the_terms_of_the_command_line(run, shared):
+    raw = shared("data/raw/sustained_EGF_ekar.csv.gz")
+    Path("pulse.py").write_text(PULSE)
+    printed = run(f"fit pulse.py '{raw}' --by height=treat --by peak=treat --out out").output
+    page = Path("out/report.html").read_text("utf-8")
+    text = " ".join(
+        html.unescape(re.sub(r"<style.*</style>|<[^>]*>", " ", page, flags=re.S)).split()
+    )
+
+    cells = len(pd.read_csv(raw).groupby(["fov", "trackid"]))
+    assert f"{cells} cells, 34,218 observations" in text
+    assert "cells are named by --id fov --id trackid" in text
+    assert "The spread of height is common to all levels of 'treat'" in printed
+    assert "--by rest=fov" in text
+    assert not re.findall(r"\bm\.\w+|with_\w+|popdyn\.\w+|\b[a-z_]+=['\[]|FOCE\(", text + printed)
+
+    assert "counted from time 43," in text
+    estimates = pd.read_csv("out/foce/estimates.csv", index_col="name")["estimate"]
+    rows = re.search(r"time to peak(.*?)time to half", text[text.index("counted from") :])[1]
+    peaks = {dose: float(x) for dose, x in re.findall(r"treat (\S+ ng/ml) ([\d.]+)", rows)}
+    assert len(peaks) == 4
+    for dose, peak in peaks.items():
+        assert peak == pytest.approx(estimates[f"peak[{dose}]"], rel=0.01)
+
+    run("report out --onset 40 --out earlier.html")
+    assert "counted from time 40," in Path("earlier.html").read_text("utf-8")
