@@ -12,6 +12,7 @@ from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.normality import FEWEST, Shape, shape_of
 from popdyn.analysis.subpopulations import groups_in
+from popdyn.data.headers import is_id
 from popdyn.errors import DataError, ModelError
 from popdyn.estimators.two_stage import summarised_cells
 from popdyn.residuals.families import gamma_log_median, gamma_shape
@@ -65,7 +66,7 @@ def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeCh
     Args:
         fit: From any estimator.
         covariates: Data columns. None: all that differ between cells, except the observed ones,
-            doses, text that nearly every cell has its own of, and a simulation's `true_` columns.
+            doses, ids, text that nearly every cell has its own of, and a simulation's `true_` columns.
     """
     check_fit(fit, "ebe_checks")
     if not (names := fit.model.varying):
@@ -111,7 +112,9 @@ def _by_cell(fit: Fit, covariates: str | Iterable[str] | None) -> pd.DataFrame:
     if covariates is None:
         parts = *fit.model.observations, *fit.model.doses
         used = {data.column(each.column) for each in parts}  # type: ignore[attr-defined]
-        names = [h for h in data.columns if h not in used and not h.startswith("true_")]
+        names = [
+            h for h in data.columns if h not in used and not (h.startswith("true_") or is_id(h))
+        ]
     else:
         names = [covariates] if isinstance(covariates, str) else list(covariates)
     found, measured = {}, np.zeros(len(cell), dtype=bool)

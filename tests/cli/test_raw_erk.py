@@ -31,7 +31,7 @@ def test_the_raw_file_goes_to_a_report_in_the_terms_of_the_command_line(run, sha
     assert f"{cells} cells, 34,218 observations" in text
     assert "cells are named by --id fov --id trackid" in text
     assert "The spread of height is common to all levels of 'treat'" in printed
-    assert "--by rest=fov" in text
+    assert "The worst: '1/22'" in text and "--exclude 1/22" in text  # it has the largest value
     assert not re.findall(r"\bm\.\w+|with_\w+|popdyn\.\w+|\b[a-z_]+=['\[]|FOCE\(", text + printed)
 
     assert "counted from time 43," in text

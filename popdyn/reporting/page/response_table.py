@@ -16,6 +16,7 @@ from popdyn.results.fit import Fit
 from popdyn.results.numbers import MISSING, format_number
 
 _MOST_BEYOND = 0.05  # of the cells, in a histogram
+_RESOLVED = 0.01
 
 
 class Responses(NamedTuple):
@@ -53,7 +54,8 @@ def drawable(level: LevelResponses) -> pd.DataFrame:
     times = table.loc[:, table.columns.isin(TIMES)]
     beyond = (np.isfinite(times) & (times > level.horizon)).mean() > _MOST_BEYOND
     unseen = [] if level.complete else ["response_time", "duration"]
-    return table.drop(columns=[*beyond.index[beyond], *unseen], errors="ignore")
+    constant = [name for name in table if _is_constant(table[name])]
+    return table.drop(columns=[*beyond.index[beyond], *unseen, *constant], errors="ignore")
 
 
 def _table(evidence: dict[str, Evidence], column: str, caption: str) -> Table:
@@ -103,7 +105,13 @@ def _cell(level: LevelResponses, statistic: str) -> Cell:
         return format_number(value).replace("inf", "∞")
 
     median, low, high = map(written, np.quantile(values, [0.5, 0.05, 0.95], method="inverted_cdf"))
-    return Cell(median, "" if low == high or statistic in level.no_range else f"{low} to {high}")
+    no_range = low == high or _is_constant(values) or statistic in level.no_range
+    return Cell(median, "" if no_range else f"{low} to {high}")
+
+
+def _is_constant(values: pd.Series) -> bool:
+    """But for the solver's error, which is largest in the time of a flat peak."""
+    return bool(np.isclose(values.min(), values.max(), rtol=_RESOLVED, atol=0))
 
 
 def _onset(evidence: Evidence) -> str:

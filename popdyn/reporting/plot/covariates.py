@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
+from popdyn.data.headers import is_id
 from popdyn.errors import DataError
 from popdyn.reporting.naming import Names
 from popdyn.reporting.plot import style
@@ -69,7 +70,7 @@ def usable_covariates(fit: Fit) -> list[str]:
         header
         for header in data.columns
         if header not in {*map(data.column, used), data.dose_column}
-        and not header.startswith("true_")
+        and not (header.startswith("true_") or is_id(header))
         and is_constant_in_cells(data, header)
         and (values := by_cell(data, header)).nunique() > 1
         and _can_be_shown(values)

@@ -19,6 +19,7 @@ from popdyn.results.fit import Fit
 
 _KINDS = ("cwres", "iwres", "npde")
 _MOST_POINTS, _MOST_QUANTILES = 20_000, 300
+_KEPT = 10  # of the highest and of the lowest points, which thinning must not hide
 
 
 def observed_vs_predicted(fit: Fit, ax: Where = None, *, column: str | None = None) -> Drawn:
@@ -112,7 +113,8 @@ def _cloud(ax: Axes, across: pd.Series, up: pd.Series) -> bool:
     if not len(x):
         style.note(ax, "No values")
         return False
-    shown = some_of(len(x), _MOST_POINTS)
+    extremes = np.argsort(y, kind="stable")[[*range(-min(_KEPT, len(y)), min(_KEPT, len(y)))]]
+    shown = np.union1d(some_of(len(x), _MOST_POINTS), extremes)
     style.dots(ax, x[shown], y[shown])
     if len(x) >= 30:
         mean = running(x, y, int(np.clip(len(x) // 20, 3, 25)), "mean")
