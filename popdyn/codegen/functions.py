@@ -45,8 +45,8 @@ def all_of(*conditions: Node) -> Node:
 
 
 def reciprocal(x: Node) -> Node:
-    """1 / x, with zero derivatives where x overflows, as in the tail of a steep logistic."""
-    return (x > _OVERFLOWING).choose(0, 1 / x)
+    """1 / x, with zero derivatives where x is about to overflow, as in a logistic's tail."""
+    return (x > _OVERFLOWING).choose(1 / x.apply("floor"), 1 / x)  # floor has no derivative
 
 
 def polynomial(x: Node, coefficients: tuple[float, ...]) -> Node:

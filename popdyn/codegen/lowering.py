@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import reduce
 
 from popdyn.codegen import functions
+from popdyn.codegen.edges import divided_through, overflows
 from popdyn.codegen.graph import Graph, Node
 from popdyn.symbolic.expressions import Tree
 
@@ -29,7 +30,7 @@ class Lowering:
                 self._product(branches)
                 if name == "Mul"
                 else self._product([tree])
-                if name == "Pow" and _overflows(branches[0]) and branches[1] in (-1, -2)
+                if name == "Pow" and overflows(branches[0]) and branches[1] in (-1, -2)
                 else self._function(name, *map(self, branches))
             )
         return self._done[tree]
@@ -51,9 +52,9 @@ class Lowering:
     def _product(self, factors: list[Tree]) -> Node:
         """As one true division: t / 49 must be exactly 1 at t = 49, which t * (1 / 49) is not."""
         top = bottom = self.graph.one
-        for factor in factors:
+        for factor in divided_through(factors):
             match factor:
-                case ("Pow", base, int(exponent)) if exponent < 0 and _overflows(base):
+                case ("Pow", base, int(exponent)) if exponent < 0 and overflows(base):
                     top = top * functions.power(functions.reciprocal(self(base)), -exponent)
                 case ("Pow", base, int(exponent)) if exponent < 0:
                     bottom = bottom * functions.power(self(base), -exponent)
@@ -115,17 +116,3 @@ class Lowering:
             case "Not":
                 return x.apply("xor", 1)
         return x.apply(name)
-
-
-def _overflows(tree: Tree) -> bool:
-    """Whether a divisor is of the kind that makes an edge or a bump: 1 + exp(u), or cosh(u)."""
-    match tree:
-        case ("Add" | "Mul", *terms):
-            return any(map(_overflows, terms))
-        case ("exp" | "cosh", _):
-            return _holds_time(tree)
-    return False
-
-
-def _holds_time(tree: Tree) -> bool:
-    return any(map(_holds_time, tree[1:])) if isinstance(tree, tuple) else tree == "t"

@@ -38,9 +38,10 @@ class Floors:
         return self._graph.input((region, i))
 
     def _rising(self, i: int) -> Node:
-        initial = self._system.initial[i]
+        system, initial = self._system, self._system.initial[i]
         has_size = initial.op == "exp" or (initial.op == "constant" and initial.value)
-        if has_size and not self._system.equations.steady:
+        reset = any(i in values for values in system.resets.values())
+        if has_size and not (reset or system.equations.steady):
             return self._graph.zero
         return self._row("peak", i) < self._row("guess", i)
 
@@ -60,6 +61,21 @@ class Floors:
             new[self._row("peak", i)] = larger(cancelled[i], self._row("peak", i))
             if not self._only_fades(i):
                 new |= self._check_growth(i, settling)
+        return new
+
+    def after_jump(self, after: list[Node]) -> dict[Node, Node]:
+        """A state that is made tiny has its errors shrink with it; an emptied one rises anew."""
+        new = {}
+        for i, (old, x) in enumerate(zip(self._system.states, after, strict=False)):
+            if x is not old and i not in self._system.inflows:
+                floor, peak, moved = (
+                    self._row("floor", i),
+                    self._row("peak", i),
+                    absolute(x - old) > 0,
+                )
+                lowered = smaller(FLOOR_SHARE * absolute(x) + SMALLEST, floor)
+                new[floor] = moved.choose(x.equals(0).choose(self._row("guess", i), lowered), floor)
+                new[peak] = all_of(moved, x.equals(0)).choose(0, peak)
         return new
 
     def at_observation(self) -> dict[Node, Node]:
@@ -127,6 +143,16 @@ class Floors:
         system = self._system
         return bits_of([*system.phi, *system.constants[: len(system.equations.fixed)]])
 
+    @cached_property
+    def _is_linear_curve(self) -> bool:
+        """With constant coefficients nothing regrows, and a curve is read against its height."""
+        system = self._system
+        if system.follower is None or system.resets:
+            return False
+        return not bits_of(by(rate) for by in self._by for rate in self._rates) & ~(
+            self._lasting | self._graph.input(layout.SETTLING).inputs
+        )
+
     def _loop(self, i: int) -> list[int]:
         """The states that both feed this one and are fed by it, and itself."""
         return sorted({i} | {j for j in self._sources[i] if i in self._sources[j]})
@@ -141,7 +167,7 @@ class Floors:
     def _harmless(self, i: int, floors: dict[int, Node]) -> Node:
         """The size of an error that can never come to matter. `floors` has those downstream."""
         system, zero, x = self._system, self._graph.zero, self._system.states[i]
-        if i == system.follower:
+        if i == system.follower or self._is_linear_curve:
             return self._row("guess", i)
         growth, read = self._growth(i), [v for new in system.resets.values() for v in new.values()]
         if system.follower is None:

@@ -131,6 +131,8 @@ class _Builder:
             + self._masked(seen.memory.items())
             + _in_rows("work", self.rows["record"], seen.record),
         }
+        if system.impulses or system.resets:
+            functions["jump"] = self._to_state(jumps.jump(system))
         # A curve is traced through the points of ordinary steps.
         if system.task.kind != "curve" and (leapt := linear.leap(system)):
             functions["leap"] = self._to_state(leapt)
@@ -139,13 +141,13 @@ class _Builder:
             sizes = floors.Floors(system)
             functions["floors"] = self._masked(sizes.after_step().items())
             functions["observe"] += self._masked(sizes.at_observation().items())
+            if "jump" in functions:
+                functions["jump"] += self._masked(sizes.after_jump(jumps.jump(system)).items())
             if verdict := resolution.verdict(system):
                 functions["inspect"] = _in_rows("work", layout.STEEP, list(verdict))
         if system.impulses:
             parts = [x for each in system.impulses for x in (each.delay, each.amount)]
             functions["dose"] = self._jets("impulses", parts)
-        if system.impulses or system.resets:
-            functions["jump"] = self._to_state(jumps.jump(system))
         if system.task.n_first and self.state and any(map(system.moves, times + delays)):
             functions["shift"] = self._to_state(jumps.shift(system))
         if system.task.n_first and any(system.moves(each.cause) for each in system.unlocated):

@@ -28,7 +28,13 @@ class Verdict(NamedTuple):
 def verdict(system: System) -> Verdict | None:
     """On the step from NOW to LATER. None if the rates hold no function that could hide."""
     graph, inspector = system.graph, _Inspector(system)
-    found = _either([inspector.verdict(node) for node in system.followed], graph.zero)
+    # A state with a constant rate is a clock, and a pulse may be written in it.
+    clocks = {
+        x: x + rate * (system.time - graph.input(layout.NOW))
+        for x, rate in zip(system.states, system.rates, strict=True)
+        if not rate.uses(system.time, *system.states)
+    }
+    found = _either(list(map(inspector.verdict, substitute(system.followed, clocks))), graph.zero)
     if found.steep is found.crossing is graph.zero:
         return None
     running = graph.input(layout.SETTLING).equals(0)

@@ -40,6 +40,17 @@ def test_the_rate_of_that_regrowth_is_estimated():
     assert_exact_derivatives(treated(), table(times, end=30), step=1e-6)
 
 
+@pytest.mark.parametrize(("left", "trickle"), [(1e-20, 0), (0, 1e-20)])
+def test_a_population_regrows_after_an_event_has_all_but_removed_it(left, trickle):
+    m = popdyn.Model("removed")
+    n = m.state("n", 1)
+    m.ode(n, m.covariate("trickle") + m.parameter("r", 1) * n * (1 - n))
+    m.event(10, {n: m.covariate("left") * n})
+    m.observe("value", n, sd=0.01)
+    found = predictions(m, table([56.0], left=left, trickle=trickle))
+    assert found == pytest.approx(1 / (1 + 1e20 * np.exp(-46)), rel=1e-4)
+
+
 def test_a_state_too_small_for_the_numbers_fails_by_name_only_if_it_regrows():
     assert predictions(treated(), table([820.0], end=800)) == pytest.approx(0, abs=1e-200)
     with pytest.raises(popdyn.ModelError, match=r"accurately: state 'n' gets too close to zero"):

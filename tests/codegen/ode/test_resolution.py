@@ -20,6 +20,7 @@ PULSES = {
     "gaussian": lambda u: exp(-(u**2)),
     "notch in a ramp": lambda u: u / 1e4 - 0.01 * exp(-(u**4)),
     "logistic edges": lambda u: 1 / ((1 + exp(-8 * (u + 1))) * (1 + exp(8 * (u - 1)))),
+    "logistic as a ratio": lambda u: exp(8 * u + 8) / (1 + exp(8 * u + 8)) / (1 + exp(8 * u - 8)),
     "tanh edges": lambda u: tanh(4 * (u + 1)) - tanh(4 * (u - 1)),
     "erf edges": lambda u: (1 + erf(u + 1)) * (1 - erf(u - 1)),
     "sech": lambda u: 1 / cosh(u) ** 2,
@@ -85,6 +86,15 @@ def test_the_unit_and_origin_of_time_change_nothing(name, origin, unit):
     m = resting(source, 0.02 / unit, origin)
     found = predictions(m, table(origin + unit * TIMES, centre=origin + 45 * unit, unit=unit))
     np.testing.assert_allclose(found, response(PULSES[name], 45, 1), rtol=2e-6)
+
+
+def test_a_pulse_in_a_state_that_keeps_time():
+    def source(m):
+        m.ode(m.state("age", 5), 2)
+        return PULSES["parabola"]((m["age"] - 95) / 2)
+
+    expected = response(PULSES["parabola"], 45, 1)
+    np.testing.assert_allclose(predictions(resting(source), table(TIMES)), expected, rtol=2e-6)
 
 
 def test_a_stiff_model_feels_a_pulse():
