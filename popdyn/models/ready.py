@@ -7,7 +7,7 @@ from typing import Self
 import pandas as pd
 
 from popdyn.data import Dataset, read_data
-from popdyn.errors import ModelError
+from popdyn.errors import DataError, ModelError
 from popdyn.models.noise import check_positive, guess_noise
 from popdyn.models.typical import TypicalTrace
 from popdyn.symbolic.model import Model
@@ -16,6 +16,7 @@ Guess = Callable[[Model, TypicalTrace], dict[str, float]]
 
 # How long a model may rest before time 0, as a fraction of the record. Much longer costs steps.
 _REST = 0.025
+_IN_RANGE = 10  # the fold between the model's values and the data's that any search bridges
 
 
 class ReadyModel(Model):
@@ -34,6 +35,22 @@ class ReadyModel(Model):
 
     def with_values(self, /, **values: float) -> Self:
         return super().with_values(**values).copy(given=self.given.union(values))
+
+    def start_for(self, data: Dataset) -> Model:
+        """The model itself, or `scaled_to` the data if they are in other units than its values."""
+        model = self.copy(given=self.given.union(p.name for p in self.parameters if p.prior))
+        if model.given >= self.declared.keys():
+            return self
+        try:
+            scaled = scaled_to(model, data)
+        except DataError:  # the data have another shape, which the fit will show
+            return self
+        folds = [
+            max(new.value / old.value, old.value / new.value)
+            for old, new in zip(self.parameters, scaled.parameters, strict=True)
+            if old.scale == "log"
+        ]
+        return scaled if max(folds) > _IN_RANGE else self
 
 
 def scaled_to(model: Model, data: Dataset | pd.DataFrame) -> Model:

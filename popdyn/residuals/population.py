@@ -144,8 +144,9 @@ class Population:
 
 
 def as_start(model: Model, data: Dataset) -> Model:
-    """A fitted model as the start of a fit to other data, whose new levels begin at `value`."""
+    """The model as the start of a fit, in which a level that is new to it begins at `value`."""
     check_complete(model)
+    model = model.start_for(data)
 
     def opened(parameter: Parameter) -> Parameter:
         if parameter.name not in model.fitted_by_level:

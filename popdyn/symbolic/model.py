@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy
 
+from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
 from popdyn.symbolic import parts
 from popdyn.symbolic.expressions import Expr, as_expression
@@ -296,6 +297,10 @@ class Model(Structure):
         A ready model that is known to have a mirror image overrides this.
         """
         return []
+
+    def start_for(self, data: Dataset) -> "Model":
+        """Where a fit to these data begins. A ready model overrides this."""
+        return self
 
     def _new_symbol(self, name: str) -> Expr:
         _check_text(name, "A name")

@@ -54,13 +54,46 @@ def test_a_cell_with_too_few_observations_is_named_and_changes_nothing(cells):
     np.testing.assert_allclose(fit.omega, popdyn.STS().fit(decay(), cells).omega, rtol=1e-3)
 
 
-def test_a_runaway_inflates_the_variance_until_the_fold_rule_leaves_it_out(cells):
-    rising = with_cell(cells, "rising", 100 + TIMES + np.sin(TIMES))
-    plain, ruled = (popdyn.STS(outlier_fold=fold).fit(decay(), rising) for fold in (None, 15))
-    assert plain.individuals.status["rising"] == "runaway" and "rising" in plain.warnings[0]
-    assert ruled.individuals.status["rising"] == "outlier" and "rising" in ruled.warnings[0]
+@pytest.mark.parametrize(
+    "values",
+    [
+        100 + TIMES + np.sin(TIMES),  # the rate falls without end
+        np.r_[100, -1, 2, -2, 1, 0, -1, 2, 1],  # it grows without end, to a plateau
+        np.r_[655350, 74, 55, 41, 30, 22, 17, 12, 9],
+        np.r_[100, 74, 55, 655350, 30, 22, 17, 12, 9],
+        np.r_[100, 74, 55, 41, 30, 22, 17, 12, -1e12],
+        0 * TIMES,
+    ],
+    ids=["rising", "instant", "wild first", "wild", "wild last", "empty"],
+)
+def test_a_runaway_is_named_and_changes_no_other_cell(cells, values):
+    fit, clean = (popdyn.STS().fit(decay(), x) for x in (with_cell(cells, "a", values), cells))
+    assert fit.individuals.status.value_counts().to_dict() == {"used": 25, "runaway": 1}
+    assert any("(a) had an estimate that ran away" in warning for warning in fit.warnings)
+    np.testing.assert_allclose(fit.estimates.estimate, clean.estimates.estimate, rtol=2e-3)
+
+
+def test_a_distant_maximum_counts_until_the_fold_rule_leaves_it_out(cells):
+    bright = with_cell(cells, "bright", 5000 * np.exp(-0.3 * TIMES) + 2 * np.sin(3 * TIMES))
+    plain, ruled = (popdyn.STS(outlier_fold=fold).fit(decay(), bright) for fold in (None, 15))
+    assert plain.individuals.status["bright"] == "used"
+    assert ruled.individuals.status["bright"] == "outlier" and "bright" in ruled.warnings[0]
     np.testing.assert_allclose(ruled.omega, popdyn.STS().fit(decay(), cells).omega, rtol=1e-3)
-    assert plain.omega.loc["k", "k"] > 5 * ruled.omega.loc["k", "k"]
+    assert plain.omega.loc["y0", "y0"] > 5 * ruled.omega.loc["y0", "y0"]
+
+
+def test_frap_cells_that_recover_within_one_frame_run_away(shared):
+    frame = pd.read_csv(shared("data/frap.csv")).query("medium == 'glucose_005'").dropna()
+    rates, endless = np.geomspace(0.01, 60, 300), []
+    for name, cell in frame.groupby("id"):
+        shapes = np.exp(-rates[:, None] * cell.time.to_numpy())
+        explained = np.corrcoef(-shapes, cell.value)[-1, :-1]
+        endless += [str(name)] * bool(explained[-1] > explained.max() - 1e-9)
+    fit = popdyn.STS().fit(popdyn.models.saturating_rise(), frame)
+    status = fit.individuals.status
+    assert len(endless) == 16 and set(status.index[status != "used"]) == set(endless)
+    assert (status[endless] == "runaway").all()
+    assert fit.omega.loc["k", "k"] == pytest.approx(np.log(fit.individuals.k.drop(endless)).var())
 
 
 def test_cells_that_cannot_be_fitted_alone_point_to_foce(cells):

@@ -109,6 +109,22 @@ def test_an_interrupt_keeps_the_draws_so_far(monkeypatch, tmp_path, threads, cal
     cut.save(tmp_path / "cut.popdyn")
 
 
+def test_a_failed_executor_keeps_the_draws_so_far():
+    class Failing(ThreadPoolExecutor):
+        left = 12
+
+        def submit(self, *arguments):
+            self.left -= 1
+            if self.left < 0:
+                raise OSError("worker killed")
+            return super().submit(*arguments)
+
+    with Failing(1) as executor:
+        cut = popdyn.MBI(ess=5000).fit(line(), lines(), executor)
+    assert not cut.converged and not cut.record["interrupted"] and cut.draws["sd"].size >= 100
+    assert "worker killed" in cut.warnings[0]
+
+
 def test_the_cells_draws_are_thinned_evenly(monkeypatch):
     whole = QUICK.fit(line(), lines())
     monkeypatch.setattr(draws, "_MOST_OF_CELLS", 30)

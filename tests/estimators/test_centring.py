@@ -1,0 +1,63 @@
+"""Parameters that are nearly collinear, against the normal density of a linear model."""
+
+import numpy as np
+import pytest
+from linear_models import as_rows, best, line, lines
+
+import popdyn
+
+
+@pytest.fixture(scope="module")
+def cells():
+    return lines(40, seed=3)[["id", "time", "value"]]
+
+
+def later(cells, shift):
+    return cells.assign(time=cells.time + shift)
+
+
+@pytest.mark.parametrize("shift", [1e4, 1e6])
+def test_a_distant_origin_of_time_moves_only_the_intercept(cells, shift):
+    least, at = best(as_rows(cells))
+    near, far = (popdyn.FOCE().fit(line(), x) for x in (cells, later(cells, shift)))
+    assert far.converged and not far.warnings
+    assert -2 * far.loglik == pytest.approx(least, abs=1e-3)
+    expected = [at["a"] - shift * at["b"], at["b"], at["sd"], at["sd_b"] ** 2]
+    np.testing.assert_allclose(far.estimates.estimate[["a", "b", "sd", "var(b)"]], expected, 1e-3)
+    same = ["b", "sd", "var(b)"]
+    np.testing.assert_allclose(far.estimates.se[same], near.estimates.se[same], rtol=0.02)
+    at_first_frame = far.individuals.a + shift * far.individuals.b
+    np.testing.assert_allclose(at_first_frame, near.individuals.a, atol=1e-3)
+    assert popdyn.FOCE().loglik(far.model, far.data) == pytest.approx(far.loglik, abs=0.01)
+
+
+def test_a_shared_slope_on_the_log_scale_and_a_distant_covariate(cells):
+    m = popdyn.Model("warming")
+    a, b = m.parameter("a", 3, spread=1, scale="linear"), m.parameter("b", 2)
+    m.observe("value", a + b * m.covariate("stamp"), sd=m.parameter("sd", 1))
+    fit = popdyn.FOCE().fit(m, cells.assign(stamp=cells.time + 1.7e9))
+    least, at = best(as_rows(cells), sd_b=0, correlation=0)
+    assert fit.converged and -2 * fit.loglik == pytest.approx(least, abs=1e-3)
+    slope_error = at["sd"] / np.sqrt(len(cells) * cells.time.var(ddof=0))
+    errors = fit.estimates.se[["a", "b"]]
+    np.testing.assert_allclose(errors, [1.7e9 * slope_error, slope_error], rtol=5e-3)
+
+
+def test_each_cell_alone_keeps_its_slope(cells):
+    fit = popdyn.STS().fit(line(), later(cells, 1e6))
+    slopes = np.polyfit(np.arange(5), as_rows(cells).T, 1)[0]
+    np.testing.assert_allclose(fit.individuals.b, slopes, atol=1e-4)
+    assert fit.converged and not fit.warnings
+
+
+@pytest.mark.parametrize(("omega", "shift"), [("diagonal", 1e6), ("full", 1.7e9)])
+def test_what_the_arithmetic_cannot_hold_is_not_called_converged(cells, omega, shift):
+    fit = popdyn.FOCE().fit(line(omega), later(cells, shift))
+    assert not fit.converged and "time_zero='first'" in fit.warnings[0]
+
+
+def test_searches_that_do_not_centre_refuse(cells):
+    fit = popdyn.FOCE().fit(line(), later(cells, 1e6))
+    for call in (popdyn.bootstrap, popdyn.profile, lambda x: popdyn.MBI().fit(x.model, x.data)):
+        with pytest.raises(popdyn.ModelError, match="time_zero='first'"):
+            call(fit)
