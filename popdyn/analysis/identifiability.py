@@ -135,6 +135,8 @@ def _gaps_at(residuals: Residuals, medians: Floats) -> tuple[list[_Gap], int] | 
     pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
     information = np.bincount(pairs, seen.information.ravel(), count**2).reshape(count, count)
     typical, free = population.typical_change[population.owner], population.estimated
+    factors = _factors_of_effects(residuals, phi, seen.information)
+    free = free & ~np.isin(population.owner, factors)
     names = [name for name, is_free in zip(population.names, free, strict=True) if is_free]
     gaps = _gaps(names, (information * np.outer(typical, typical))[np.ix_(free, free)])
 
@@ -143,26 +145,56 @@ def _gaps_at(residuals: Residuals, medians: Floats) -> tuple[list[_Gap], int] | 
     entries = np.argwhere(np.triu(population.correlated))
     entries = entries[~np.isin(entries, list(lost)).any(axis=1)]
     if len(entries):
-        gaps += _gaps(*_variance_information(residuals, phi, entries, lost))
-    return gaps, len(names) + len(entries)
+        gaps += _gaps(*_variance_information(residuals, phi, entries, lost, factors))
+    return gaps, len(names) + len(entries) + len(factors)
+
+
+def _factors_of_effects(residuals: Residuals, phi: Floats, information: Floats) -> list[int]:
+    """Columns that act only through a random effect, as `ratio` in `z * ratio` with z about 0."""
+    population = residuals.population
+    idle = ~np.diagonal(information, axis1=1, axis2=2).any(axis=0)
+    idle &= np.array([not p.fixed for p in population.parameters], dtype=bool)
+    if not idle.any():
+        return []
+    eta = 0.1 * population.typical_change * [p.varying and p.fixed for p in population.parameters]
+    seen = residuals.evaluate(phi + eta, np.arange(len(phi)), Order.FIRST, _TOLERANCE)
+    active = np.diagonal(seen.information[seen.status == 0], axis1=1, axis2=2).any(axis=0)
+    return np.flatnonzero(idle & active).tolist()
 
 
 def _variance_information(
-    residuals: Residuals, phi: Floats, entries: np.ndarray, lost: set[int]
+    residuals: Residuals, phi: Floats, entries: np.ndarray, lost: set[int], factors: list[int]
 ) -> tuple[list[str], Floats]:
-    """How each cell's covariance, J Ω J' + R, changes with these entries and with the noise."""
+    """How each cell's covariance, J Ω J' + R, changes with these entries, factors and the noise."""
     population, counts = residuals.population, residuals.observations.counts
     cells, varying = evenly_spaced(np.flatnonzero(counts), _MOST_CELLS), population.varying
     moments = residuals.moments(phi[cells], cells, Order.FIRST)
-    slopes = moments.jacobian * population.typical_change
-    slopes = np.nan_to_num(slopes / np.sqrt(moments.total_variance)[:, None], posinf=0, neginf=0)
+
+    def in_noise_sds(jacobian: Floats) -> Floats:
+        scaled = jacobian * population.typical_change / np.sqrt(moments.total_variance)[:, None]
+        return np.nan_to_num(scaled, posinf=0, neginf=0)
+
+    slopes = in_noise_sds(moments.jacobian)
 
     names = [
         f"var({varying[a]})" if a == b else f"cov({varying[a]},{varying[b]})" for a, b in entries
     ]
-    (a, b), columns = entries.T, []
+    # A factor adds the change that it makes in J as further columns, each paired with its own.
+    size, pairs, owner = population.n_varying, entries.tolist(), list(range(len(entries)))
+    effects = slopes[:, :size]
+    for column in factors:
+        nudge = _NUDGE * population.typical_change * (np.arange(phi.shape[1]) == column)
+        up, down = (
+            residuals.moments(phi[cells] + x, cells, Order.FIRST).jacobian for x in (nudge, -nudge)
+        )
+        pairs += [[k, effects.shape[1] + k] for k in range(size)]
+        owner += [len(names)] * size
+        names.append(population.parameters[column].name)
+        effects = np.hstack([effects, in_noise_sds((up - down) / (2 * _NUDGE))[:, :size]])
+    summed = np.eye(len(names))[owner]
+    (a, b), columns = np.transpose(pairs), []
     for column, parameter in enumerate(population.parameters):
-        if parameter.fixed or column in lost or slopes[:, column].any():
+        if parameter.fixed or column in (*lost, *factors) or slopes[:, column].any():
             continue
         nudge = _NUDGE * population.typical_change * (np.arange(phi.shape[1]) == column)
         up, down = (
@@ -176,15 +208,13 @@ def _variance_information(
                 columns.append(own)
     by_noise = np.reshape(columns, (len(columns), len(slopes)))
 
-    size, firsts = population.n_varying, np.cumsum(counts[cells]) - counts[cells]
-    own = np.stack(
-        [np.add.reduceat(slopes[:, :size] * slopes[:, [k]], firsts) for k in range(size)], 1
-    )
+    size, firsts = effects.shape[1], np.cumsum(counts[cells]) - counts[cells]
+    own = np.stack([np.add.reduceat(effects * effects[:, [k]], firsts) for k in range(size)], 1)
     flat = own.reshape(len(cells), -1)
     products = (flat.T @ flat).reshape(size, size, size, size)
     a2, b2 = a[:, None], b[:, None]
-    by_omega = (products[a2, a, b2, b] + products[a2, b, b2, a]) / 2
-    both = by_noise @ (slopes[:, a] * slopes[:, b])
+    by_omega = summed.T @ (products[a2, a, b2, b] + products[a2, b, b2, a]) @ summed / 2
+    both = by_noise @ (effects[:, a] * effects[:, b]) @ summed
     return names, np.block([[by_omega, both.T], [both, by_noise @ by_noise.T]])
 
 

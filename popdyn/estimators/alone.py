@@ -81,16 +81,16 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
 
     found = map_threads(work, groups(len(cells), 256))
     fits = CellFits(*map(np.concatenate, zip(*found, strict=True)))
-    offsets = (fits.phi - median_cell(population, fits.phi, cells))[:, :size]
-    # Where cells differ by orders of magnitude anyway, the limit moves out with them.
-    far = np.abs(offsets) > np.maximum(np.log(RUNAWAY_FOLD), 8 * np.median(np.abs(offsets), axis=0))
-    far &= logarithmic & ~(may_vanish[:size] & (offsets < 0))
-    if fits.exact.mean() > 0.5:  # the data have no noise, so its size is arbitrary
-        far[fits.exact] &= ~noise[:size]
-    else:
-        far[fits.exact] = True
-    runaway = fits.runaway | far.any(axis=1)
-    return fits._replace(runaway=runaway)
+    if len(rest := np.flatnonzero(~fits.runaway)):
+        offsets = (fits.phi[rest] - median_cell(population, fits.phi[rest], cells[rest]))[:, :size]
+        # Where cells differ by orders of magnitude anyway, the limit moves out with them.
+        limit = np.maximum(np.log(RUNAWAY_FOLD), 8 * np.median(np.abs(offsets), axis=0))
+        far = (np.abs(offsets) > limit) & logarithmic & ~(may_vanish[:size] & (offsets < 0))
+        exact = fits.exact[rest]
+        # If most cells have no noise, its size is arbitrary. Else a cell that has none is faulty.
+        far[exact] = far[exact] & ~noise[:size] if exact.mean() > 0.5 else True
+        fits.runaway[rest] = far.any(axis=1)
+    return fits
 
 
 def median_cell(population: Population, phi: Floats, cells: Integers) -> Floats:

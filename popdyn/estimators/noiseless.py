@@ -9,7 +9,7 @@ from popdyn.errors import ModelError, some
 from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats, Integers
 
-# Errors that count as none, as fractions of the SD of a column's values.
+# Errors that count as none, as fractions of how much a cell's values vary.
 _ROUNDING, _SOLVER_ERROR = 1e-7, 1e-5
 _LEAST_NOISE = 1e-5  # to which the search goes, so that the fitted model has next to none
 _WORTH_CHECKING = 1e-3
@@ -36,9 +36,16 @@ class ExactFits:
             seen.value, out=seen.value.copy(), where=self._logarithmic[seen.output]
         )
         self._sizes = np.ones(len(self._logarithmic))
-        for output in np.unique(seen.output):
-            values = self._values[seen.output == output]
-            self._sizes[output] = max(values.std(), 1e-4 * np.abs(values).max()) or 1.0
+        for output in np.flatnonzero(np.bincount(seen.output)):
+            mine = seen.output == output
+            values, firsts = (
+                self._values[mine],
+                np.flatnonzero(np.diff(seen.cell[mine], prepend=-1)),
+            )
+            high, low = np.maximum.reduceat(values, firsts), np.minimum.reduceat(values, firsts)
+            sizes = np.sort(np.maximum((high - low) / 3, 1e-4 * np.abs(high)))
+            # That of the median cell, which no wild value moves.
+            self._sizes[output] = sizes[(len(sizes) - 1) // 2] or sizes[-1] or 1.0
 
     @cached_property
     def suspect_deviances(self) -> Floats:

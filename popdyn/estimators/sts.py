@@ -175,7 +175,8 @@ class STS:
             )
         if lost := cells.collinear:
             warnings.insert(0, f"The fit did not converge: {collinear(lost)}. {REMEDY}")
-        converged = np.sum(status == _UNSETTLED) <= 0.1 * len(status) and not lost
+        typical = np.sum(status == _RUNAWAY) <= kept.sum()
+        converged = np.sum(status == _UNSETTLED) <= 0.1 * len(status) and typical and not lost
         verdict = "Summarised" if converged else "Summarised only"
         return Fit(
             method="STS",

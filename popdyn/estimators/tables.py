@@ -104,6 +104,22 @@ def _standard_draws(size: int, count: int) -> Floats:
     return np.concatenate([half, -half])
 
 
+def _triangular(root: Floats, whole: Floats, size: int) -> Floats:
+    """The one root of the same covariance whose draws owe nothing to units or to the search's path.
+
+    U's entries come first, so that the order of the levels does not bear on them either.
+    """
+    factor = whole[len(whole) - size * size :].reshape(size, size)
+    signs = np.ones(len(whole))
+    signs[len(whole) - size * size :] = np.tile(np.copysign(1, factor.diagonal()), size)
+    rows = np.flatnonzero(root.any(axis=1))[::-1]
+    upper, found = np.linalg.qr(root[rows].T, mode="r"), np.zeros(root.shape)
+    found[rows, : len(upper)] = upper.T * np.copysign(
+        1, upper.diagonal() * signs[rows[: len(upper)]]
+    )
+    return found
+
+
 def estimates_table(
     population: Population, whole: Floats, uncertainty: Uncertainty | None, n_cells: int
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -116,7 +132,7 @@ def estimates_table(
     known, moves = root.shape[1], root.shape[1] + flat.shape[1]
     nudges = _NUDGE * np.concatenate([root.T, flat.T])
     count = _DRAWS_FOR_QUANTILES if population.model.derived_quantities else _DRAWS
-    draws = _standard_draws(known, count) @ root.T
+    draws = _standard_draws(known, count) @ _triangular(root, whole, population.n_varying).T
     found = quantities(population, whole + np.concatenate([[0 * whole], nudges, -nudges, draws]))
     values = np.array([quantity.values for quantity in found]).reshape(len(found), -1)
     up, down = values[:, 1 : 1 + moves], values[:, 1 + moves : 1 + 2 * moves]

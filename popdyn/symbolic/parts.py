@@ -55,11 +55,6 @@ class Event:
     values: tuple[Expr, ...]
     after_samples: bool = False
 
-    @property
-    def time(self) -> Expr:
-        """For a solver, which puts events before samples: later by a rounding error if asked."""
-        return self.at + abs(self.at) * 2.0**-51 + 1e-100 if self.after_samples else self.at
-
 
 @dataclass(frozen=True)
 class Gamma:

@@ -27,7 +27,7 @@ def test_the_table_of_mixed_effects_against_two_stages(shared):
     # The paper's findings: medians agree, the noise is too low, and variances are inflated.
     screened = table["STS 15-fold %"]
     assert screened[["Ms", "k2", "k4"]].between(90, 110).all() and screened["sd"] < 90
-    assert table.loc["var(k4)", "STS %"] > screened["var(k4)"] > 120
+    assert (table.loc["var(k4)", ["STS %", "STS 15-fold %"]] > 120).all()
 
 
 @pytest.mark.parametrize(

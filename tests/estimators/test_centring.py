@@ -24,8 +24,8 @@ def test_a_distant_origin_of_time_moves_only_the_intercept(cells, shift):
     assert -2 * far.loglik == pytest.approx(least, abs=1e-3)
     expected = [at["a"] - shift * at["b"], at["b"], at["sd"], at["sd_b"] ** 2]
     np.testing.assert_allclose(far.estimates.estimate[["a", "b", "sd", "var(b)"]], expected, 1e-3)
-    same = ["b", "sd", "var(b)"]
-    np.testing.assert_allclose(far.estimates.se[same], near.estimates.se[same], rtol=0.02)
+    same = ["b", "sd", "var(b)"], ["lower", "upper"]
+    np.testing.assert_allclose(far.estimates.loc[same], near.estimates.loc[same], rtol=2e-3)
     at_first_frame = far.individuals.a + shift * far.individuals.b
     np.testing.assert_allclose(at_first_frame, near.individuals.a, atol=1e-3)
     assert popdyn.FOCE().loglik(far.model, far.data) == pytest.approx(far.loglik, abs=0.01)

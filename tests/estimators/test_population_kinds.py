@@ -1,5 +1,7 @@
 """Levels that a fit never saw, medians that are held fixed, and tables that the user has edited."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +89,16 @@ def test_a_factor_of_a_random_effect_whose_median_is_zero():
     assert popdyn.identifiability(fit).identifiable
 
 
+def test_such_a_factor_alone_trades_off_with_the_variance():
+    m = popdyn.Model("rate only")
+    z = m.parameter("z", 0, spread=0.3, scale="linear", fixed=True)
+    rate = m.parameter("k", 0.2) * exp(z * m.parameter("ratio", 1))
+    m.observe("value", 100 * exp(-rate * m.t), sd=m.parameter("sd", 1))
+    cells = popdyn.simulate(m, range(10), 20, seed=1)
+    assert popdyn.identifiability(m, cells).groups == [("var(z)", "ratio")]
+    assert "do not determine ratio, var(z)" in popdyn.FOCE().fit(m, cells).warnings[0]
+
+
 @pytest.mark.parametrize("estimator", ESTIMATORS[:2], ids=["FOCE", "STS"])
 def test_edits_of_a_fits_tables_change_no_analysis(estimator, tmp_path):
     fit = estimator.fit(line(), lines().iloc[:-3])
@@ -99,7 +111,7 @@ def test_edits_of_a_fits_tables_change_no_analysis(estimator, tmp_path):
     pd.testing.assert_frame_equal(before[2], fit.individuals[before[2].columns], check_exact=False)
     fit.individuals["note"], fit.individuals["status"] = "mine", "checked"
     fit.individuals["a"] *= 60
-    fit.individuals.sort_values("b", inplace=True)
+    fit = replace(fit, individuals=fit.individuals.sort_values("b"))
     fit.estimates["estimate"] *= 60
     fit.save(tmp_path / "fit")
     for edited in (fit, popdyn.load(tmp_path / "fit")):

@@ -82,6 +82,14 @@ def test_a_distant_maximum_counts_until_the_fold_rule_leaves_it_out(cells):
     assert plain.omega.loc["y0", "y0"] > 5 * ruled.omega.loc["y0", "y0"]
 
 
+def test_a_summary_of_the_few_cells_that_did_not_run_away_has_not_converged(cells):
+    rising = cells.id > "c08"
+    noise = np.random.default_rng(2).normal(size=len(cells))
+    frame = cells.assign(value=cells.value.mask(rising, 100 + cells.time + noise))
+    fit = popdyn.STS().fit(decay(), frame)
+    assert not fit.converged and (fit.individuals.status == "runaway").sum() == 16
+
+
 def test_frap_cells_that_recover_within_one_frame_run_away(shared):
     frame = pd.read_csv(shared("data/frap.csv")).query("medium == 'glucose_005'").dropna()
     rates, endless = np.geomspace(0.01, 60, 300), []

@@ -93,6 +93,8 @@ def _trigger(trigger: Any, known: Quantities, place: str) -> _Trigger:
             f"{place} is triggered by a variable that changes, not by time",
             "Trigger it by time, or write the threshold into a rate as a steep Hill function.",
         )
+    if condition == sympy.false:
+        return _Trigger(sympy.S.Zero, sympy.false, False, sympy.false)
     terms = sympy.And.make_args(condition)
     bounds = {term: _bound(term, t) for term in terms if term.has(t)}
     rising = [(term, found[0]) for term, found in bounds.items() if found and found[1]]
