@@ -59,6 +59,8 @@ def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
     options = tables[0].options
     if options.id or options.layout in ("wide", "rows"):
         return False
+    if not (in_folder or len(tables) > 1 or options.value or options.layout):
+        return False
     timeless = [table for table in tables if find_time(table) is None]
     if in_folder and 0 < len(timeless) < len(tables):
         for table in timeless:

@@ -23,6 +23,8 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "u
 _END_MARKS = b"\0\x1a"  # some instruments close a file with one
 _SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 300_000
 _MANY_ROWS = 10_000
+_NO_SEPARATOR = re.compile(r""""[^"]*"|(?<=[0-9])['’\u00a0](?=[0-9])""")  # quoted text; 1'000
+_SPACED_NUMBERS = re.compile(r"(?:(?:[^\s,;|]+|-?[0-9.]+,[0-9.]+) )+(?:-?[0-9.,]+|NA|NaN)")
 
 
 def read_text_file(content: bytes, name: str, options: Options) -> Table:
@@ -122,15 +124,19 @@ def _first_lines(content: bytes, most: int) -> list[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """Spaces also stand inside names, so they separate only where no other mark does."""
+    """The separator, of the marks that the later rows hold. A space stands for a run of spaces."""
     from clevercsv import Detector
 
-    lines = [line[:500].rstrip("\n") + "\n" for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith(("# ", "##"))] or lines
-    later = [re.sub(r'"[^"]*"', "", line) for line in lines[len(lines) // 2 :][-15:]]
-    marks = [mark for mark in "\t;|," if 2 * sum(mark in line for line in later) >= len(later)]
-    sample = "".join(lines[:3] + lines[3:][-15:])
-    dialect = Detector().detect(sample, delimiters=marks, method="consistency")
+    text = _NO_SEPARATOR.sub("1", "\n".join(line[:500].rstrip("\n") for line in lines))
+    lines = [line.strip(" ") for line in re.sub(" +", " ", text).split("\n")]
+    rows = [line for line in lines if re.search("[0-9]", line) and line[:2] not in ("# ", "##")]
+    rows = rows[len(rows) // 2 :][-12:]
+    marks = [mark for mark in "\t;|," if any(mark in row for row in rows)]
+    # Spaces also stand in names and after separators, so they are on offer only between numbers.
+    if 2 * sum(_SPACED_NUMBERS.fullmatch(row) is not None for row in rows) >= len(rows):
+        marks.append(" ")
+    sample = [line for line in lines if any(mark in line for mark in marks)][-2 * len(rows) - 2 :]
+    dialect = Detector().detect("\n".join(sample), delimiters=marks, method="consistency")
     return (dialect and dialect.delimiter) or " "
 
 
