@@ -130,7 +130,7 @@ def _separator(lines: list[str]) -> str:
     text = _NO_SEPARATOR.sub("1", "\n".join(line[:500].rstrip("\n") for line in lines))
     lines = [line.strip(" ") for line in re.sub(" +", " ", text).split("\n")]
     rows = [line for line in lines if re.search("[0-9]", line) and line[:2] not in ("# ", "##")]
-    rows = rows[len(rows) // 2 :][-12:]
+    rows = rows[len(rows) // 2 :][-12:] or lines[:2]
     marks = [mark for mark in "\t;|," if any(mark in row for row in rows)]
     # Spaces also stand in names and after separators, so they are on offer only between numbers.
     if 2 * sum(_SPACED_NUMBERS.fullmatch(row) is not None for row in rows) >= len(rows):
