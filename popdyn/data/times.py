@@ -123,6 +123,7 @@ class TimeReader:
         if given and wanted and given != wanted:
             notes.append(f"Times were converted from {given} to {wanted}.")
             shifted, step = converted(shifted, given, wanted), SECONDS[given] / SECONDS[wanted]
+            shifted = as_typed(shifted, abs(zero or 0) * step)
         elif wanted and not given and split_unit(self.title)[1]:
             raise DataError(
                 f"{self.table.name}: the unit of {self.title!r} is unknown, so it cannot be "

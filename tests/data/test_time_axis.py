@@ -91,6 +91,8 @@ def test_shifted_and_converted_times_are_those_that_would_be_typed():
     frame = pd.DataFrame({"id": 1, "time (min)": [10.1, 10.3, 30.1], "value": [1.0, 2, 3]})
     assert read_data(frame, time_zero=10).times.tolist() == [0.1, 0.3, 20.1]
     assert read_data(frame, time_zero="first", time_unit="h").times[2] == 1 / 3
+    frame = pd.DataFrame({"id": 1, "time (d)": [70.1, 70.1 + 0.3 / 1440], "value": [1.0, 2]})
+    assert read_data(frame, time_zero="first", time_unit="min").times.tolist() == [0, 0.3]
 
 
 def test_rows_whose_times_differ_by_rounding_keep_their_order():
