@@ -66,7 +66,8 @@ def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeCh
     Args:
         fit: From any estimator.
         covariates: Data columns. None: all that differ between cells, except the observed ones,
-            doses, ids, text that nearly every cell has its own of, and a simulation's `true_` columns.
+            doses, ids, text that nearly every cell has its own of, and a simulation's `true_`
+            columns.
     """
     check_fit(fit, "ebe_checks")
     if not (names := fit.model.varying):
@@ -180,6 +181,9 @@ def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> list[str]:
         f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of how "
         f"the cells rank. {_remedy(fit, row.parameter, row.covariate, row.kind)}"
         for row in covariates[clear].itertuples()
+        # Medians of ranks can differ a little between levels that already have their own.
+        if (by := fit.model.parameter_named(row.parameter).by) is None
+        or fit.data.column(by) != row.covariate
     ]
 
 

@@ -11,8 +11,10 @@ from popdyn.analysis.onset import Onset, find_onset
 from popdyn.analysis.response import STATISTICS, Responses
 from popdyn.analysis.response_intervals import quantile_intervals
 from popdyn.analysis.templates import assign_templates
+from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 
@@ -95,9 +97,21 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
         table = drawn(responses := followed(record), count)
     undetermined, no_range = _unsupported(fit, responses) if weakly_determined(fit) else ([], [])
     undetermined = [name for name in undetermined if np.isfinite(table[name].median())]
+    if _peaks_unseen(table, cells, column):
+        undetermined = list(STATISTICS)
     return LevelResponses(
         level.name, table.drop(columns=undetermined), record, complete, undetermined, no_range
     )
+
+
+def _peaks_unseen(table: pd.DataFrame, cells: Dataset, column: str) -> bool:
+    """Whether the model's peak is far beyond the values measured, and so between the frames."""
+    values = pd.Series(cells.numbers(column))
+    in_cell = values.groupby(cell_of_rows(cells))
+    low, high = values.quantile([0.025, 0.975])
+    seen = max((in_cell.max() - in_cell.min()).median(), high - low)
+    peaks = np.isfinite(table["response_time"]).mean() > 0.5
+    return bool(peaks and table["amplitude"].median() > _REACH * seen)
 
 
 def _unsupported(fit: Fit, responses: Responses) -> tuple[list[str], list[str]]:

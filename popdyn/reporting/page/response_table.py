@@ -138,7 +138,10 @@ def _remarks(evidence: Evidence, column: str) -> Iterator[str]:
             "learn them."
         )
     if any(x.undetermined for x in levels):
-        yield "What is “not determined” rests on a parameter that these data leave open."
+        yield (
+            "What is “not determined” rests on a parameter that these data leave open, or on a "
+            "peak that the model puts between the frames."
+        )
     told_apart = set(level_table(fit.model, fit.data))
     inputs = [x.column for x in fit.model.covariates] + [x.column for x in fit.model.doses]
     mixed = [

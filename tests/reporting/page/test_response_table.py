@@ -73,3 +73,16 @@ def test_real_counts_that_end_before_any_molecule_is_lost(shared):
     assert list(medians) == ["change of value within the record", "time to half of that change"]
     assert float(medians["change of value within the record"]) == pytest.approx(last, rel=0.15)
     assert 10 < float(medians["time to half of that change"]) < 21
+
+
+def test_a_peak_between_the_frames_is_not_reported():
+    m = popdyn.Model("spike")
+    top = m.parameter("top", 100, spread=0.1)
+    m.observe("value", top * m.t * exp(-m.t), sd=m.parameter("sd", 0.1))
+    for first, seen in ((1, True), (4, False)):  # the peak, top / e, is at time 1
+        fit = popdyn.FOCE().fit(m, popdyn.simulate(m, [0, first, 5, 6, 8], 20, seed=1))
+        amplitude = told(fit)[0]["amplitude of value"]
+        if seen:
+            assert float(amplitude) == pytest.approx(100 / np.e, rel=0.1)
+        else:
+            assert amplitude == "not determined"
