@@ -77,8 +77,7 @@ _REWRITES: list[tuple[str, object]] = [
     # Prose for what the command line has no option for.
     (r"(?:;|, and check the model with) popdyn\.identifiability(?: shows which trade off)?", ""),
     (r" popdyn\.identifiability shows which trade off\.", ""),
-    (r" popdyn\.wild_values\(fit\) lists them all\.", ""),
-    (r"popdyn\.influence(?:\(fit\))?", "The report"),
+    (r"popdyn\.(wild_values|influence)(?:\(fit\))?", r"\1.csv"),
     (r"popdyn\.misfit(?:\(fit\))?", "the report"),
     (r"with (?:popdyn\.)?plot\.\w+", "in the report's figures"),
     (r"popdyn\.(profile|bootstrap)\b", r"`popdyn \1`"),

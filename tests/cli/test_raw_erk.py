@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import popdyn
+
 PULSE = """
 import popdyn
 from sympy import Max, exp
@@ -42,5 +44,13 @@ def test_the_raw_file_goes_to_a_report_in_the_terms_of_the_command_line(run, sha
     for dose, peak in peaks.items():
         assert peak == pytest.approx(estimates[f"peak[{dose}]"], rel=0.01)
 
-    run("report out --onset 40 --out earlier.html")
-    assert "counted from time 40," in Path("earlier.html").read_text("utf-8")
+
+@pytest.mark.usefixtures("cells")
+def test_the_onset_reaches_the_report_from_both_commands(run, monkeypatch):
+    def report(*fits, path, onset, **options):
+        path.write_text(str(onset))
+
+    monkeypatch.setitem(vars(popdyn), "report", report)
+    run("fit exponential_decay cells.csv --onset 4 --out out")
+    run("report out --onset 8 --out later.html")
+    assert [Path(name).read_text() for name in ("out/report.html", "later.html")] == ["4.0", "8.0"]

@@ -37,24 +37,25 @@ def predictive_check(
         ax: Where to draw.
         column: The observed column to show; by default, all.
         by: A column whose levels get a panel each. By default, the levels that the model tells
-            apart, if there are at most 12.
+            apart, if there are at most 12 and `ax` has room for them.
         seed: For the simulations.
         **options: `quantiles`, `bins` and `simulations`, as in `popdyn.predictive_check`.
     """
     check_fit(fit, "predictive_check")
-    outputs(fit, column)  # a misspelt name should not wait for the simulations
+    shown = outputs(fit, column)  # a misspelt name should not wait for the simulations
     if by is None:
-        table = check_by_level(fit, seed=seed, **options)
+        room = MOST_LEVELS if ax is None else np.size(np.asarray(ax, dtype=object)) // len(shown)
+        table = check_by_level(fit, room, seed=seed, **options)
     else:
         table = simulated_check(fit, by=by, seed=seed, **options)
         table["group"] = f"{fit.data.label(by)} " + table["group"]
     return draw(check_panels(fit, table, column), ax)
 
 
-def check_by_level(fit: Fit, **options: Any) -> pd.DataFrame:
+def check_by_level(fit: Fit, most_levels: int = MOST_LEVELS, **options: Any) -> pd.DataFrame:
     """`group` is a panel's title. Pooled, one level's excess would hide another's shortfall."""
     levels, data = levels_of(fit.model, fit.data), fit.data
-    if not 1 < len(levels) <= MOST_LEVELS:
+    if not 1 < len(levels) <= most_levels:
         title = f"all {len(levels):,} levels together" * (len(levels) > 1)
         return simulated_check(fit, **options).assign(group=title)
     names, header = np.empty(len(data.ids), dtype=object), "level of " + " and ".join(data.headers)

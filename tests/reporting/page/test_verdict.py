@@ -54,3 +54,15 @@ def test_two_stages_are_faulted_where_they_inflate_a_variance(foce, sts):
 def test_a_fit_that_did_not_converge_passes_nothing(foce):
     found = verdict("", {"": Evidence(replace(foce, converged=False))})
     assert [finding.level for finding in found.findings] == ["stop"]
+
+
+def test_levels_whose_errors_would_cancel_are_checked_apart(decay):
+    model, table = decay(cells=60)
+    model.parameters = tuple(
+        replace(p, by="dish") if p.name == "k" else p for p in model.parameters
+    )
+    table.loc[table["dish"] == "b", "Signal (AU)"] *= 1.5  # in y0, which has one median
+    fit = popdyn.FOCE().fit(model.with_blocks("diagonal"), table)
+    pooled = popdyn.predictive_check(fit, seed=1)
+    assert pooled["observed"].between(pooled["lower"], pooled["upper"]).mean() > 0.8
+    assert "differ from the measured ones" in judged(fit)[1]
