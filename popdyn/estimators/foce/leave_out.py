@@ -12,7 +12,7 @@ from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.foce.curvature import observed_curvature
 from popdyn.estimators.foce.descent import descend, inverse_of
 from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.optimum import at_boundary, find_optimum, onto_boundary
+from popdyn.estimators.foce.optimum import at_boundary, onto_boundary
 from popdyn.estimators.foce.start import starting_point
 from popdyn.estimators.leave_out import LeaveOut, as_vectors
 from popdyn.estimators.noiseless import NoNoise
@@ -23,6 +23,7 @@ from popdyn.runtime.threads import groups
 _MOST_REFITS = 5
 _LONG_STEP = 0.5  # its squared length, in standard errors
 _GOAL = 2e-3  # in -2LL: a twentieth of a standard error
+_MOST_ITERATIONS = 60
 _NUMBERS_AT_ONCE = 1_000_000
 
 
@@ -162,16 +163,18 @@ class FoceLeaveOut(LeaveOut):
             errors = 1 / np.sqrt(np.abs(objective.curvature(point).diagonal()) / 2 + typical**-2)
             nudged = objective.at(np.where(stuck, errors, self._x), point, 1e-3)
             point = nudged if nudged.value < np.inf else point
-        descent = descend(objective, point, None, _GOAL, 60)
-        end = onto_boundary(objective, descent.point, descent.hessian)
+        end = _descended(objective, point)
         # The estimates of a fit that was badly misled are no guide to the optimum, or to any mode.
-        if point.value - end.value > 20 + 2 * len(objective.units):
-            end = min(end, self._afresh(objective, end), key=lambda each: each.value)
+        misled = point.value - end.value > 20 + 2 * len(objective.units)
+        if misled and (start := starting_point(objective)).value < np.inf:
+            afresh = _descended(objective, objective.restart(start)[0])
+            end = min(end, afresh, key=lambda each: each.value)
         return self._coordinates.whole(end.x)
 
-    def _afresh(self, objective: Objective, end: Point) -> Point:
-        start = starting_point(objective)
-        return find_optimum(objective, start if start.value < np.inf else end).point
+
+def _descended(objective: Objective, point: Point) -> Point:
+    descent = descend(objective, point, None, _GOAL, _MOST_ITERATIONS)
+    return onto_boundary(objective, descent.point, descent.hessian)
 
 
 def _with_leverage(steps: Floats, inverse: Floats, objective: Objective, point: Point) -> Floats:
