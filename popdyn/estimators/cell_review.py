@@ -79,15 +79,17 @@ def _wild_values(leave_out: LeaveOut, misfit: Misfit, wild: Integers, without: p
 
 
 def _dominating_cells(fit: Fit, misfit: Misfit, cells: Integers, without: pd.Series) -> str:
-    ids, counts = fit.data.ids[cells].tolist(), misfit.seen.counts
+    ids, seen = fit.data.ids[cells].tolist(), misfit.seen
+    new = np.append(True, (np.diff(seen.cell) != 0) | (np.diff(seen.time) != 0))
+    frames = np.bincount(seen.cell[new], minlength=len(fit.data.ids))
     verb, them, they = (
         ("dominates", "it", "it is") if len(ids) == 1 else ("dominate", "them", "they are")
     )
     remedy = f"exclude={ids!r}"
-    if (longest := counts[cells].max()) < np.delete(counts, cells).min():
+    if (longest := frames[cells].max()) < np.delete(frames, cells).min():
         remedy += f", or with min_frames={longest + 1}, since no other cell is as short"
     return (
-        f"{len(ids)} of the {len(counts):,} cells {verb} this fit: {some(map(repr, ids), 10)}. "
+        f"{len(ids)} of the {len(frames):,} cells {verb} this fit: {some(map(repr, ids), 10)}. "
         f"Without {them}, {_comparison(fit, without)}. Look at the traces: if {they} faulty, read "
         f"the file with {remedy}; if not, report both estimates."
     )

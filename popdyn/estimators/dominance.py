@@ -49,7 +49,9 @@ def _outliers(values: Floats) -> Integers:
     variance = (np.cumsum(values**2)[left - 1] - left * mean**2) / (left - 1)
     with np.errstate(all="ignore"):
         squares = (values[left] - mean) ** 2 / (variance * (1 + 1 / left))
-        apart = normal_square(squares, left - 1) > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / n) ** 2
+        apart = (
+            normal_square(squares, left - 1.0) > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / n) ** 2
+        )
     if not apart.any():
         return order[:0]
     # Mild ones are let off if they would not dominate by themselves, and add little to the rest.

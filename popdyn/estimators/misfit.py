@@ -43,7 +43,8 @@ class Misfit:
         self.residuals, self.seen = residuals, residuals.observations
         self.population = population = Population.of(fit.model, fit.data)
         names = [p.name for p in population.parameters]
-        self._columns = [names.index(p.name) for p in residuals.population.parameters]
+        order = [names.index(p.name) for p in residuals.population.parameters]
+        self._columns = np.array(order, dtype=np.int64)
         self.medians, size = population.phi(), population.n_varying
 
         shared, phi = np.arange(len(names)) >= size, fit.arrays["phi"].copy()
@@ -163,12 +164,12 @@ class Misfit:
         return found._replace(residuals=self.robust(found))
 
     @cached_property
-    def counts(self) -> Floats:
-        return np.bincount(self.seen.cell, self.one_step.counted, len(self.phi))
+    def counts(self) -> Integers:
+        return np.bincount(self.seen.cell[self.one_step.counted], minlength=len(self.phi))
 
     @cached_property
     def sums_of_squares(self) -> Floats:
-        return np.bincount(self.seen.cell, self.one_step.residuals**2, len(self.phi))
+        return np.bincount(self.seen.cell, self.one_step.residuals**2, len(self.phi)).astype(float)
 
     @cached_property
     def scores(self) -> Floats:

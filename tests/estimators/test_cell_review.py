@@ -146,3 +146,11 @@ def test_clean_cells_are_seldom_accused(count):
     fits = [popdyn.FOCE().fit(decay(), cells(count, seed=seed)) for seed in range(20)]
     assert not any(saying(fit, "wild") for fit in fits)
     assert sum(len(saying(fit, "dominate")) for fit in fits) <= 1
+
+
+def test_min_frames_counts_times_and_not_the_values_of_several_outputs():
+    frame = cells(noise="two outputs")
+    frame = frame[(frame["id"] != "6") | (frame["time"] < TIMES[3])]
+    frame.loc[frame["id"] == "6", "value"] *= 10
+    (warning,) = saying(popdyn.FOCE().fit(decay("two outputs"), frame), "dominate")
+    assert "exclude=['6'], or with min_frames=4," in warning
