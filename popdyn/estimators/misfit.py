@@ -11,7 +11,7 @@ from sympy import Expr
 from popdyn.codegen.interpreter import evaluate
 from popdyn.estimators.search import ROUGH_TOLERANCE, Search, heights, longest_steps
 from popdyn.residuals import Order, Residuals, compile_simulator
-from popdyn.residuals.observations import Floats
+from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.population import Population, to_natural
 from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
