@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 
 from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.functions import absolute, all_of, any_of, larger, smaller
-from popdyn.codegen.graph import Node, bits_of, ordered
+from popdyn.codegen.graph import Node, bits_of, ordered, substitute
 from popdyn.codegen.ode.system import System
 from popdyn.kernels import layout
 from popdyn.kernels.layout import FLOOR_SHARE, SMALLEST
@@ -60,7 +60,7 @@ class Floors:
             new[self._row("floor", i)] = floors[i]
             new[self._row("peak", i)] = larger(cancelled[i], self._row("peak", i))
             if not self._only_fades(i):
-                new |= self._check_growth(i, settling)
+                new |= self._check_growth(i, any_of(settling, cancelled[i] > 0))
         return new
 
     def after_jump(self, after: list[Node]) -> dict[Node, Node]:
@@ -181,16 +181,19 @@ class Floors:
                 gain = self._by[i](rate)
                 if j != system.follower and gain.inputs & ~(self._lasting | bits_of(system.states)):
                     return zero
+                if gain.uses(x):  # a saturated reader feels nothing now, and everything later
+                    effect = rate - substitute([rate], {x: 0})[0]
+                    gain = larger(absolute(effect / x), absolute(gain))
                 # While it fades, an error passes gain / growth times itself on to state j.
                 allowed = FLOOR_SHARE * absolute(system.states[j]) + floors[j]
                 limits.append(allowed * absolute(growth / gain))
         return (growth < 0).choose(reduce(smaller, reversed(limits)), 0)
 
-    def _check_growth(self, i: int, settling: Node) -> dict[Node, Node]:
+    def _check_growth(self, i: int, exempt: Node) -> dict[Node, Node]:
         """A state that multiplies itself multiplies its errors too, so those must be relative."""
         size, needed = absolute(self._system.states[i]), self._row("needed", i)
         multiplies = any_of(self._multiplies([i]), self._multiplies(self._loop(i)))
-        early = all_of(self._rising(i), multiplies, settling.equals(0))
+        early = all_of(self._rising(i), multiplies, exempt.equals(0))
 
         regrowth = self._row("regrowth", i)
         sunk = all_of(size > 0, size < 1e10 * SMALLEST, self._row("peak", i) > 1e80 * SMALLEST)

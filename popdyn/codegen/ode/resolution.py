@@ -127,9 +127,9 @@ class _Inspector:
                 lows, highs = zip(*args, strict=True)
                 return Interval(reduce(smaller, lows), reduce(larger, highs))
             case "select":
-                lows = [self._sizes[x].low for x in node.args[1:] if x in self._sizes]
+                moving = [self._sizes[x].low for x in node.args[1:] if x in self._sizes]
                 return Interval(
-                    reduce(smaller, lows or [graph.zero]), larger(args[1].high, args[2].high)
+                    reduce(smaller, moving or [graph.zero]), larger(args[1].high, args[2].high)
                 )
             case "mul":
                 return Interval(args[0].low * args[1].low, args[0].high * args[1].high)

@@ -25,7 +25,7 @@ _ROUNDING = 1e-4
 class _Entries(NamedTuple):
     rows: Integers  # of the data
     kind: int
-    index: Integers | int
+    target: Integers | int  # the output, constant or dose
     values: Floats
     rank: Integers | int = -1  # orders the entries of one row: each observation has a rank
 

@@ -85,6 +85,16 @@ def test_small_states_that_are_observed_on_logs_keep_their_digits():
     np.testing.assert_allclose(predictions(m, table(times)), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("power", [1, 4])
+def test_a_fading_repressor_lets_go_at_a_tiny_threshold(power):
+    m = popdyn.Model("released")
+    x, y = m.state("x", 1), m.state("y", 0)
+    m.ode(x, -m.parameter("k", 1) * x)
+    m.ode(y, 1 + 1 / (1 + (x / 1e-20) ** power))
+    m.observe("value", y, sd=1)
+    assert predictions(m, table([80.0])) == pytest.approx(160 - np.log(1e20), rel=1e-5)
+
+
 def test_a_state_may_run_out_in_a_finite_time():
     m = popdyn.Model("tank")
     x = m.state("x", 4)
@@ -134,5 +144,5 @@ def test_covariances_that_cancel_to_zero_take_about_as_many_steps_as_in_scipy(si
         lambda t, x: rates(10, *x), (0, 20), np.zeros(5), rtol=1e-7, atol=1e-9, dense_output=True
     )
     np.testing.assert_allclose(predictions(m, table(times)), peer.sol(times)[4], rtol=1e-6)
-    assert steps(m, times) < 2 * len(peer.t)
+    assert 0 < steps(m, times) < 2 * len(peer.t)
     assert_exact_derivatives(m, table(times))

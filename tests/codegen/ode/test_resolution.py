@@ -88,6 +88,17 @@ def test_the_unit_and_origin_of_time_change_nothing(name, origin, unit):
     np.testing.assert_allclose(found, response(PULSES[name], 45, 1), rtol=2e-6)
 
 
+def test_simulations_and_responses_feel_a_pulse():
+    m = resting(lambda m: PULSES["gaussian"]((m.t - 45) * 100))
+    quiet = m.copy(observations=())
+    quiet.observe("value", m["x"], sd=1e-9)
+    expected = response(PULSES["gaussian"], 45, 0.01)
+    np.testing.assert_allclose(popdyn.simulate(quiet, TIMES, 1, seed=1)["value"], expected)
+    (found,) = popdyn.response_statistics(m, cells=1, seed=1).itertuples()
+    assert found.amplitude == pytest.approx(0.1 * np.sqrt(np.pi), rel=1e-3)
+    assert found.half_time == pytest.approx(45, abs=1e-3)
+
+
 def test_a_pulse_in_a_state_that_keeps_time():
     def source(m):
         m.ode(m.state("age", 5), 2)

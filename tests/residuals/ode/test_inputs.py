@@ -84,7 +84,7 @@ def replicates(cells):
 
 def test_replicates_each_have_their_own_noise_in_any_order():
     frame, found = replicates(3), []
-    for rows in (frame, frame.sample(frac=1, random_state=1)):
+    for rows in (frame, frame.iloc[::-1].sort_values(["id", "time"], kind="stable")):
         residuals = residuals_of(weighted(), rows)
         found.append(residuals.evaluate(residuals.population.phi(), np.arange(3), Order.VALUE))
     each = stats.norm(10 * np.exp(-frame["time"]), frame["err"]).logpdf(frame["value"])

@@ -106,7 +106,8 @@ def test_covariates_must_be_there_and_unambiguous():
     frame = table([0.0, 0.0, 30.0], glucose=[1, 2, 2])
     with pytest.raises(popdyn.DataError, match=r"two values of 'glucose' at time 0"):
         residuals_of(popdyn.models.mig1(), frame)
+    two = table([0.0, 30.0] * 2, id=list("aabb"), glucose=[1, 1, np.nan, np.nan])
     with pytest.raises(popdyn.DataError, match=r"cell 'b' has no value of 'glucose'"):
-        residuals_of(popdyn.models.mig1(), frame.assign(id=list("abc"), glucose=[1, np.nan, 1]))
+        residuals_of(popdyn.models.mig1(), two)
     with pytest.raises(popdyn.DataError, match="glucose"):
         residuals_of(popdyn.models.mig1(), frame.drop(columns="glucose"))
