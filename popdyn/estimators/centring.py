@@ -47,7 +47,7 @@ class Centring:
         if not allowed.any():
             return cls(population, shifts)
         effects = _effects(residuals, population.medians)
-        for source in np.flatnonzero(allowed.any(axis=0)):
+        for source in np.flatnonzero(allowed.any(axis=0)).tolist():
             targets = allowed[:, source]
             weights, left = _regression(effects, source, targets)
             if _NONE < left < close:
@@ -155,7 +155,7 @@ def too_collinear(residuals: Residuals, medians: Floats) -> list[str]:
     effects = _effects(residuals, medians)
     return [
         parameters[k].name
-        for k in np.flatnonzero(linear)
+        for k in np.flatnonzero(linear).tolist()
         if _NONE < _regression(effects, k, linear & (np.arange(len(linear)) != k))[1] < _TOO_CLOSE
     ]
 

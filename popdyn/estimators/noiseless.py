@@ -53,7 +53,7 @@ class ExactFits:
         residuals, seen = self.residuals, self.residuals.observations
         each = np.log(2 * np.pi * (_WORTH_CHECKING * self._sizes) ** 2)[seen.output]
         each += 2 * self._values * self._logarithmic[seen.output]
-        return np.bincount(residuals.unit_of_cell[seen.cell], each, residuals.n_units)
+        return np.bincount(residuals.unit_of_cell[seen.cell], each, residuals.n_units).astype(float)
 
     def outputs(self, phi: Floats, cells: Integers) -> np.ndarray:
         """Cells by outputs: whether residuals and noise are nil. True too where a cell has none."""

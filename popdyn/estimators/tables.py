@@ -113,7 +113,7 @@ def _triangular(root: Floats, whole: Floats, size: int) -> Floats:
     signs = np.ones(len(whole))
     signs[len(whole) - size * size :] = np.tile(np.copysign(1, factor.diagonal()), size)
     rows = np.flatnonzero(root.any(axis=1))[::-1]
-    upper, found = np.linalg.qr(root[rows].T, mode="r"), np.zeros(root.shape)
+    upper, found = np.linalg.qr(root[rows].T).R, np.zeros(root.shape)
     found[rows, : len(upper)] = upper.T * np.copysign(
         1, upper.diagonal() * signs[rows[: len(upper)]]
     )

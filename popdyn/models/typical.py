@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from popdyn.data import Dataset
@@ -60,9 +59,11 @@ class TypicalTrace:
         shared_times = len(times) >= 3 * len(distinct) or len(data.ids) == 1
         size = min(_MOST_POINTS, len(distinct) if shared_times else max(8, len(times) // 10))
         bins = 2 * (position * size // len(distinct)) + (times >= 0)
-        groups = pd.DataFrame({"time": times, "value": values}).groupby(bins)
-        medians, counts = groups.median().to_numpy().T, groups.size().to_numpy(float)
-        return cls(data.source, medians[0], medians[1], counts, _noise(values, cells))
+        counts = np.unique(bins, return_counts=True)[1]
+        middles = np.cumsum(counts) - counts + np.array([(counts - 1) // 2, counts // 2])
+        by_bin = np.sort(times), values[np.lexsort([values, bins])]
+        time, value = (x[middles].mean(axis=0) for x in by_bin)
+        return cls(data.source, time, value, counts.astype(float), _noise(values, cells))
 
     @property
     def elapsed(self) -> Floats:

@@ -4,6 +4,7 @@ A tree is a number, the name of a symbol, or a tuple of a function's name and it
 """
 
 import math
+import sys
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -112,4 +113,9 @@ def _leaf(node: Expr, names: Mapping[Expr, str], place: str) -> Tree:
         )
     if node.is_Integer:
         return int(node)
+    if node.is_Rational and max(abs(node.p), node.q) > sys.float_info.max:
+        raise ModelError(
+            f"{place} contains a fraction with over 300 digits, as a high power of t / 45 gives. "
+            "Declare the number with m.constant."
+        )
     return ("Rational", node.p, node.q) if node.is_Rational else float(node)

@@ -1,7 +1,7 @@
 import pytest
 import sympy
 
-from popdyn import ModelError
+from popdyn import Model, ModelError
 from popdyn.symbolic.expressions import MAX_DEPTH, MAX_OPERANDS
 
 
@@ -42,3 +42,9 @@ MISTAKES = {
 def test_what_cannot_be_compiled_and_saved_is_refused_when_declared(m, message):
     with pytest.raises(ModelError, match=f"The definition of 'a' .*{message}"):
         m.define("a", MISTAKES[message](m["k"]))
+
+
+def test_a_fraction_too_long_for_a_float_is_refused():
+    m = Model("edge")
+    with pytest.raises(ModelError, match=r"m\.constant"):
+        m.define("edge", (m.t / 45) ** 300)

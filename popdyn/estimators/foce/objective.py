@@ -142,8 +142,8 @@ class Objective:
         residuals, population = self.residuals, self.residuals.population
         phi = point.medians[self.index]
         phi[:, : population.n_varying] += point.eta
-        outputs = self._exact_fits.outputs(phi, residuals.cell_of_unit[self.units]).all(axis=0)
-        columns = self._exact_fits.noise_terms(outputs)
+        exact = self._exact_fits.outputs(phi, residuals.cell_of_unit[self.units])
+        columns = self._exact_fits.noise_terms(exact.min(axis=0))
         if (columns[population.owner] & self.coordinates.free[: len(point.medians)]).any():
             names = [population.parameters[column].name for column in np.flatnonzero(columns)]
             remedy = " Use FOCE or STS for the estimates alone, or give the data some noise."
