@@ -69,6 +69,19 @@ def test_linear_parameters_whose_start_values_are_in_other_units(estimator, valu
     assert_same_but_for_units(found, estimator.fit(line(), cells), 1, value, powers)
 
 
+@both
+@pytest.mark.parametrize(("time", "value"), [(1, 1e-9), (3600, 1e9)])
+def test_a_model_of_ones_own_with_the_same_start_values(estimator, time, value):
+    m = popdyn.Model("chase")
+    A, k = m.parameter("A", 100, spread=0.3), m.parameter("k", 0.1, spread=0.3)
+    baseline = m.parameter("baseline", 10, spread=2, scale="linear")
+    m.observe("value", baseline + A * exp(-k * m.t), sd=m.parameter("sd", 2))
+    cells = measured(m, RELAXING[0], 15)
+    expected = estimator.fit(m, cells)
+    found = estimator.fit(m, cells.assign(time=cells.time * time, value=cells.value * value))
+    assert_same_but_for_units(found, expected, time, value, RELAXING[1] | {"var(k)": (0, 0)})
+
+
 def test_mbi_in_other_units():
     cells, mbi = lines(12, seed=3), popdyn.MBI(seed=1, chains=2, ess=100)
     expected = mbi.fit(line(), cells).estimates.loc[["a", "b", "sd"]]

@@ -54,10 +54,7 @@ def observed_curvature(objective: Objective, point: Point, expected: Floats) -> 
     population, columns = objective.residuals.population, objective.coordinates.columns()
     linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)[columns]
     error = 1 / np.sqrt(np.where(expected.diagonal() > 0, expected.diagonal(), np.inf))
-    sizes = np.abs(point.medians[population.index[0]])
-    sizes[: population.n_varying] += np.linalg.norm(point.factor, axis=1)
-    sizes = np.maximum(sizes, population.typical_change)
-    unit = np.where(linear, np.maximum(sizes[columns], error), 1.0)
+    unit = np.where(linear, np.maximum(objective.sizes(point)[columns], error), 1.0)
     # Scaled to a unit diagonal first, since entries can differ by many orders of magnitude.
     bounded = expected + np.diag(1 / (_WIDEST * unit) ** 2)
     scale = 1 / np.sqrt(np.abs(bounded.diagonal()))

@@ -250,7 +250,7 @@ class Objective:
             by_omega = (
                 sum(group.by_omega for group in point.groups) * self.residuals.population.correlated
             )
-            unit = self.residuals.population.typical_change[:size]
+            unit = self.sizes(point)[:size]
             values, vectors = np.linalg.eigh(by_omega * np.outer(unit, unit))
             vectors /= unit[:, None]
             bend = 2 * (vectors * np.abs(values)) @ vectors.T
@@ -259,6 +259,17 @@ class Objective:
                 whole[first + column :: size, first + column :: size] += bend
         jacobian = self.coordinates.jacobian(point.x)
         return jacobian.T @ whole @ jacobian
+
+    def sizes(self, point: Point) -> Floats:
+        """`Population.typical_change` at this point, whatever the units of the start values."""
+        population, size = self.residuals.population, len(point.factor)
+        first = self.index[0]
+        information = sum(group.expected[first, first] for group in point.groups) / len(self.units)
+        sizes = np.abs(point.medians[first])
+        sizes[:size] += np.linalg.norm(point.factor, axis=1)
+        sizes = np.maximum(sizes, 1 / np.sqrt(np.where(information > 0, information, np.inf)))
+        linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)
+        return np.where(linear & (sizes > 0), sizes, 1.0)
 
     def scores(self, point: Point) -> Floats:
         """Each unit's share of the gradient."""

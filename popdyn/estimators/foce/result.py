@@ -129,7 +129,7 @@ def _trade_offs(objective: Objective, point: Point) -> Floats:
     values, vectors = np.linalg.eigh(information[np.ix_(free, free)] * np.outer(scale, scale))
 
     directions, size = [], population.n_varying
-    typical, identity = population.typical_change, np.eye(len(objective.coordinates.held))
+    typical, identity = objective.sizes(point), np.eye(len(objective.coordinates.held))
     for vector in vectors.T[values < NO_INFORMATION]:
         change = scale * vector * (np.abs(vector) > 1e-4)
         columns = population.owner[free]
