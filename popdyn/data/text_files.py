@@ -228,7 +228,7 @@ def _parse(
             keep_default_na=False,
             na_values={i: missing for i in range(width) if i not in types} if types else missing,
             skip_blank_lines=False,  # so that rows keep their numbers
-            skipinitialspace=True,
+            skipinitialspace=b" " in body,  # pandas is much faster without
             low_memory=False,  # or a column's type is decided anew in each chunk
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError) as error:
