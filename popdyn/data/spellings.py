@@ -31,7 +31,8 @@ def keep_spellings(parts: list[tuple[Table, Records]]) -> None:
             for (table, records, header), texts in zip(columns, spelled, strict=True):
                 rows = pd.Index(table.rows).get_indexer(records.places.row)
                 written = texts[table.columns[header].codes[rows]]  # type: ignore[union-attr]
-                records.columns[header] = np.where(np.isnan(records.columns[header]), None, written)
+                written[np.isnan(records.columns[header])] = None
+                records.columns[header] = written
             records.notes.append(
                 f"{header!r} was kept as text, as it has both {pair[0]} and {pair[1]}."
             )

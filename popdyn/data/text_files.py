@@ -184,15 +184,15 @@ def _column(series: pd.Series, kind: str) -> Column:
     if not kind.startswith("S"):
         return as_column(series)
     entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
-    first, *others = entries.view(np.uint64).reshape(len(entries), -1).T
+    first, *others = entries.view(np.uint64).reshape(-1, entries.itemsize // 8).T
     factorize = partial(pd.factorize, size_hint=1024)  # a table that stays in the CPU's cache
     codes, distinct = factorize(first)
     for word in filter(np.any, others):
         more, words = factorize(word)
-        codes, distinct = factorize(codes * len(words) + more)
-    examples = np.empty(len(distinct), dtype=np.int64)
-    examples[codes] = np.arange(len(codes))
-    return Entries(codes, tidy_levels([entry.decode() for entry in entries[examples].tolist()]))
+        codes, pairs = factorize(codes * len(words) + more)
+        distinct = np.column_stack([distinct[pairs // len(words)], words[pairs % len(words)]])
+    texts = np.ascontiguousarray(distinct).view(f"S{distinct[:1].nbytes or 8}").ravel()
+    return Entries(codes, tidy_levels([text.decode() for text in texts.tolist()]))
 
 
 def _check_values(name: str, rows: int, headers: list[str], options: Options) -> None:
