@@ -43,7 +43,8 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
     sample = [row for row in rows[header.body :] if not (row and row[0].startswith("#"))]
     width = max(map(len, [header.names, *sample]))
     start = len("".join(lines[: line_ends[header.body - 1] if header.body else 0]).encode())
-    if content.startswith(b'"1"', start) and width == len(header.names) + 1:
+    numbered = all(row[:1] == [str(i)] and row[-1] for i, row in enumerate(sample[:3], 1))
+    if numbered and content.startswith(b'"1"', start) and width == len(header.names) + 1:
         header.names.insert(0, "")  # R's write.table has no header over its row names
     limits.check_shape(name, line_count - header.body, width)
     _check_values(name, line_count - header.body, header.names, options)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import random
+import signal
 import tracemalloc
 
 import numpy as np
@@ -67,6 +68,19 @@ def test_another_way_of_saving_gives_the_same_data(read, rows, request, length):
         assert len(found) == len(expected) and set(found) == set(expected), content
 
 
+@pytest.fixture
+def no_endless_work():
+    """Fail after a minute of CPU time, where the system has such a timer."""
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+    before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("The reader does not finish."))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 60)
+    yield
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, before)
+
+
 def damaged(content, rng):
     for _ in range(rng.randint(1, 3)):
         at = rng.randrange(len(content) + 1)
@@ -77,7 +91,7 @@ def damaged(content, rng):
     return content
 
 
-def test_any_damage_ends_in_a_sound_table_or_a_data_error(tmp_path):
+def test_any_damage_ends_in_a_sound_table_or_a_data_error(tmp_path, no_endless_work):
     (tmp_path / "cells.csv").write_text("id,time,value\n1,0,5\n")
     read_data(tmp_path / "cells.csv")  # so that imports do not count as memory
     tables = 0
@@ -102,7 +116,7 @@ def test_any_damage_ends_in_a_sound_table_or_a_data_error(tmp_path):
     assert tables > 10
 
 
-def test_damage_to_one_row_changes_no_other(read, rows):
+def test_damage_to_one_row_changes_no_other(read, rows, no_endless_work):
     tables = 0
     for seed in range(200):
         rng = random.Random(seed)

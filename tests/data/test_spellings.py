@@ -54,3 +54,8 @@ def test_each_clone_gets_its_own_estimate(read):
     model.observe("value", model.parameter("y", 15, by="clone"), sd=model.parameter("sd", 1))
     estimates = popdyn.FOCE().fit(model, read(text)).estimates["estimate"]
     assert estimates[["y[1.1]", "y[1.10]"]].tolist() == pytest.approx([10, 20], rel=1e-4)
+
+
+def test_doses_in_two_spellings(read):
+    data = read("ID,TIME,AMT,DV\n1,0,2.5,.\n1,1,.,7\n2,0,2.50,.\n2,1,.,8\n")
+    assert data.numbers("AMT")[[0, 2]].tolist() == [2.5, 2.5]

@@ -172,6 +172,10 @@ def test_long_ids_far_down_the_file_stay_apart(read, short_sample, stem, digits)
     assert read("id,time,value\n" + "".join(f"{i},0,1\n" for i in ids)).ids.tolist() == ids
 
 
+def test_a_separator_after_quoted_rows_does_not_shift_the_headers(read, rows):
+    assert rows(read('id,time,value\n"1",0,5,\n"2",1,6,\n')) == [("1", 0, 5), ("2", 1, 6)]
+
+
 def test_text_named_like_a_workbook(tmp_path, rows):
     (tmp_path / "Results.xls").write_text(FORMS["tabs"])
     assert rows(read_data(tmp_path / "Results.xls")) == EXPECTED
