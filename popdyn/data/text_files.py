@@ -1,26 +1,24 @@
-"""CSV and its kin. chardet tells the encoding, CleverCSV the separator, and pandas parses."""
+"""CSV and its kin. CleverCSV tells the separator, and pandas parses."""
 
 import contextlib
 import csv
 import io
 import re
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from popdyn.data import limits
+from popdyn.data.byte_columns import as_entries, fitting_type
+from popdyn.data.decoding import as_utf8
 from popdyn.data.header_rows import SEARCHED_ROWS, Header, find_header
 from popdyn.data.labels import tidy
 from popdyn.data.numbers import MISSING_NUMBER, are_plain_numbers, proven_marks
 from popdyn.data.options import Options
-from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_levels
+from popdyn.data.table import Column, Table, as_column, is_empty
 from popdyn.data.times import is_time
 from popdyn.errors import DataError
 
-# With a wider choice, a lone µ is taken for a Cyrillic or Chinese letter.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
-_END_MARKS = b"\0\x1a"  # some instruments close a file with one
 _SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 300_000
 _MANY_ROWS = 10_000
 _NO_SEPARATOR = re.compile(r""""[^"]*"|(?<=[0-9])['’\u00a0](?=[0-9])""")  # quoted text; 1'000
@@ -28,7 +26,7 @@ _SPACED_NUMBERS = re.compile(r"(?:(?:[^\s,;|]+|-?[0-9.]+,[0-9.]+) )+(?:-?[0-9.,]
 
 
 def read_text_file(content: bytes, name: str, options: Options) -> Table:
-    content, notes = _as_utf8(content, name, options.encoding)
+    content, notes = as_utf8(content, name, options.encoding)
     line_count = limits.check_lines(name, content)
     lines = _first_lines(content, (options.header_row or 0) + _SAMPLED_ROWS)
     hint = re.match(r'"?sep=([,;|\t])', content[:6].decode(errors="ignore"), re.IGNORECASE)
@@ -58,7 +56,7 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
         entries = [{row[i] for row in sample if len(row) > i} for i in range(width)]
         marks = proven_marks(e for i in range(width) if i not in ids for e in entries[i])
         proven = options.decimal or (marks.pop() if len(marks) == 1 else None)
-        labels = _type_of_labels(body, separator) if line_count > _MANY_ROWS else "object"
+        labels = fitting_type(body, separator) if line_count > _MANY_ROWS else "object"
         for i, distinct in enumerate(entries):
             absent = {entry for entry in distinct if entry.lower() in MISSING_NUMBER}
             if i in ids or 2 * len(distinct) <= len(sample):
@@ -77,41 +75,6 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
     notes += ["A comma in a number is its decimal mark."] * (decimal == ",")
     table.notes[:0] = notes + header.notes
     return table
-
-
-def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, list[str]]:
-    """The text in UTF-8, with one kind of line end, and notes on what that took."""
-    import chardet
-
-    notes = []
-    if encoding is None:
-        evidence = (content[:2000] if content.isascii() else content).rstrip(_END_MARKS)
-        found = chardet.detect(evidence, include_encodings=_ENCODINGS, max_bytes=len(evidence) + 1)
-        encoding = found["encoding"] or "utf-8"
-        if not encoding.lower().startswith(("ascii", "utf-8")):
-            notes.append(f"The text was read as {encoding}; encoding= names another.")
-    try:
-        if encoding != "ascii" or not content.isascii():
-            content = content.decode(encoding).removeprefix("\ufeff").encode()
-    except UnicodeError as error:
-        raise DataError(
-            f"{name} is not {encoding} text. Save it as 'CSV UTF-8', or name its encoding, as in "
-            "encoding='mac_roman' or encoding='shift_jis'."
-        ) from error
-    except (LookupError, ValueError):
-        raise DataError(f"encoding={encoding!r} is unknown. Try 'cp1252' or 'utf-16'.") from None
-    if b"\r" in content:
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    # Zero bytes that start within the last line mean that the file was cut short.
-    if len(kept := content.rstrip(_END_MARKS)) < len(content) and kept.endswith(b"\n"):
-        notes.append("Skipped an end-of-file mark after the last line.")
-        content = kept
-    if b"\0" in content:
-        raise DataError(
-            f"{name} holds zero bytes, so it is damaged or is not text in {encoding}. "
-            "Export it again as CSV or .xlsx, or name its encoding with encoding=."
-        )
-    return content, notes
 
 
 def _first_lines(content: bytes, most: int) -> list[str]:
@@ -165,37 +128,6 @@ def _without_long_comments(body: bytes, separator: str, width: int) -> bytes:
     return re.sub(rb"#(?<![^\n]#)(?![0-9]).{0,10000}", joined, body) if b"#" in body else body
 
 
-def _type_of_labels(body: bytes, separator: str) -> str:
-    """Bytes of a width that no entry exceeds, which spares a Python string for each row."""
-    if b'"' in body:
-        return "object"
-    text = np.frombuffer(body, np.uint8, len(body) // 8 * 8)
-    ends = text == ord(separator)
-    ends |= text == ord("\n")
-    # An entry of 16 bytes or more fills one of the text's 8-byte words; of 24, two in a row.
-    filled = ends.view(np.uint64) == 0
-    for size in (16, 24, 32):
-        if not filled.any():
-            return f"S{size}"
-        filled = filled[1:] & filled[:-1]
-    return "object"
-
-
-def _column(series: pd.Series, kind: str) -> Column:
-    if not kind.startswith("S"):
-        return as_column(series)
-    entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
-    first, *others = entries.view(np.uint64).reshape(-1, entries.itemsize // 8).T
-    factorize = partial(pd.factorize, size_hint=1024)  # a table that stays in the CPU's cache
-    codes, distinct = factorize(first)
-    for word in filter(np.any, others):
-        more, words = factorize(word)
-        codes, pairs = factorize(codes * len(words) + more)
-        distinct = np.column_stack([distinct[pairs // len(words)], words[pairs % len(words)]])
-    texts = np.ascontiguousarray(distinct).view(f"S{distinct[:1].nbytes or 8}").ravel()
-    return Entries(codes, tidy_levels([text.decode() for text in texts.tolist()]))
-
-
 def _check_values(name: str, rows: int, headers: list[str], options: Options) -> None:
     """A wide table becomes a row for each value, so it meets the limit on rows that much sooner."""
     if rows * len(headers) <= limits.ROWS:
@@ -243,7 +175,10 @@ def _parse(
         raise DataError(f"{name} cannot be read as a table ({error}). Export it again.") from None
     if not isinstance(frame.index, pd.RangeIndex):  # pandas's reading of too long a first row
         raise _overflow(name, header.body + 1)
-    return [_column(series, types.get(i, "")) for i, series in frame.items()]
+    return [
+        as_entries(series, types[i]) if types.get(i, "").startswith("S") else as_column(series)
+        for i, series in frame.items()
+    ]
 
 
 def _overflow(name: str, row: int) -> DataError:
