@@ -1,7 +1,7 @@
 """Tables of observations: reading them as labs save them, and holding them for a fit."""
 
 from popdyn.data.dataset import Dataset
+from popdyn.data.io.writing import write_csv
 from popdyn.data.reading import read_data
-from popdyn.data.writing import write_csv
 
 __all__ = ["Dataset", "read_data", "write_csv"]

@@ -46,6 +46,15 @@ _TIME = re.compile(
     rf"|(?:time|t)[ ./,]+(?:in )?(?:{'|'.join(TIME_UNITS)})\.?"
 )
 
+EVENT_HEADERS = {"evid", "mdv", "dv", "dvid", "addl"}
+DOSE_PREFIXES = ("amt", "amount", "dose", "dur", "infusion")
+# Beside a column of doses, these are a time and an amount per time, in the unit of the times.
+DOSE_TIME = re.compile(
+    r"ii|(?:(?:dose|dosing|infusion|inf|pulse) ?)?(?:dur|duration)(?: ?[0-9]+| .+)?|tinf"
+    r"|(?:infusion|inf) ?time|[at]?lag ?(?:time|[0-9]+)?"
+)
+DOSE_RATE = re.compile(r"(?:(?:dose|dosing|infusion|inf) ?)?rate ?[0-9]*")
+
 
 def split_unit(header: str) -> tuple[str, str]:
     """'Time (min)' as ('Time', 'min'); the unit is empty where there is none."""

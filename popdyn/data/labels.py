@@ -10,6 +10,9 @@ import pandas as pd
 _INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
 _NOT_PLAIN = re.compile(r"[^!-&(-~]")  # spaces, apostrophes, and anything outside ASCII
 _DIGITS = re.compile(r"[0-9]+")
+# What a spreadsheet would run as a formula. Apostrophes in front count too, so that taking one
+# off undoes putting one on.
+FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 
 
 def as_text(entry: Any) -> str:
@@ -24,6 +27,11 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
     return text.strip()
+
+
+def unprotect(text: str) -> str:
+    """Text as it was before `write_csv` protected it."""
+    return text[1:].strip() if text.startswith("'") and FORMULA.match(text) else text
 
 
 def are_plain(entries: list[Any]) -> bool:

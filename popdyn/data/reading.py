@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from popdyn.data.corrections import correct, regions_as_columns
 from popdyn.data.dataset import Dataset
-from popdyn.data.events import read_events
-from popdyn.data.exclusion import excluded_ids, without_cells, without_short_cells
-from popdyn.data.inputs import add_inputs
+from popdyn.data.description import replicate_notes
 from popdyn.data.options import Options, by_measured_column, listed
+from popdyn.data.preparing.corrections import correct, regions_as_columns
+from popdyn.data.preparing.events import read_events
+from popdyn.data.preparing.exclusion import excluded_ids, without_cells, without_short_cells
+from popdyn.data.preparing.inputs import add_inputs
+from popdyn.data.preparing.sources import Source, read_sources
 from popdyn.data.records import Records
-from popdyn.data.replicates import check_replicates
-from popdyn.data.sources import Source, read_sources
 from popdyn.errors import DataError, printable
 
 Columns: TypeAlias = str | Sequence[str]
@@ -134,7 +134,7 @@ def read_data(
         records = read_events(read_sources(source, options), check_cells)
     data = add_inputs(correct(records, options), inputs, options).to_dataset()
     data = _chosen_cells(data, options)
-    notes = [] if isinstance(source, Dataset) else check_replicates(data)
+    notes = [] if isinstance(source, Dataset) else replicate_notes(data)
     return replace(data, notes=tuple(map(printable, (*data.notes, *notes))))
 
 

@@ -11,10 +11,9 @@ import pandas as pd
 from popdyn.data import limits
 from popdyn.data.description import counted
 from popdyn.data.headers import matching, split_unit
-from popdyn.data.labels import are_plain, as_text, objects, tidy
+from popdyn.data.labels import are_plain, as_text, objects, tidy, unprotect
 from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, parse_all, proven_marks
 from popdyn.data.options import Options
-from popdyn.data.writing import unprotect
 from popdyn.errors import DataError, some, suggest
 
 

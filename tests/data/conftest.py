@@ -1,6 +1,7 @@
 import pytest
 
-from popdyn.data import read_data, text_files
+from popdyn.data import read_data
+from popdyn.data.io import text_files
 
 
 @pytest.fixture

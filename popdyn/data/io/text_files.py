@@ -1,0 +1,189 @@
+"""CSV and its kin. CleverCSV tells the separator, and pandas parses."""
+
+import contextlib
+import csv
+import io
+import re
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data import limits
+from popdyn.data.io.byte_columns import as_entries, fitting_type
+from popdyn.data.io.decoding import as_utf8
+from popdyn.data.io.header_rows import SEARCHED_ROWS, Header, find_header
+from popdyn.data.labels import tidy
+from popdyn.data.numbers import MISSING_NUMBER, are_plain_numbers, proven_marks
+from popdyn.data.options import Options
+from popdyn.data.table import Column, Table, as_column, is_empty
+from popdyn.data.times.reader import is_time
+from popdyn.errors import DataError
+
+_SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 300_000
+_MANY_ROWS = 10_000
+_NO_SEPARATOR = re.compile(r""""[^"]*"|(?<=[0-9])['’\u00a0](?=[0-9])""")  # quoted text; 1'000
+_SPACED_NUMBERS = re.compile(r"(?:(?:[^\s,;|]+|-?[0-9.]+,[0-9.]+) )+(?:-?[0-9.,]+|NA|NaN)")
+
+
+def read_text_file(content: bytes, name: str, options: Options) -> Table:
+    content, notes = as_utf8(content, name, options.encoding)
+    line_count = limits.check_lines(name, content)
+    lines = _first_lines(content, (options.header_row or 0) + _SAMPLED_ROWS)
+    hint = re.match(r'"?sep=([,;|\t])', content[:6].decode(errors="ignore"), re.IGNORECASE)
+    separator = options.separator or (hint[1] if hint else _separator(lines[:SEARCHED_ROWS]))
+    if separator != " ":
+        widest = max((line.count(separator) for line in lines), default=0) + 1
+        limits.check(name, widest, limits.COLUMNS, "columns")
+    rows, line_ends = _split(lines, separator)
+    if hint and rows:
+        rows[0] = []
+    header = find_header(rows, name, options)
+    sample = [row for row in rows[header.body :] if not (row and row[0].startswith("#"))]
+    width = max(map(len, [header.names, *sample]))
+    start = len("".join(lines[: line_ends[header.body - 1] if header.body else 0]).encode())
+    numbered = all(row[:1] == [str(i)] and row[-1] for i, row in enumerate(sample[:3], 1))
+    if numbered and content.startswith(b'"1"', start) and width == len(header.names) + 1:
+        header.names.insert(0, "")  # R's write.table has no header over its row names
+    limits.check_shape(name, line_count - header.body, width)
+    _check_values(name, line_count - header.body, header.names, options)
+
+    body = _without_long_comments(content[start:], separator, width)
+    customary = "," if separator == ";" else "."
+    proven, types, missing = None, dict.fromkeys(range(width), "object"), ["", "NA", "NaN"]
+    # All is read as text, so that 1.10 and 007 keep their spelling, unless the file is too long.
+    if line_count > len(lines):
+        ids = {i for i, heading in enumerate(header.names) if options.names_id(heading)}
+        entries = [{row[i] for row in sample if len(row) > i} for i in range(width)]
+        marks = proven_marks(e for i in range(width) if i not in ids for e in entries[i])
+        proven = options.decimal or (marks.pop() if len(marks) == 1 else None)
+        labels = fitting_type(body, separator) if line_count > _MANY_ROWS else "object"
+        for i, distinct in enumerate(entries):
+            absent = {entry for entry in distinct if entry.lower() in MISSING_NUMBER}
+            if i in ids or 2 * len(distinct) <= len(sample):
+                types[i] = labels
+            elif proven != separator and are_plain_numbers(distinct - absent, proven or customary):
+                del types[i]  # a measurement, which pandas reads faster as numbers
+                missing += absent.difference(missing)
+    decimal = (proven or customary) if len(types) < width else "."
+    columns = _parse(body, name, header, separator, decimal, width, types, missing)
+    numbers = np.arange(len(is_empty(columns[0]))) + header.body + 1
+    for column in columns[len(header.names) :]:
+        if not (empty := is_empty(column)).all():
+            raise _overflow(name, numbers[empty.argmin()])
+    table = Table.of(name, header.names, columns[: len(header.names)], numbers, options)
+    table.units, table.decimal, table.customary_decimal = header.units, proven, customary
+    notes += ["A comma in a number is its decimal mark."] * (decimal == ",")
+    table.notes[:0] = notes + header.notes
+    return table
+
+
+def _first_lines(content: bytes, most: int) -> list[str]:
+    lines: list[str] = []
+    file = io.BytesIO(content)
+    for line in file:
+        lines.append(line.decode())
+        if len(lines) >= most or (file.tell() > _SAMPLED_BYTES and len(lines) >= 8):
+            break
+    return lines
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator, of the marks that the later rows hold. A space stands for a run of spaces."""
+    from clevercsv import Detector
+
+    text = _NO_SEPARATOR.sub("1", "\n".join(line[:500].rstrip("\n") for line in lines))
+    lines = [line.strip(" ") for line in re.sub(" +", " ", text).split("\n")]
+    rows = [line for line in lines if re.search("[0-9]", line) and line[:2] not in ("# ", "##")]
+    rows = rows[len(rows) // 2 :][-12:] or lines[:2]
+    marks = [mark for mark in "\t;|," if any(mark in row for row in rows)]
+    # Spaces also stand in names and after separators, so they are on offer only between numbers.
+    if 2 * sum(_SPACED_NUMBERS.fullmatch(row) is not None for row in rows) >= len(rows):
+        marks.append(" ")
+    sample = [line for line in lines if any(mark in line for mark in marks)][-2 * len(rows) - 2 :]
+    dialect = Detector().detect("\n".join(sample), delimiters=marks, method="consistency")
+    return (dialect and dialect.delimiter) or " "
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """Rows of entries, and the line on which each ends, as a quoted entry may span lines."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    with contextlib.suppress(csv.Error):  # an endless quotation, whose place pandas will tell
+        for row in reader:
+            rows.append([tidy(entry) for entry in row])
+            ends.append(reader.line_num)
+    return rows, ends
+
+
+def _without_long_comments(body: bytes, separator: str, width: int) -> bytes:
+    """A comment with more separators than the table has becomes one entry."""
+
+    def joined(comment: re.Match[bytes]) -> bytes:
+        line = comment[0].decode()
+        too_long = len(_split([line], separator)[0][0]) > width
+        return line.replace(separator, "\u00a0").encode() if too_long else comment[0]
+
+    return re.sub(rb"#(?<![^\n]#)(?![0-9]).{0,10000}", joined, body) if b"#" in body else body
+
+
+def _check_values(name: str, rows: int, headers: list[str], options: Options) -> None:
+    """A wide table becomes a row for each value, so it meets the limit on rows that much sooner."""
+    if rows * len(headers) <= limits.ROWS:
+        return
+    if not any(map(options.names_time, headers)):
+        limits.check(name, rows * sum(map(is_time, headers)), limits.ROWS, "values")
+    elif not any(map(options.names_id, headers)):
+        what = "values (with no id= and no column of ids, each column is a cell)"
+        limits.check(name, rows * (len(headers) - 1), limits.ROWS, what)
+
+
+def _parse(
+    body: bytes,
+    name: str,
+    header: Header,
+    separator: str,
+    decimal: str,
+    width: int,
+    types: dict[int, str],
+    missing: list[str],
+) -> list[Column]:
+    """The columns under the headers. Those without a type in `types` may become numbers."""
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(body),
+            sep=r"\s+" if separator == " " else separator,
+            decimal=decimal,
+            header=None,
+            names=range(width),
+            dtype=types,
+            keep_default_na=False,
+            na_values={i: missing for i in range(width) if i not in types} if types else missing,
+            skip_blank_lines=False,  # so that rows keep their numbers
+            skipinitialspace=b" " in body,  # pandas is much faster without
+            low_memory=False,  # or a column's type is decided anew in each chunk
+        )
+    except (pd.errors.ParserError, pd.errors.EmptyDataError, OverflowError) as error:
+        if found := re.search(r"fields in line (\d+)", str(error)):
+            raise _overflow(name, int(found[1]) + header.body) from None
+        if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+            raise DataError(
+                f"{name}, row {int(found[1]) + header.body + 1}: a quotation mark is opened and "
+                "never closed. Close it or remove it."
+            ) from None
+        raise DataError(f"{name} cannot be read as a table ({error}). Export it again.") from None
+    if not isinstance(frame.index, pd.RangeIndex):  # pandas's reading of too long a first row
+        raise _overflow(name, header.body + 1)
+    return [
+        as_entries(series, types[i]) if types.get(i, "").startswith("S") else as_column(series)
+        for i, series in frame.items()
+    ]
+
+
+def _overflow(name: str, row: int) -> DataError:
+    return DataError(
+        f"{name}, row {row} has more entries than there are headers. Give every column a header, "
+        'and put quotation marks around an entry that holds the separator, such as "1,5". '
+        "If the file was split wrongly, pass separator= or header_row=."
+    )

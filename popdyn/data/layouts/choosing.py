@@ -1,0 +1,37 @@
+"""Which of three layouts a table has: a row an observation, a column a cell, or a row a cell."""
+
+from popdyn.data.layouts.keys import find_ids, find_time, no_ids
+from popdyn.data.layouts.long_tables import row_per_observation
+from popdyn.data.layouts.wide_tables import column_per_cell, row_per_cell
+from popdyn.data.records import Records
+from popdyn.data.table import Table
+from popdyn.data.times.reader import is_time
+from popdyn.errors import DataError, some
+
+
+def to_records(table: Table) -> Records:
+    layout = table.options.layout
+    time = None if layout == "rows" else find_time(table)
+    ids = [] if layout == "wide" else find_ids(table)
+    first = next(iter(table.columns))
+    if layout is None and time is not None:
+        layout = "long" if ids else "wide"
+    elif layout is None and sum(map(is_time, table.columns)) >= 2:
+        named = table.values(first).dtype == object
+        if ids or (named and not is_time(str(table.values(first)[0]))):
+            layout = "rows"
+    if layout == "rows":
+        return row_per_cell(table, ids or [first])
+    if layout == "wide":
+        return column_per_cell(table, time or first)
+    if time is None:
+        raise DataError(
+            f"{table.name} has no column of times under a usual header; its columns are "
+            f"{some(map(repr, table.columns), 20)}. Name it with time=. If the headers themselves "
+            "are the times, pass layout='rows'."
+        )
+    if not ids:
+        raise no_ids(table, "layout='long' needs one")
+    if time in ids:
+        raise DataError(f"{table.name}: {time!r} cannot be both id and time. Check id= and time=.")
+    return row_per_observation(table, ids, time)

@@ -1,0 +1,112 @@
+"""Cells that are left out on request: by id, or for being short."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.data.dataset import Dataset
+from popdyn.data.description import counted
+from popdyn.data.headers import is_id, matching
+from popdyn.data.io.files import read_tables
+from popdyn.data.labels import as_text
+from popdyn.data.layouts.keys import cell_codes
+from popdyn.data.options import Options
+from popdyn.errors import DataError, some, suggest
+
+# Labs join the parts of an id with any of these, and popdyn with the last.
+_JOINS = re.compile(r"[-_ :/]+")
+_LISTED = 20
+_MOST_COLUMNS = 100
+
+
+def excluded_ids(exclude: Any, id_columns: tuple[str, ...]) -> tuple[str, ...]:
+    """`exclude=` as ids: from ids, and from files or tables that list them."""
+    if exclude is None:
+        return ()
+    several = isinstance(exclude, Iterable) and not isinstance(exclude, str | pd.DataFrame)
+    ids: list[str] = []
+    for entry in exclude if several else [exclude]:
+        named_file = isinstance(entry, str) and Path(entry).suffix and os.path.isfile(entry)  # noqa: PTH113 (Path's own raises on a long id)
+        if isinstance(entry, pd.DataFrame):
+            rows = [entry.columns, *entry.itertuples(index=False)]
+            ids += _ids_in([list(map(as_text, row)) for row in rows], id_columns, headed=True)
+        elif named_file or isinstance(entry, os.PathLike):
+            ids += _ids_in(_rows_of(entry), id_columns, headed=False)
+        else:
+            ids.append(as_text(entry))
+    return tuple(dict.fromkeys(ids))
+
+
+def _rows_of(path: Any) -> list[list[str]]:
+    # Any column may hold ids, which have to stay as they are written.
+    options = Options(header_row=0, id=tuple(str(i + 1) for i in range(_MOST_COLUMNS)))
+    [table] = read_tables(path, "", options).values()
+    columns = [cell_codes(table, header) for header in table.columns]
+    entries = [[names[code] for code in codes] for codes, names in columns]
+    return [list(row) for row in zip(*entries, strict=True)]
+
+
+def _ids_in(rows: list[list[str]], id_columns: tuple[str, ...], headed: bool) -> list[str]:
+    """The ids under the data's own headers, or under a usual one, or in the first column."""
+    first = rows[0]
+    named = [first.index(found[0]) for name in id_columns if (found := matching(name, first))]
+    usual = [i for i, header in enumerate(first) if is_id(header)]
+    positions = named if named and len(named) == len(id_columns) else usual[:1]
+    numbered = [any(map(str.isdigit, row[0])) for row in rows]
+    if headed or positions or (len(rows) > 1 and not numbered[0] and all(numbered[1:])):
+        rows = rows[1:]
+    return [cell for row in rows if (cell := "/".join(row[i] for i in positions or [0]))]
+
+
+def without_cells(data: Dataset, ids: tuple[str, ...]) -> Dataset:
+    if not ids:
+        return data
+    position = {cell: i for i, cell in enumerate(data.ids)}
+    alike: dict[str, list[int]] = {}
+    for cell, i in position.items():
+        alike.setdefault(_JOINS.sub("/", cell), []).append(i)
+    left_out = np.zeros(len(data.ids), dtype=bool)
+    for cell in ids:
+        found = [position[cell]] if cell in position else alike.get(_JOINS.sub("/", cell), [])
+        if len(found) != 1:
+            ending = [other for other in data.ids if other.endswith(f"/{cell}")]
+            remedy = f"Write it in full: {some(ending)}." if ending else suggest(cell, data.ids)
+            raise DataError(f"{data.source} has no cell {cell!r} for exclude=. {remedy}")
+        left_out[found] = True
+    return _without(data, left_out, "as asked", "exclude=")
+
+
+def without_short_cells(data: Dataset, least: int | None) -> Dataset:
+    if least is None:
+        return data
+    cell = np.repeat(np.arange(len(data.ids)), np.diff(data.starts))
+    rows = np.flatnonzero(_measured_rows(data, cell))
+    new = np.append(True, (np.diff(cell[rows]) != 0) | (np.diff(data.times[rows]) != 0))
+    frames = np.bincount(cell[rows][new[: len(rows)]], minlength=len(data.ids))
+    why = f"with fewer than {counted(least, 'frame')}"
+    return _without(data, frames < least, why, f"min_frames= (the longest has {frames.max()})")
+
+
+def _measured_rows(data: Dataset, cell: np.ndarray) -> np.ndarray:
+    """The rows with a measurement. Where none is named, with a number that changes in a cell."""
+    numeric = [h for h, c in data.columns.items() if c.dtype != object and h != data.dose_column]
+    headers = [data.column("value")] if data.has("value") else [h for h in numeric if h in data.due]
+    headers = headers or [
+        h for h in numeric if pd.Series(data.columns[h]).groupby(cell).nunique().max() > 1
+    ]
+    present = [~pd.isna(data.columns[header]) for header in headers or numeric]
+    return np.any([np.zeros(len(cell), dtype=bool), *present], axis=0) & data.due.get("time", True)
+
+
+def _without(data: Dataset, left_out: np.ndarray, why: str, option: str) -> Dataset:
+    if left_out.all():
+        raise DataError(f"{data.source}: no cell would be left. Check {option}.")
+    share = f"{left_out.sum():,} of {counted(len(data.ids), 'cell')}"
+    which = f": {some(data.ids[left_out], _LISTED)}" if left_out.any() else ""
+    return replace(data.select(~left_out), notes=(*data.notes, f"Left out {share}, {why}{which}."))

@@ -1,0 +1,169 @@
+"""Files, folders, sheets and DataFrames, one or several, as one set of records."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from popdyn.data import limits
+from popdyn.data.dataset import Dataset
+from popdyn.data.io.comments import skip_comments
+from popdyn.data.io.files import as_path, is_folder, list_folder, read_tables, unreadable
+from popdyn.data.io.unpacking import unpacked_name
+from popdyn.data.labels import as_text
+from popdyn.data.layouts.choosing import to_records
+from popdyn.data.layouts.single_cells import hold_one_cell_each, name_the_cell
+from popdyn.data.options import Options
+from popdyn.data.preparing.corrections import regions_as_columns
+from popdyn.data.preparing.joining import join
+from popdyn.data.preparing.spellings import keep_spellings
+from popdyn.data.preparing.timed_columns import convert_timed_columns
+from popdyn.data.records import Records
+from popdyn.data.table import Table
+from popdyn.data.time_axis import with_ties
+from popdyn.errors import DataError, some, suggest
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Dataset
+
+
+@dataclass
+class _Group:
+    """Tables that are told apart by one new column, or else are one cell each."""
+
+    tables: dict[str, Table] = field(default_factory=dict)
+    folders: dict[str, "_Group"] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    level_column: str = "file"
+    folder: Path | None = None
+    one_cell_each: bool = False
+
+
+def read_sources(source: Any, options: Options) -> Records:
+    group = _gather(source, options, Counter())
+    groups = [each for each in (group, *group.folders.values()) if each.tables]
+    tables = [table for each in groups for table in each.tables.values()]
+    if undropped := set(options.drop).difference(*(table.dropped for table in tables)):
+        unknown, table = min(undropped), tables[-1]
+        raise DataError(
+            f"{table.name} has no column {unknown!r} for drop=. {suggest(unknown, table.columns)}"
+        )
+    for each in groups:
+        _name_single_cells(each)
+    records: dict[int, Records] = {}
+    rows = 0
+    for table in tables:
+        records[id(table)] = _records(table)
+        rows += len(records[id(table)].times)
+        limits.check(table.name, rows, limits.ROWS, "rows, with the tables before it")
+    keep_spellings([(table, records[id(table)]) for table in tables])
+    return _joined(group, records, options.level_column or group.level_column)
+
+
+def _gather(source: Any, options: Options, sizes: Counter[str]) -> _Group:
+    """Read every table of a source. `sizes` adds up their rows and entries."""
+    group = _Group()
+    if is_folder(source):
+        group.folder = as_path(source)
+        try:
+            source, others = list_folder(group.folder)
+        except OSError as error:
+            raise unreadable(group.folder, error) from error
+        if others:
+            group.notes.append(f"Skipped in {group.folder}, as no tables: {some(others, 20)}.")
+    several = isinstance(source, Mapping | list | tuple)
+    group.level_column = "file" if several else "sheet"
+    by_sheet = len(options.sheet) > 1 or options.sheet == ("*",)
+    for level, (name, one) in (_by_level(source) if several else {"": ("", source)}).items():
+        if several and is_folder(one):
+            group.folders[level] = _gather(one, options, sizes)
+            group.level_column = "folder"
+            continue
+        for sheet, table in read_tables(one, name, options).items():
+            key = "/".join(filter(None, [level, sheet if by_sheet else ""]))
+            if key in group.tables:
+                raise DataError(f"Two tables would both be called {key!r}. Rename one.")
+            skip_comments(table)
+            group.tables[key] = table
+            sizes.update(rows=len(table.rows), entries=len(table.rows) * len(table.columns))
+            limits.check(table.name, sizes["rows"], limits.ROWS, "rows, with the tables before it")
+            limits.check(table.name, sizes["entries"], limits.ENTRIES, "entries, in all tables")
+    return group
+
+
+def _name_single_cells(group: _Group) -> None:
+    """Where each table is one cell, that cell is called after its file or sheet."""
+    if hold_one_cell_each(list(group.tables.values()), in_folder=group.folder is not None):
+        for key, table in group.tables.items():
+            name_the_cell(table, key or unpacked_name(Path(table.name.split(", sheet")[0])).stem)
+        group.one_cell_each = True
+        group.notes.append("Each table was read as one cell, which has its file's or sheet's name.")
+
+
+def _joined(group: _Group, records: dict[int, Records], level_column: str) -> Records:
+    parts = {key: records[id(table)] for key, table in group.tables.items()}
+    parts |= {key: _joined(folder, records, "file") for key, folder in group.folders.items()}
+    if list(parts) == [""]:
+        return replace(parts[""], notes=[*group.notes, *parts[""].notes])
+    # What holds for all of a thousand files is said once.
+    counts = Counter(note for part in parts.values() for note in set(part.notes))
+    common = [note for note in next(iter(parts.values())).notes if counts[note] == len(parts) > 1]
+    for part in parts.values():
+        part.notes = [note for note in part.notes if note not in common]
+    joined = join(parts, level_column)
+    if group.one_cell_each and not group.folders:
+        joined.ids = list(parts)
+    if group.folder:
+        joined.source = group.folder.absolute().name
+    return replace(joined, notes=[*group.notes, *common, *joined.notes])
+
+
+def _by_level(sources: Any) -> dict[str, tuple[str, Any]]:
+    """Each source with its name for messages. A list's levels are the files' names."""
+    if not sources:
+        raise DataError("No file was given. Check the folder and the pattern that list them.")
+    ones = list(sources.values() if isinstance(sources, Mapping) else sources)
+    paths = [Path(one) if isinstance(one, str | os.PathLike) else None for one in ones]
+    files = [path for path in paths if path]
+    stems = {path: path.name if is_folder(path) else unpacked_name(path).stem for path in files}
+    # Trackers give every export the same name, in a folder of its own.
+    by_name = len(set(stems.values())) == len(files)
+    by_folder = len({path.absolute().parent.name for path in files}) == len(files)
+    levels = [
+        str(i) if path is None else stems[path] if by_name else path.absolute().parent.name
+        for i, path in enumerate(paths, 1)
+    ]
+    if isinstance(sources, Mapping):
+        levels = [as_text(level) for level in sources]
+    elif not by_name and not by_folder:
+        levels = [
+            f"{level}/{stems[path]}" if path else level
+            for level, path in zip(levels, paths, strict=True)
+        ]
+    if len(set(levels)) < len(levels) or "" in levels:
+        raise DataError(
+            f"The files need a name each, and have {some(map(repr, levels))}. List each file "
+            "once, or name them: read_data({'control': path, 'treated': other_path})."
+        )
+    return {
+        level: (f"table {level!r}" if path is None else path.name if by_name else str(path), one)
+        for level, path, one in zip(levels, paths, ones, strict=True)
+    }
+
+
+def _records(table: Table) -> Records:
+    # In a wide table, a background or a reference would be taken for a cell.
+    options = table.options
+    headers = [h for h in table.columns if options.names_correction(h)]
+    aside = replace(table, columns={header: table.columns.pop(header) for header in headers})
+    records = to_records(table)
+    records.times = with_ties(records.times)
+    convert_timed_columns(records, options.time_axes[table.name])
+    if headers:
+        aside.skip(~pd.Index(aside.rows).isin(table.rows), None)
+        rows = pd.Index(aside.rows).get_indexer(records.places.row)
+        records.columns |= {header: aside.values(header)[rows] for header in headers}
+    return regions_as_columns(records, options)

@@ -1,0 +1,1 @@
+"""A column of times, however it is written, as numbers."""
