@@ -31,7 +31,7 @@ _AT_REST = 1e-4  # a round that gains less deviance than this is a cell's last
 _SETTLED = 0.05
 _MOST_JUDGED = 256
 _WIDEST_SD = 32.0
-_DRAGGED = 2.0  # on logs, between the pooled fit and the median cell
+_DRAGGED = np.log(100)  # between the pooled fit and the median cell
 _LOOSE = 1.0  # the standard error of a logarithm, above which it may have no maximum
 _FAR = np.log(100)
 _AS_WELL = 1e-3  # in deviance
@@ -57,13 +57,16 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
     may_vanish = noise & (noise.sum() + len(residuals.model.molecules) > 1)
     judged = logarithmic & ~(may_vanish | undetermined_alone(residuals, typical, cells))[:size]
 
+    limit = _limits((first - typical)[:, :size])
+
     def work(part: slice) -> CellFits:
         units, phi, deviance = cells[part], first[part].copy(), first_deviance[part].copy()
         exact, gain = np.zeros(len(units), dtype=bool), np.full(len(units), np.inf)
+        gone = exact.copy()
         for rounds in (_ROUGH_ROUNDS, _EXACT_ROUNDS):
             gain[:] = np.inf
             for sd, order, precision, tolerance in rounds:
-                if not len(going := np.flatnonzero((gain > _AT_REST) & ~exact)):
+                if not len(going := np.flatnonzero((gain > _AT_REST) & ~exact & ~gone)):
                     break
                 search = Search(residuals.evaluate, np.diag(sd * unit), longest)
                 z = np.zeros((len(going), size))
@@ -74,23 +77,33 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
                 phi[going], deviance[going] = search.phi(rows.base, z), reached
                 if len(low := going[reached < exact_fits.suspect_deviances[units[going]]]):
                     exact[low] = exact_fits.outputs(phi[low], units[low]).all(axis=1)
-        search = Search(residuals.evaluate, np.diag(_WIDEST_SD * unit), longest)
-        endless = _rises_without_end(search, phi, deviance, units, judged)
+                # To follow a runaway further would be slow, as its equations grow stiff.
+                far = np.abs(phi - typical[part])[:, :size] > limit
+                gone = (far & logarithmic & ~noise[:size]).any(axis=1)
+        if len(rows_left := np.flatnonzero(~gone)):
+            search = Search(residuals.evaluate, np.diag(_WIDEST_SD * unit), longest)
+            gone[rows_left] = _rises_without_end(
+                search, phi[rows_left], deviance[rows_left], units[rows_left], judged
+            )
         bar.advance(len(units))
-        return CellFits(phi, endless, (gain < _SETTLED) | exact, exact)
+        return CellFits(phi, gone, (gain < _SETTLED) | exact, exact)
 
     found = map_threads(work, groups(len(cells), 256))
     fits = CellFits(*map(np.concatenate, zip(*found, strict=True)))
     if len(rest := np.flatnonzero(~fits.runaway)):
         offsets = (fits.phi[rest] - median_cell(population, fits.phi[rest], cells[rest]))[:, :size]
-        # Where cells differ by orders of magnitude anyway, the limit moves out with them.
-        limit = np.maximum(np.log(RUNAWAY_FOLD), 8 * np.median(np.abs(offsets), axis=0))
-        far = (np.abs(offsets) > limit) & logarithmic & ~(may_vanish[:size] & (offsets < 0))
+        far = np.abs(offsets) > _limits(offsets)
+        far &= logarithmic & ~(may_vanish[:size] & (offsets < 0))
         exact = fits.exact[rest]
         # If most cells have no noise, its size is arbitrary. Else a cell that has none is faulty.
         far[exact] = far[exact] & ~noise[:size] if exact.mean() > 0.5 else True
         fits.runaway[rest] = far.any(axis=1)
     return fits
+
+
+def _limits(offsets: Floats) -> Floats:
+    """How far a cell may lie from the median: further, where all differ by orders of magnitude."""
+    return np.maximum(np.log(RUNAWAY_FOLD), 8 * np.median(np.abs(offsets), axis=0))
 
 
 def median_cell(population: Population, phi: Floats, cells: Integers) -> Floats:
