@@ -19,7 +19,8 @@ from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 
 CELLS, WIDE_FOLD = 5_000, 5
-_FEWEST_CELLS, _MOST_LEVELS, _SCOUTS = 1_000, 24, 200
+_FEWEST_CELLS, _MOST_LEVELS, _SCOUTS, _CELLS_IN_A_DRAW = 1_000, 24, 200, 50
+_FEWER_WITH_FEEDBACK = 10  # such a cell is hundreds of times slower to follow
 _LONG_RECORD = 0.75  # a quantile over cells, since one long trace says little of the others
 _REACH = 2  # in lengths of the record after the onset
 _COMPLETE = 0.9  # of the amplitude
@@ -52,7 +53,7 @@ def responses_by_level(fit: Fit, column: str, onset: Onset) -> list[LevelRespons
     levels = levels_of(fit.model, fit.data)
     if len(levels) > _MOST_LEVELS:
         levels = [Level(f"all {len(levels):,} levels together", np.ones(len(fit.data.ids), bool))]
-    count = max(CELLS // len(levels), _FEWEST_CELLS)
+    count = _affordable(fit, max(CELLS // len(levels), _FEWEST_CELLS))
     return [_of_level(fit, column, onset, level, count) for level in levels]
 
 
@@ -63,6 +64,10 @@ def weakly_determined(fit: Fit) -> bool:
     found = fit.estimates.reindex([*names, *(f"var({name})" for name in fit.model.varying)])
     wide = (found["lower"] > 0) & (found["upper"] > WIDE_FOLD * found["lower"])
     return bool((wide | (found["se"].isna() & (found["estimate"] != 0))).any())
+
+
+def _affordable(fit: Fit, cells: int) -> int:
+    return cells // _FEWER_WITH_FEEDBACK if fit.model.pasts else cells
 
 
 def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> LevelResponses:
@@ -88,7 +93,9 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
 
     try:
         responses = followed(None)
-        whole, near = (drawn(x, _SCOUTS) for x in (responses, followed(_REACH * record)))
+        whole, near = (
+            drawn(x, _affordable(fit, _SCOUTS)) for x in (responses, followed(_REACH * record))
+        )
         complete = bool((near["amplitude"] >= _COMPLETE * whole["amplitude"]).mean() >= 0.5)
         table = drawn(responses, count) if complete else None
     except ModelError:  # it grows without end, or cannot be solved so far
@@ -117,8 +124,9 @@ def _peaks_unseen(table: pd.DataFrame, cells: Dataset, column: str) -> bool:
 def _unsupported(fit: Fit, responses: Responses) -> tuple[list[str], list[str]]:
     """The statistics whose median the data leave open, and those whose range they do."""
     everyone, rng = np.arange(len(responses.templates.ids)), np.random.default_rng(SEED)
+    cells = _affordable(fit, _CELLS_IN_A_DRAW)
     try:
-        table = quantile_intervals(fit, responses, everyone, _QUANTILES, 40, 50, rng, 1)
+        table = quantile_intervals(fit, responses, everyone, _QUANTILES, 40, cells, rng, 1)
     except ModelError:  # populations that fit as well cannot even be solved
         return list(STATISTICS), []
     unknown = table["lower"].isna() & table["estimate"].notna()

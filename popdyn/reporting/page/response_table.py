@@ -134,8 +134,8 @@ def _remarks(evidence: Evidence, column: str) -> Iterator[str]:
         yield (
             f"The record ends {_time(fit, max(x.record for x in short))} after the onset, long "
             f"before the response is complete{whose}. Its full size and timing would be "
-            "extrapolation, so only the change within the record is given. Measure for longer to "
-            "learn them."
+            "extrapolation, so only the change within the record is given. If the signal "
+            "settles, a longer record would show them."
         )
     if any(x.undetermined for x in levels):
         yield (

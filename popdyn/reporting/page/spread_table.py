@@ -69,7 +69,7 @@ def _in_words(evidence: dict[str, Evidence]) -> str:
         return text
     if len(table) == 2:
         return f"{text} In {least.name}, the CV is {percent(least['cv'])}."
-    among = " of those that the data determine" * (len(table) < len(model.varying))
+    among = " among those that are known" * (len(table) < len(model.varying))
     return (
         f"{text} That is the largest CV{among}; the smallest is {percent(least['cv'])}, in "
         f"{least.name}."
