@@ -20,7 +20,9 @@ from typing import Any, NamedTuple
     # ...reads these, which say that the step does not resolve a function of time...
     STEEP,
     CROSSING,
+    PASSED_OVER,  # ...or that it carried a state across a narrow window...
     # ...and keeps these for itself.
+    NUDGE,  # the share of a state by which a check of accuracy holds each step back
     STOP,
     STEP,
     ERROR,
@@ -30,7 +32,7 @@ from typing import Any, NamedTuple
     ALL_STEPS,
     STRAINED,  # how many explicit steps were held back by stability
     N_HEADER_ROWS,
-) = range(24)
+) = range(26)
 
 # Copies of the state: its rates, eight stages, and three more for a step to work in.
 RATE, TRIAL, SPARE, SAVED, N_STAGES = 0, 9, 10, 11, 12
@@ -71,6 +73,7 @@ class Program(NamedTuple):
     cross: int  # carries them across a jump within the shortest step
     leap: int  # takes a step of any length exactly, where the equations allow that
     inspect: int  # sets STEEP and CROSSING
+    windows: int  # sets PASSED_OVER, given the state that a step has reached
     floors: int  # renews them after a step
     stage: int  # solves one Rosenbrock stage
     # Sizes.

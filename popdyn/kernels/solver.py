@@ -110,7 +110,7 @@ def _must_repeat(work: Any, p: Program, own: Any, lane: int) -> bool:
     Tolerances then follow the states in any unit. A state that rests at zero gets smaller with
     every attempt, which is a failure only if it matters.
     """
-    if p.leap or own[lane, STATUS] != layout.SOLVED:
+    if own[lane, STATUS] != layout.SOLVED:
         return False
     own[lane, ATTEMPT] += 1
     repeat, last = False, own[lane, ATTEMPT] == _ATTEMPTS
@@ -122,7 +122,7 @@ def _must_repeat(work: Any, p: Program, own: Any, lane: int) -> bool:
             return False
         if needed < 0.1 * guess or 1e-250 < peak < 10 * guess:
             work[p.guess + i, lane], repeat = FLOOR_SHARE * min(needed, peak), not last
-    return repeat
+    return repeat and not p.leap
 
 
 @inlined
@@ -222,6 +222,7 @@ def solve(
     phi: Any,
     cells: Any,
     tolerance: float,
+    nudge: float,
     status: Any,
     sums: Any,
     records: Records,
@@ -230,6 +231,7 @@ def solve(
     work, own, pending = room
     store(work, layout.START, plan.start)
     store(work, layout.WIDTH, plan.width)
+    store(work, layout.NUDGE, nudge)
     tracing = records.window[0] == records.window[0]
     # Sets of lanes. A fresh one's rates have changed since its last step.
     empty, deciding, advancing, fresh = 2**LANES - 1, 0, 0, 0

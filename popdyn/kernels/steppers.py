@@ -27,6 +27,8 @@ from popdyn.kernels.layout import (
     LATER,
     MASK,
     NOW,
+    NUDGE,
+    PASSED_OVER,
     RATE,
     SPARE,
     START,
@@ -90,6 +92,7 @@ _EXPLICIT_NODES = np.array([1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 _EXPLICIT_ERROR = np.array(
     [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]
 )
+_HALVING_ERROR = 100.0  # a squared error at which the next try is about half as long
 
 
 @inlined
@@ -235,8 +238,16 @@ def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, toleranc
 
     # Only the shortest step crosses a jump in time, and none could place the jump better.
     squared = total * where(load(work, CROSSING), 0.0, 1.0 / tolerance**2)
+    if p.windows:
+        call(work, p.windows, trial, 0)
+        unseen = where(load(work, PASSED_OVER), where(singular, 0.0, _HALVING_ERROR), 0.0)
+        squared = squared + unseen
     accepted = where(1.0 - squared, load(work, MASK), 0.0)
     store(work, ERROR, squared)
+    for i in range(p.n_states if positive(load(work, NUDGE)) else 0):
+        old, new = load(work, p.state + i), load(work, trial + i)
+        back = load(work, NUDGE) * absolute(new)
+        store(work, trial + i, where(new - old, new - back, where(old - new, new + back, new)))
     for k in range(size):
         store(work, p.state + k, where(accepted, load(work, trial + k), load(work, p.state + k)))
         rate = p.stages + RATE * size + k

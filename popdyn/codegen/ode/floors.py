@@ -19,6 +19,7 @@ from popdyn.kernels.layout import FLOOR_SHARE, SMALLEST
 _CANCELLED = 1e-6  # of its terms, is a state that counts as their rounding error
 _ROUNDING_ONLY = 1e-4  # the weight of terms that hold no state, and so no solver's error
 _MOST_REGROWTH = 150.0  # e-folds, of a state that has been too small for the numbers to hold
+_UNDERFLOWING = 1e-300
 
 REGIONS = "guess", "floor", "peak", "needed", "regrowth"
 
@@ -61,6 +62,20 @@ class Floors:
             new[self._row("peak", i)] = larger(cancelled[i], self._row("peak", i))
             if not self._only_fades(i):
                 new |= self._check_growth(i, any_of(settling, cancelled[i] > 0))
+        return new
+
+    def after_leap(self, after: list[Node]) -> dict[Node, Node]:
+        """A closed form keeps every digit of a state until that underflows."""
+        new = {}
+        for i, (old, x) in enumerate(zip(self._system.states, after, strict=False)):
+            if (growth := self._growth(i)).inputs & ~self._lasting:
+                regrowth, needed = self._row("regrowth", i), self._row("needed", i)
+                gained = regrowth + self._graph.input(layout.TAKEN) * larger(growth, x.graph.zero)
+                # Above this size it has been refilled, and what was lost is no part of it.
+                small = absolute(x) < (gained + math.log(_UNDERFLOWING)).apply("exp")
+                doubtful = all_of(small, any_of(regrowth > 0, absolute(old) > _UNDERFLOWING))
+                new[regrowth] = doubtful.choose(gained + SMALLEST, 0)
+                new[needed] = all_of(doubtful, gained > _MOST_REGROWTH).choose(0, needed)
         return new
 
     def after_jump(self, after: list[Node]) -> dict[Node, Node]:

@@ -10,7 +10,7 @@ import numpy as np
 from popdyn.codegen.emitter import Module, Place
 from popdyn.codegen.graph import Node, bits_of, frontier
 from popdyn.codegen.library import library
-from popdyn.codegen.ode import floors, implicit, jumps, linear, resolution
+from popdyn.codegen.ode import floors, implicit, jumps, linear, resolution, windows
 from popdyn.codegen.ode.equations import Equations, Task
 from popdyn.codegen.ode.observing import observing
 from popdyn.codegen.ode.system import System
@@ -18,7 +18,7 @@ from popdyn.kernels import layout
 from popdyn.kernels.layout import Program
 
 _FUNCTIONS = Program._fields[: Program._fields.index("jet")]
-_HOT = "rates", "leap", "observe", "inspect", "floors"
+_HOT = "rates", "leap", "observe", "inspect", "windows", "floors"
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,11 @@ class _Builder:
         }
         if system.impulses or system.resets:
             functions["jump"] = self._to_state(jumps.jump(system))
+        trial = [graph.input(("trial", i)) for i in range(len(system.states))]
         # A curve is traced through the points of ordinary steps.
         if system.task.kind != "curve" and (leapt := linear.leap(system)):
             functions["leap"] = self._to_state(leapt)
+            functions["leap"] += self._masked(floors.Floors(system).after_leap(leapt).items())
         else:
             functions["rates"] = _in_rows("target", 0, rates)
             sizes = floors.Floors(system)
@@ -145,6 +147,8 @@ class _Builder:
                 functions["jump"] += self._masked(sizes.after_jump(jumps.jump(system)).items())
             if verdict := resolution.verdict(system):
                 functions["inspect"] = _in_rows("work", layout.STEEP, list(verdict))
+            if (passed := windows.passed_over(system, trial)) is not graph.zero:
+                functions["windows"] = _in_rows("work", layout.PASSED_OVER, [passed])
         if system.impulses:
             parts = [x for each in system.impulses for x in (each.delay, each.amount)]
             functions["dose"] = self._jets("impulses", parts)
@@ -163,9 +167,10 @@ class _Builder:
         )
         module = Module(self.n_rows)
         module.define("setup", setup, inputs)
-        source = {node: ("source", row) for row, node in enumerate(self.state)}
+        arguments = {"rates": self.state, "windows": trial}
         for name, stores in functions.items():
-            module.define(name, stores, self.places | source if name == "rates" else self.places)
+            source = {node: ("source", row) for row, node in enumerate(arguments.get(name, ()))}
+            module.define(name, stores, self.places | source)
 
         return module, {
             "program": {

@@ -46,6 +46,7 @@ class System:
         self.unlocated = list(self.switched.unlocated)
         self._refuse_jumps_on_states()
         self.bends = bool(self.switched.bends)  # in the rates, so before the outputs add theirs
+        self.thresholds = [*self.switched.bends, *(jump.cause for jump in self.unlocated)]
         self.followed = list(self.rates)  # what a step must resolve in time
         self.inflows: list[int] = []  # the states that hold the rate of an infusion
         self.follower: int | None = None  # the state that follows a curve
@@ -129,10 +130,10 @@ class System:
     def _resets(self) -> dict[int, dict[int, Node]]:
         """For each switch that is an event, the new values of states."""
         resets = {}
-        for when, after_samples, assignments in self.equations.events:
-            resets[len(self.switches)] = {state: self.exact(tree) for state, tree in assignments}
-            time = self.exact(when)
-            self.switched.add(time + 3 * time_rounding(time) * after_samples, layout.EVENT)
+        for event in self.equations.events:
+            resets[len(self.switches)] = {i: self.exact(tree) for i, tree in event.assignments}
+            time = self.exact(event.time)
+            self.switched.add(time + 3 * time_rounding(time) * event.after_samples, layout.EVENT)
         return resets
 
     def slope(self, node: Node) -> Node:

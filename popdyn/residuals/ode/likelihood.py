@@ -84,10 +84,8 @@ class OdeResiduals(Residuals):
         task = Task("moments")
         if not (self.model.states and self._runner.compiled(task).program.rates):
             return ()
-        used, finer = (
-            self._runner.record(task, phi[cells], cells, offsets, tolerance).rows
-            for tolerance in (TOLERANCE, TOLERANCE / 30)
-        )
+        used = self._runner.record(task, phi[cells], cells, offsets, TOLERANCE).rows
+        finer = self._runner.check(task, phi[cells], cells, offsets, TOLERANCE)
         for at in positions[inaccurate(used[:, 5], finer[:, 5], finer[:, 2], offsets)][:1]:
             name = self.data.ids[self.observations.cell[at]]
             return (describe_inaccuracy(name, self.observations.time[at]),)

@@ -95,6 +95,7 @@ class Runner:
         tolerance: float,
         sums: Floats = _NO_SUMS,
         records: Records = _NO_RECORDS,
+        nudge: float = 0.0,
     ) -> Integers:
         """Fill `sums` and `records`, and return each row's status."""
         phi = np.ascontiguousarray(phi, dtype=np.float64)
@@ -104,9 +105,10 @@ class Runner:
         status = np.empty(len(cells), dtype=np.int64)
         # The stiff program does all that the plain one does, to the last bit.
         stiff = (task, True) in vars(self._threads)
-        _solve(*self._prepared(task, stiff), phi, cells, tolerance, status, sums, records)
+        rest = phi, cells, tolerance, nudge, status, sums, records
+        _solve(*self._prepared(task, stiff), *rest)
         if not stiff and np.count_nonzero(status) and layout.NEEDS_STIFF in status:
-            _solve(*self._prepared(task, True), phi, cells, tolerance, status, sums, records)
+            _solve(*self._prepared(task, True), *rest)
         return status
 
     def record(
@@ -117,6 +119,7 @@ class Runner:
         offsets: Integers | None,
         tolerance: float,
         window: Floats = _NO_WINDOW,
+        nudge: float = 0.0,
     ) -> Recorded:
         """Row i's records go to `offsets[i]` and on; None gives each row of the schedule room."""
         compiled = self.compiled(task)
@@ -127,12 +130,21 @@ class Runner:
         details = np.zeros((len(cells), 3 + compiled.program.n_states))
         sums = np.empty(len(cells) * len(compiled.sums))
         status = self.run(
-            task, phi, cells, tolerance, sums, Records(rows, offsets, details, window)
+            task, phi, cells, tolerance, sums, Records(rows, offsets, details, window), nudge
         )
         if layout.STATE_LOST in status:  # which shows only after the records are made
             rows[np.repeat(status == layout.STATE_LOST, np.diff(offsets))] = np.nan
         counts, reached, steps = details[:, :3].T
         return Recorded(status, rows, counts.astype(np.int64), reached, steps, details[:, 3:])
+
+    def check(
+        self, task: Task, phi: Floats, cells: Integers, offsets: Integers, tolerance: float
+    ) -> Floats:
+        """The records at `tolerance`, solved again with other errors of the steps and of rounding.
+
+        A tighter tolerance alone would agree on a state that rounding has put on an unstable rest.
+        """
+        return self.record(task, phi, cells, offsets, tolerance / 30, nudge=1e-15).rows
 
     def failure(self, recorded: Recorded, cell: str) -> str | None:
         """Why the solver gave up on the first row, if it did."""

@@ -82,7 +82,7 @@ class OdeSimulator(Simulator):
         if not (self.model.states and self._runner.compiled(_VALUES).program.rates):
             return
         positions, offsets = self.observations.of_cells(cells)
-        finer = self._runner.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE / 30).rows
+        finer = self._runner.check(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
         wrong = inaccurate(rows[: len(finer), 0], finer[:, 0], np.zeros(len(finer)), offsets)
         for at in positions[wrong][:1]:
             name = self.data.ids[self.observations.cell[at]]

@@ -1,0 +1,89 @@
+"""Whether a step carried a state across a narrow window, in which alone some rate responds.
+
+The stages of a step may all fall outside such a window. Once the step is tried, each state is taken
+to move straight from its old value to its new one, and interval arithmetic looks along that line.
+Sums, products and powers of states have no windows, so ordinary kinetics cost nothing here.
+"""
+
+from popdyn.codegen.functions import absolute, all_of, any_of, smaller
+from popdyn.codegen.graph import Node, ordered, substitute
+from popdyn.codegen.intervals import TightBounds
+from popdyn.codegen.ode.system import System
+from popdyn.kernels import layout
+
+_CORE = 4.0  # these functions do all that they do within this distance of zero
+_WITH_CORE = {"exp", "tanh", "erf", "erfc", "atan", "cosh"}
+_LEAST_MOVE = 1e-6  # relative; less may be the solver's own error, about a state at rest
+
+
+def passed_over(system: System, trial: list[Node]) -> Node:
+    """For the step from the states to `trial`."""
+    chord, states = _Chord(system, trial), system.states
+    found = []
+    for node in ordered(system.followed, lambda node: not node.uses(*states)):
+        if node.op in _WITH_CORE and not _is_power(node):
+            found.append(chord.leaps_core(node.args[0]))
+        elif node.op == "div" and _can_turn(node.args[1], states):
+            found.append(chord.dips(node.args[1]))
+    gaps = [gap for gap in dict.fromkeys(system.thresholds) if gap.uses(*states)]
+    found += map(chord.crosses_and_returns, gaps)
+    # Two thresholds may be the sides of one window.
+    if len(gaps) > 1:
+        found.append(system.graph.sum(chord.crosses(gap).choose(1, 0) for gap in gaps) > 1)
+    running = system.graph.input(layout.SETTLING).equals(0)
+    return all_of(running, any_of(system.graph.zero, *found))
+
+
+def _is_power(node: Node) -> bool:
+    """Whether it is exp(h log(x))."""
+    inner = node.args[0].args[0] if node.args[0].op == "neg" else node.args[0]
+    logs = [x for x in inner.args if x.op == "log"]
+    return node.op == "exp" and inner.op == "mul" and len(logs) == 1
+
+
+def _can_turn(root: Node, states: list[Node]) -> bool:
+    """Whether it holds a difference or a wave, without which it has no minimum to hide."""
+    return any(
+        node.op in ("sub", "sin", "cos")
+        or (node.op == "add" and any(x.op == "constant" and x.value < 0 for x in node.args))
+        for node in ordered([root], lambda node: not node.uses(*states))
+    )
+
+
+class _Chord:
+    def __init__(self, system: System, trial: list[Node]) -> None:
+        graph, time = system.graph, system.time
+        now, later = graph.input(layout.NOW), graph.input(layout.LATER)
+        self._new = dict(zip(system.states, trial, strict=True))
+        share = (time - now) / (later - now)
+        self._line = {x: x + (new - x) * share for x, new in self._new.items()}
+        self._places = {time: now}, self._new | {time: later}
+        self._bounds = TightBounds(time, now, later)
+
+    def _range(self, node: Node) -> tuple[Node, Node]:
+        return self._bounds(substitute([node], self._line)[0])
+
+    def _ends(self, node: Node) -> list[Node]:
+        return [substitute([node], place)[0] for place in self._places]
+
+    def _moves(self, node: Node) -> Node:
+        pairs = [(x, new) for x, new in self._new.items() if node.uses(x)]
+        return any_of(*(absolute(new - x) > _LEAST_MOVE * absolute(x) for x, new in pairs))
+
+    def leaps_core(self, argument: Node) -> Node:
+        low, high = self._range(argument)
+        return all_of(low < _CORE, high > -_CORE, high - low > _CORE, self._moves(argument))
+
+    def dips(self, divisor: Node) -> Node:
+        (low, _), (before, after) = self._range(divisor), self._ends(divisor)
+        return all_of(low > 0, 10 * low < smaller(before, after), self._moves(divisor))
+
+    def crosses(self, gap: Node) -> Node:
+        before, after = self._ends(gap)
+        return all_of(before * after < 0, self._moves(gap))
+
+    def crosses_and_returns(self, gap: Node) -> Node:
+        (low, high), (before, after) = self._range(gap), self._ends(gap)
+        # Bounds far wider than the values come of terms that cancel, and show nothing.
+        telling = 10 * absolute(before + after) > high - low
+        return all_of(before * after > 0, low < 0, high > 0, telling, self._moves(gap))
