@@ -16,6 +16,7 @@ from popdyn.codegen.ode.system import System
 from popdyn.kernels import layout
 
 _STEEPEST = 4.0  # e-folds or radians in a step
+_MILD_POWER = 12  # of a resolved function, has no peak that fits between a step's stages
 # A function is flat if it moves by less than this share of its value, or of its natural size.
 _OF_VALUE, _OF_SIZE = 1e-13, 1e-30
 
@@ -93,7 +94,7 @@ class _Inspector:
                 inner[2] = _provided(surely.apply("xor", 1), inner[2])
             case "mul" if not (a.uses(self._time) and b.uses(self._time)):
                 return _either(inner, zero)
-            case "mul" if a is not b:
+            case "mul" if a is not b or self._degree(node) <= _MILD_POWER:
                 pass  # a product is resolved if its factors are, unless it is a high power
             case "div" if not b.uses(self._time):
                 return inner[0]
@@ -102,6 +103,13 @@ class _Inspector:
             case _:
                 inner.append(Verdict(self._steep(node), zero))
         return _provided(self._flat(node).apply("xor", 1), _either(inner, zero))
+
+    def _degree(self, node: Node) -> int:
+        """How many factors in time it is a product of."""
+        if node.op != "mul" or not node.uses(self._time):
+            return int(node.uses(self._time))
+        a, b = node.args
+        return 2 * self._degree(a) if a is b else self._degree(a) + self._degree(b)
 
     def _seen(self, node: Node) -> Node:
         return larger(*(absolute(substitute([node], {self._time: t})[0]) for t in self._ends))
