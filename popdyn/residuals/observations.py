@@ -63,11 +63,12 @@ def since_start(model: Model, times: Floats) -> Floats:
 
 def noise_covariates(model: Model) -> list[Covariate]:
     """Those that describe only a measurement, so that replicates may each have their own."""
-    if not model.covariates:
-        return []
     signal = model.states, model.doses, model.events, tuple(o.expr for o in model.observations)
-    used = set().union(*(expr.free_symbols for expr in expressions_in(signal)))
-    return [each for each in model.covariates if each.symbol not in used and not each.linear]
+    return [
+        each
+        for each in model.covariates
+        if not each.linear and not any(expr.has(each.symbol) for expr in expressions_in(signal))
+    ]
 
 
 def observations_at(

@@ -44,6 +44,10 @@ class SwitchedLowering(TiedLowering):
         self.switches.append(Switch(self._next_flag(), time, kind))
         return self.switches[-1].flag
 
+    def thresholds(self) -> list[Node]:
+        """What passes a threshold at each corner or jump at no known time, of those met so far."""
+        return [*self.bends, *(jump.cause for jump in self.unlocated)]
+
     def _next_flag(self) -> Node:
         return self.graph.input(("flag", len(self.switches)))
 

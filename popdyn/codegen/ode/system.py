@@ -46,7 +46,7 @@ class System:
         self.unlocated = list(self.switched.unlocated)
         self._refuse_jumps_on_states()
         self.bends = bool(self.switched.bends)  # in the rates, so before the outputs add theirs
-        self.thresholds = [*self.switched.bends, *(jump.cause for jump in self.unlocated)]
+        self.thresholds = self.switched.thresholds()
         self.followed = list(self.rates)  # what a step must resolve in time
         self.inflows: list[int] = []  # the states that hold the rate of an infusion
         self.follower: int | None = None  # the state that follows a curve
@@ -61,6 +61,7 @@ class System:
             settling = graph.input(layout.SETTLING) > 0
             self.follower = self._add_state(substitute([curve], self._at_start())[0])
             self.followed.append(curve)
+            self.thresholds = self.switched.thresholds()
             self.rates[-1] = settling.choose(0, self.slope(curve))
 
         self.jets = Jets(graph, self.phi, task.n_first, task.n_second)

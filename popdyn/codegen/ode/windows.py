@@ -25,6 +25,8 @@ def passed_over(system: System, trial: list[Node]) -> Node:
             found.append(chord.leaps_core(node.args[0]))
         elif node.op == "div" and _can_turn(node.args[1], states):
             found.append(chord.dips(node.args[1]))
+        elif _is_power_of_wave(node, states):
+            found.append(chord.peaks(node))
     gaps = [gap for gap in dict.fromkeys(system.thresholds) if gap.uses(*states)]
     found += map(chord.crosses_and_returns, gaps)
     # Two thresholds may be the sides of one window.
@@ -39,6 +41,13 @@ def _is_power(node: Node) -> bool:
     inner = node.args[0].args[0] if node.args[0].op == "neg" else node.args[0]
     logs = [x for x in inner.args if x.op == "log"]
     return node.op == "exp" and inner.op == "mul" and len(logs) == 1
+
+
+def _is_power_of_wave(node: Node, states: list[Node]) -> bool:
+    """Whether it is the square of a product, as the high powers of a sine are."""
+    if node.op != "mul" or node.args[0] is not node.args[1] or node.args[0].op != "mul":
+        return False
+    return any(x.op in ("sin", "cos") for x in ordered([node], lambda x: not x.uses(*states)))
 
 
 def _can_turn(root: Node, states: list[Node]) -> bool:
@@ -77,6 +86,10 @@ class _Chord:
     def dips(self, divisor: Node) -> Node:
         (low, _), (before, after) = self._range(divisor), self._ends(divisor)
         return all_of(low > 0, 10 * low < smaller(before, after), self._moves(divisor))
+
+    def peaks(self, power: Node) -> Node:
+        (_, high), (before, after) = self._range(power), self._ends(power)
+        return all_of(high > 1e3 * (before + after), self._moves(power))
 
     def crosses(self, gap: Node) -> Node:
         before, after = self._ends(gap)

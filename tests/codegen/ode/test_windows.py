@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import sympy
 from scipy.integrate import quad
-from sympy import Abs, Max, exp, log, tanh
+from sympy import Abs, Max, cos, exp, log, tanh
 
 import popdyn
 
@@ -20,6 +20,7 @@ WINDOWS = {
     "triangle": lambda v: Max(0, 1 - 1000 * Abs(v - 2)),
     "two corners": lambda v: 1e6 * Max(0, v - 1.999) * Max(0, 2.001 - v),
     "tanh edges": lambda v: tanh(4000 * (v - 1.999)) - tanh(4000 * (v - 2.001)),
+    "power of a cosine": lambda v: cos(v - 2) ** 2_000_000,
     "lorentzian": lambda v: 1 / (1 + ((v - 2) * 1000) ** 8),
 }
 
@@ -69,3 +70,12 @@ def test_a_clock_that_a_dose_starts_is_followed():
     m.observe("value", x, sd=1e-9)
     cell = popdyn.simulate(m, [100], 1, pd.DataFrame({"time": [5], "amount": [1]}), seed=1)
     assert cell["value"].iloc[-1] == pytest.approx(0.1 * np.sqrt(np.pi), rel=1e-5)
+
+
+def test_a_response_is_found_where_the_output_itself_has_the_window():
+    m = popdyn.Model("reporter")
+    v = m.state("v", 1)
+    m.ode(v, GROWTH * v)
+    m.observe("value", 1 + m.parameter("height", 100) * WINDOWS["parabola"](v), sd=1)
+    found = popdyn.response_statistics(m, 2, seed=1)
+    assert found["amplitude"].to_numpy() == pytest.approx(100, rel=1e-3)
