@@ -29,6 +29,11 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, dict]]:
     yield "shuffled", clean.sample(frac=1, random_state=1), {}
     yield "text ids, frame by frame", named.sort_values("time", kind="stable"), {}
     yield "decimal commas, missing values", gappy, {"sep": ";", "decimal": ","}
+    moments = pd.Timestamp("2024-01-30") + pd.to_timedelta(30 * np.arange(FRAMES), "s")
+    yield "clock times", clean.assign(time=moments.strftime("%H:%M:%S")[frame]), {}
+    yield "dates", clean.assign(time=moments.strftime("%d/%m/%Y %H:%M:%S")[frame]), {}
+    wide = pd.DataFrame(values.reshape(1000, -1)).add_prefix("cell ").rename_axis("time")
+    yield "as a wide table", wide.reset_index(), {}
 
 
 def measure() -> list[Row]:

@@ -76,7 +76,7 @@ class DataOptions:
         _option(
             "--clock",
             "FORM",
-            "Whether 02:30 is h:m or m:s. For a clock that falls back: 24h, 12h or same-day.",
+            "Whether 02:30 is h:m or m:s. For a clock that falls back: 24h, 12h, 1h or same-day.",
         ),
     ] = None
     level_column: Annotated[

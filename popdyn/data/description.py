@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import changes_in
 from popdyn.data.headers import bare
 from popdyn.data.labels import natural_key
 from popdyn.errors import printable, some
@@ -93,10 +94,9 @@ def _column(data: "Dataset", header: str, cell: np.ndarray) -> str:
         parts = [_span(entries)]
     if header == data.dose_column:
         return f"{counted(len(entries), 'dose')} of {parts[0]}"
-    in_one_cell = owners[1:] == owners[:-1]
     if not present[_own_rows(data)].any():
         parts.insert(0, "input")
-    elif in_one_cell.any() and not (entries[1:] != entries[:-1])[in_one_cell].any():
+    elif (owners[1:] == owners[:-1]).any() and not changes_in(owners, entries):
         parts.insert(0, "covariate, constant in each cell")
     else:
         parts.insert(0, counted(len(entries), "value"))

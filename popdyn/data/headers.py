@@ -7,6 +7,7 @@ from functools import lru_cache
 from popdyn.data.labels import tidy
 
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
+_DIGITS = re.compile(r"[0-9]+")
 _GAPS = re.compile(r"[\s_]+")
 
 SECONDS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
@@ -29,17 +30,25 @@ _ID = re.compile(rf"#? ?id|(?:cell|trace|subject|individual){_NUMBERED}|{_TRACK.
 # A cell never moves from one of these to another.
 _PLACE = re.compile(
     r"(?:image )?(?:metadata )?"
-    rf"(?:well|plate|dish|position|pos|site|field|fov|xy|scene|series|movie|experiment){_NUMBERED}"
+    rf"(?:well|plate|dish|position|pos|site|field|fov|xy|scene|series|movie"
+    rf"|expt?|experiment){_NUMBERED}"
 )
+# A cell goes through several of these.
+_STATE = re.compile(r"(?:.* )?(?:phase|stage|state|period|epoch|medium|media|bleach(?:ed|ing)?)")
 _SUMMARY = (
-    r"(?:mean|average|avg|median|(?:grand )?totals?|sum|s\.?d|s\.?e(?:\.?m)?|std|err(?:or)?"
+    r"(?:mean|average|avg|median|summary"
+    r"|(?:grand )?totals?|sum|s\.?d|s\.?e(?:\.?m)?|std|err(?:or)?"
     r"|(?:st|std|standard)\.? ?(?:dev(?:iation)?|err(?:or)?))"
 )
+_MENTIONS_SUMMARY = re.compile(
+    rf"\b{_SUMMARY}\b|^(?:min|max)(?:imum)?$|^(?:cv|count|n|mittelwert|moyenne)$|% ?ci\b"
+)
 _MEASUREMENT = re.compile(
-    r"(?<![a-z])(?:area|mean|median|std ?dev|(?:raw)?intden|perim|length|volume|intensity|ratio"
-    r"|[bcgry]fp|mcherry|ch|channel)(?![a-z]) ?[0-9]*"
+    r"(?<![a-z])(?:^min|^max|area|mean|median|std ?dev|(?:raw)?intden|perim|length|volume"
+    r"|intensity|ratio|[bcgry]fp|mcherry|ch|channel)(?![a-z]) ?[0-9]*"
 )
 _BACKGROUND = re.compile(r"(?<![a-z])(?:background|backgr|bkgd?|bckg|bgd?|blank)(?![a-z])")
+_OF_IMAGES = ("metadata ", "group number", "filename ", "pathname ", "url ")
 _FRAME = re.compile(rf"(?:frame|slice)s?{_NUMBERED}|metadata frame|image ?number")
 _TIME = re.compile(
     r"(?:(?:elapsed|clock|date|real)[ .-]?)?time(?:s|[ .-]?points?|[ .-]?stamp)?"
@@ -65,6 +74,7 @@ def split_unit(header: str) -> tuple[str, str]:
     return header[: found.start()].strip(), found[1].strip()
 
 
+@lru_cache(maxsize=1 << 16)
 def plain(header: str) -> str:
     """A header without its case or padding."""
     return _GAPS.sub(" ", tidy(header).casefold()).strip()
@@ -74,6 +84,11 @@ def plain(header: str) -> str:
 def bare(header: str) -> str:
     """A header without its case, padding or unit."""
     return plain(split_unit(header)[0])
+
+
+def stem(name: str) -> str:
+    """'cell #' for 'Cell 12'."""
+    return _DIGITS.sub("#", plain(name))
 
 
 def matching(name: str, headers: Iterable[str]) -> list[str]:
@@ -106,9 +121,13 @@ def is_place(header: str) -> bool:
     return _PLACE.fullmatch(bare(header)) is not None
 
 
+def is_state(header: str) -> bool:
+    return _STATE.fullmatch(bare(header)) is not None
+
+
 def is_metadata(header: str) -> bool:
     """Whether CellProfiler would describe an image under this header."""
-    return bare(header).removeprefix("image ").startswith(("metadata ", "group number"))
+    return bare(header).removeprefix("image ").startswith(_OF_IMAGES)
 
 
 def is_summary(name: str) -> bool:
@@ -116,8 +135,7 @@ def is_summary(name: str) -> bool:
 
 
 def mentions_summary(name: str) -> bool:
-    words = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    return re.search(rf"\b{_SUMMARY}\b|^(?:min|max|cv|count)$", words) is not None
+    return _MENTIONS_SUMMARY.search(plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) is not None
 
 
 def measurements_in(name: str) -> tuple[str, ...]:
@@ -127,6 +145,11 @@ def measurements_in(name: str) -> tuple[str, ...]:
 
 def is_background(name: str) -> bool:
     return _BACKGROUND.search(plain(name)) is not None
+
+
+def is_no_cell(name: str) -> bool:
+    """Whether an id names a background or a summary. Two letters, as in SD, may name a cell."""
+    return is_background(name) or (len(name) > 2 and is_summary(name))
 
 
 def is_frame(header: str) -> bool:

@@ -60,12 +60,10 @@ def natural_key(text: str) -> tuple[str, str]:
     return _DIGITS.sub(by_length, text), text
 
 
-def in_natural_order(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Codes into distinct names, as codes into the names in natural order; and those names."""
+def natural_order(names: list[str]) -> np.ndarray:
+    """The positions of some distinct names, in natural order."""
     stem = names[0].rstrip("0123456789")
     # Most ids are one stem and a number, and that number is their key.
     if all(map(re.compile(rf"{re.escape(stem)}(?:0|[1-9][0-9]{{0,17}})").fullmatch, names)):
-        order = np.argsort([int(name[len(stem) :]) for name in names])
-    else:
-        order = np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])))
-    return np.argsort(order)[codes], objects(names)[order]
+        return np.argsort([int(name[len(stem) :]) for name in names])
+    return np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])))

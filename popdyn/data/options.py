@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_id, is_time_or_frame, matching
@@ -62,6 +63,8 @@ class Options:
     # Each measured column's background columns, under None where they are those of `value`.
     background: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
     reference: dict[str | None, tuple[str, ...]] = field(default_factory=dict)
+    # The files given as inputs= or exclude=, which are no data if they lie in a folder of data.
+    other_files: tuple[Path, ...] = ()
     # Filled in by name as tables are read, so that other times can be converted like theirs.
     time_axes: dict[str, TimeAxis] = field(default_factory=dict)
 
@@ -77,7 +80,7 @@ class Options:
             self.time_unit = TIME_UNITS.get(str(self.time_unit).lower(), self.time_unit)
         self._choose("layout", "long", "wide", "rows")
         self._choose("decimal", ".", ",")
-        self._choose("clock", "h:m", "m:s", "12h", "24h", "same-day")
+        self._choose("clock", "h:m", "m:s", "1h", "12h", "24h", "same-day")
         self._choose("date_order", "dmy", "mdy", "ymd", "ydm")
         self._require("comments", isinstance(self.comments, bool), "True or False")
         self._choose("time_unit", *SECONDS)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from popdyn.data.dataset import Dataset
 from popdyn.data.description import replicate_notes
+from popdyn.data.io.files import as_path
 from popdyn.data.options import Options, by_measured_column, listed
-from popdyn.data.preparing.corrections import correct, regions_as_columns
+from popdyn.data.preparing.corrections import correct
 from popdyn.data.preparing.events import read_events
 from popdyn.data.preparing.exclusion import excluded_ids, without_cells, without_short_cells
 from popdyn.data.preparing.inputs import add_inputs
@@ -21,7 +21,7 @@ from popdyn.errors import DataError, printable
 
 Columns: TypeAlias = str | Sequence[str]
 
-_ON_A_DATASET = ("exclude", "min_frames", "background", "reference", "check_cells")
+_ON_A_DATASET = ("exclude", "min_frames", "background", "reference", "check_cells", "other_files")
 
 
 def read_data(
@@ -80,7 +80,7 @@ def read_data(
             or `"each"` for each cell's own first row.
         clock: Whether `02:30` is hours and minutes (`"h:m"`) or minutes and seconds (`"m:s"`).
             Or why a clock falls back: `"24h"` for the next day, `"12h"` for a 12-hour clock,
-            `"same-day"` for rows that are out of order.
+            `"1h"` for minutes that pass 59, `"same-day"` for rows that are out of order.
         level_column: The new column that tells several files or sheets apart. By default
             `"file"`, or `"sheet"` for the sheets of one workbook.
         date: The column that gives the day of each time.
@@ -92,8 +92,9 @@ def read_data(
         min_frames: Leave out cells that were measured at fewer times than this.
         inputs: A file or DataFrame of times and inputs. A row holds for every cell, or, if it has
             a column that the data have too, for the cells of that level.
-        background: A column to subtract from the measurements and from `reference`; a list, to
-            subtract their mean; or a dict from each measured column to its own.
+        background: A column, a region's id or a number to subtract from the measurements and from
+            `reference`; a list, to subtract their mean; or a dict from each measured column to
+            its own.
         reference: A column to divide the measurements by, after `background`; a list or a dict too.
 
     Raises:
@@ -124,12 +125,15 @@ def read_data(
         min_frames=min_frames,
         background=by_measured_column(background),
         reference=by_measured_column(reference),
+        other_files=tuple(
+            as_path(each) for each in (inputs, exclude) if isinstance(each, str | os.PathLike)
+        ),
     )
     if isinstance(source, Dataset):
         _refuse_file_options(source, options)
         if inputs is None and not options.corrections:
             return _chosen_cells(source, options)
-        records = regions_as_columns(_as_records(source), options)
+        records = Records.of(source)
     else:
         records = read_events(read_sources(source, options), check_cells)
     data = add_inputs(correct(records, options), inputs, options).to_dataset()
@@ -152,19 +156,3 @@ def _refuse_file_options(data: Dataset, options: Options) -> None:
                 f"{data.source} has been read already, and {each.name}= says how to read a table. "
                 "Give it with the file, or with the dataset's table, data.frame."
             )
-
-
-def _as_records(data: Dataset) -> Records:
-    return Records(
-        source=data.source,
-        ids=data.ids.tolist(),
-        cells=np.repeat(np.arange(len(data.ids)), np.diff(data.starts)),
-        times=data.times,
-        columns=dict(data.columns),
-        places=data.places,
-        titles=dict(data.titles),
-        notes=list(data.notes),
-        aliases=dict(data.aliases),
-        dose_column=data.dose_column,
-        due=dict(data.due),
-    )

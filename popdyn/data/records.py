@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from popdyn.data.dataset import Dataset
-from popdyn.data.labels import in_natural_order
+from popdyn.data.groups import by_cell_and_time
+from popdyn.data.labels import natural_order, objects
+from popdyn.data.numbers import finite_numbers
 from popdyn.data.places import Places
+from popdyn.data.time_axis import with_ties
 
 
 @dataclass(kw_only=True)
@@ -23,6 +25,36 @@ class Records:
     aliases: dict[str, str] = field(default_factory=dict)
     dose_column: str | None = None
     due: dict[str, np.ndarray] = field(default_factory=dict)
+    # The cells and times that were last sorted, with their order.
+    _sorted: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Records":
+        return cls(
+            source=data.source,
+            ids=data.ids.tolist(),
+            cells=np.repeat(np.arange(len(data.ids)), np.diff(data.starts)),
+            times=data.times,
+            columns=dict(data.columns),
+            places=data.places,
+            titles=dict(data.titles),
+            notes=list(data.notes),
+            aliases=dict(data.aliases),
+            dose_column=data.dose_column,
+            due=dict(data.due),
+        )
+
+    @property
+    def order(self) -> np.ndarray:
+        """The rows by cell and time. The checks and the dataset share one sort."""
+        cells, times, order = self._sorted or (None, None, None)
+        if order is None or cells is not self.cells or times is not self.times:
+            order = by_cell_and_time(self.cells, self.times)
+            self._sorted = self.cells, self.times, order
+        return order
+
+    def numbers(self, header: str) -> np.ndarray:
+        return finite_numbers(self.columns[header], self.title(header), self.places.describe)
 
     def title(self, header: str) -> str:
         return self.titles.get(header, header)
@@ -38,13 +70,22 @@ class Records:
         )
 
     def to_dataset(self) -> Dataset:
-        cells, ids = in_natural_order(self.cells, self.ids)
-        order = by_cell_and_time(cells, self.times)
+        lengths, order = np.bincount(self.cells), self.order
+        ends, times = np.cumsum(lengths), self.times[order]
+        if (tied := with_ties(times, ends)) is not times:
+            times = np.empty_like(tied)
+            times[order] = tied
+            return replace(self, times=times).to_dataset()
+        ranked = natural_order(self.ids)
+        starts = np.append(0, np.cumsum(lengths[ranked]))
+        if (np.diff(ranked) < 0).any():
+            moved = np.arange(len(order)) + np.repeat(ends[ranked] - starts[1:], lengths[ranked])
+            order, times = order[moved], times[moved]
         kept = {"id", "time", *self.columns}
         return Dataset(
-            ids=ids,
-            starts=np.concatenate([[0], np.cumsum(np.bincount(cells))]),
-            times=self.times[order],
+            ids=objects(self.ids)[ranked],
+            starts=starts,
+            times=times,
             columns={header: column[order] for header, column in self.columns.items()},
             places=self.places.take(order),
             source=self.source,
@@ -54,16 +95,3 @@ class Records:
             dose_column=self.dose_column,
             due={header: mask[order] for header, mask in self.due.items()},
         )
-
-
-def by_cell_and_time(cells: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The stable order of the rows."""
-    rows = np.arange(len(cells))
-    if ((cells[1:] > cells[:-1]) | ((cells[1:] == cells[:-1]) & (times[1:] >= times[:-1]))).all():
-        return rows
-    rank, distinct = pd.factorize(times, sort=True)
-    key, shift = cells * len(distinct) + rank, len(rows).bit_length()
-    if int(key.max()).bit_length() + shift > 63:
-        return np.argsort(key, kind="stable")
-    # Sorting numbers that end in their row is several times faster than a stable argsort.
-    return np.sort(key << shift | rows) & ((1 << shift) - 1)

@@ -1,6 +1,7 @@
 """A table as it stands in a file, before its columns are given a meaning."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 
 from popdyn.data import limits
 from popdyn.data.description import counted
-from popdyn.data.headers import matching, split_unit
+from popdyn.data.headers import is_background, matching, split_unit
 from popdyn.data.labels import are_plain, as_text, objects, tidy, unprotect
 from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, parse_all, proven_marks
 from popdyn.data.options import Options
@@ -88,9 +89,12 @@ class Table:
     notes: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # from a row under the headers
     unnamed: list[str] = field(default_factory=list)  # headers made up for columns without one
+    positions: dict[str, int] = field(default_factory=dict)  # of each column in the file, from 0
     dropped: set[str] = field(default_factory=set)  # the names in drop= that met a column
     decimal: str | None = None  # as the file's first rows prove it
-    customary_decimal: str = "."  # what the file's separator leads one to expect
+    customary_decimal: str | None = "."  # what the file's separator leads one to expect
+    # For a long file, whose numbers are not kept as text: a column's entries in some of its rows.
+    as_written: Callable[[str, np.ndarray], Column] | None = None
     _noted_marks: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
@@ -121,7 +125,7 @@ class Table:
                 while header in taken:
                     header += "'"
                 table.unnamed.append(header)
-            table.columns[header] = column
+            table.columns[header], table.positions[header] = column, position - 1
         table._skip_rows_without_data()
         for dropped in options.drop:
             for header in matching(dropped, table.columns):
@@ -181,6 +185,11 @@ class Table:
 
     def values(self, header: str) -> np.ndarray:
         """A column as numbers if every entry is a number or missing, else as text or None."""
+        column = self.parsed(header)
+        return objects(column.levels)[column.codes] if isinstance(column, Entries) else column
+
+    def parsed(self, header: str) -> Column:
+        """As `values`, but with text as its distinct entries."""
         column, missing = self.columns[header], self.options.missing
         if isinstance(column, Entries):
             numbers = self._as_numbers(header, column.levels)
@@ -189,7 +198,7 @@ class Table:
                 kept = [None if t.lower() in MISSING or t in missing else t for t in texts]
                 if {text.lower() for text in kept if text} <= {"true", "false"}:
                     kept = [text and text.title() for text in kept]  # as R, Excel or Python write
-                return objects(kept)[column.codes]
+                return Entries(column.codes, kept)
             column = numbers[column.codes]
         if codes := [code for text in missing if (code := parse(text, ".")) is not None]:
             column = np.where(np.isin(column, codes), np.nan, column)
@@ -204,13 +213,15 @@ class Table:
             return "."
         marks = proven_marks(texts)
         if not marks:
-            marks = {self.decimal} if self.decimal else self._marks_elsewhere
+            marks = self.proven_decimals
             if not marks and used == {self.customary_decimal}:
                 return self.customary_decimal
         return next(iter(marks)) if len(marks) == 1 else None
 
     @cached_property
-    def _marks_elsewhere(self) -> set[str]:
+    def proven_decimals(self) -> set[str]:
+        if self.decimal:
+            return {self.decimal}
         marks = set()
         for header, column in self.columns.items():
             if isinstance(column, Entries) and not self.options.names_id(header):
@@ -274,7 +285,7 @@ def _number_copies(headers: list[str], options: Options) -> list[str]:
     seen: Counter[str] = Counter()
     numbered = []
     for header in headers:
-        is_copy = seen[header] and options.names_correction(header)
+        is_copy = seen[header] and (options.names_correction(header) or is_background(header))
         numbered.append(f"{header}.{seen[header]}" if is_copy else header)
         seen[header] += 1
     return numbered

@@ -55,11 +55,6 @@ def distinct_times(times: np.ndarray) -> np.ndarray:
     return np.sort(pd.unique(times))
 
 
-def first_of_each(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """For each row, the earliest time of its cell."""
-    return pd.Series(times).groupby(cells).transform("min").to_numpy()
-
-
 def since(times: np.ndarray, zero: np.ndarray | float) -> np.ndarray:
     with np.errstate(over="ignore"):
         return as_typed(times - zero, np.abs(zero))
@@ -86,16 +81,21 @@ def snapped(times: np.ndarray, onto: np.ndarray, slack: np.ndarray | float = 0.0
         return np.where(np.abs(nearest - times) <= _TIE * size + slack, nearest, times)
 
 
-def with_ties(times: np.ndarray) -> np.ndarray:
-    """Times that differ by rounding alone as one number, so that their rows keep their order."""
-    known = distinct_times(times)
+def with_ties(times: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Times of one cell that differ by rounding alone as one number, so that rows keep their order.
+
+    The times are sorted by cell and time, and each cell's rows stop at one of `ends`. If none
+    changes, the same array comes back.
+    """
     with np.errstate(over="ignore"):
-        tied = np.diff(known) <= _TIE * np.maximum(np.abs(known[1:]), abs(known[0]))
-    if not tied.any():
+        gaps = np.diff(times)
+    gaps[ends[:-1] - 1] = np.inf
+    if not ((gaps > 0) & (gaps <= _TIE * max(times.max(), -times.min()))).any():
         return times
-    heads = np.append(True, ~tied)
+    size = np.maximum(np.abs(times), abs(times.min()))
+    heads = np.append(True, gaps > _TIE * size[1:])
     group = np.cumsum(heads) - 1
     # Of each group, the one that a person would have typed.
-    off = np.abs(as_typed(known, 100 * np.maximum(np.abs(known), abs(known[0]))) - known)
-    chosen = np.lexsort([off, group])[heads]
-    return known[chosen][group][np.searchsorted(known, times)]
+    off = np.abs(as_typed(times, 100 * size) - times)
+    tied = times[np.lexsort([off, group])[heads]][group]
+    return times if (tied == times).all() else tied

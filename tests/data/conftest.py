@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from popdyn.data import read_data
@@ -31,4 +33,16 @@ def rows():
 def short_sample(monkeypatch):
     """Read a file of a few dozen rows as one of a million would be."""
     monkeypatch.setattr(text_files, "_SAMPLED_ROWS", 12)
-    monkeypatch.setattr(text_files, "_MANY_ROWS", 0)
+
+
+@pytest.fixture
+def no_endless_work():
+    """Fail after a minute of CPU time, where the system has such a timer."""
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+    before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("The reader does not finish."))
+    signal.setitimer(signal.ITIMER_VIRTUAL, 60)
+    yield
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, before)

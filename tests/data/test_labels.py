@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from popdyn.data.labels import in_natural_order
+from popdyn.data.labels import natural_order
 
 
 @pytest.mark.parametrize(
@@ -12,6 +12,4 @@ def test_natural_order_whatever_the_order_given(ordered):
     rng = np.random.default_rng(0)
     for _ in range(5):
         names = rng.permutation(ordered).tolist()
-        codes, ids = in_natural_order(np.arange(len(names)), names)
-        assert ids.tolist() == ordered
-        assert ids[codes].tolist() == names
+        assert [names[i] for i in natural_order(names)] == ordered

@@ -101,6 +101,11 @@ def test_rows_whose_times_differ_by_rounding_keep_their_order():
     assert (data.times.tolist(), data.numbers("DV")[1]) == ([0.3, 0.3], 4)
 
 
+def test_times_of_different_cells_stay_as_they_are_written(read):
+    times = [0.35389999999999944, 0.3539]
+    assert read("id,time,value\n1,{},5\n2,{},6\n".format(*times)).times.tolist() == times
+
+
 SEEDS = [
     *("0", "1.5", "-3", "1e308", "-1e308", "1e-320", "5 min", "1e308 d", "t=3", "frame 2", ""),
     *("00:30", "12:45:00", "1:00 PM", "23:59:59.9", "999999999:00", "2 days 01:00:00", "now"),
@@ -121,7 +126,16 @@ def mutated(text, rng):
     return text[:at] + rng.choice(list("0123456789012345:/-., T+e٣")) + text[at + 1 :]
 
 
-def test_any_times_give_a_whole_table_or_a_data_error():
+@pytest.fixture
+def little_memory():
+    tracemalloc.start()
+    yield
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50_000_000
+
+
+def test_any_times_give_a_whole_table_or_a_data_error(no_endless_work, little_memory):
     rng, tables = np.random.default_rng(0), 0
     for _ in range(300):
         time, day = (SEEDS[i] for i in rng.integers(len(SEEDS), size=2))

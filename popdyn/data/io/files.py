@@ -76,11 +76,12 @@ def _not_a_file(path: Path) -> DataError:
     return DataError(f"{path} does not exist. {remedy}")
 
 
-def list_folder(folder: Path) -> tuple[list[Path], list[str]]:
+def list_folder(folder: Path, no_data: tuple[Path, ...]) -> tuple[list[Path], list[str]]:
     """The files that may be tables, and the names of all else."""
     tables, others = [], []
+    aside = {path.resolve() for path in no_data if os.path.isfile(path)}  # noqa: PTH113 (Path's own raises on a long name)
     for path in folder.iterdir():
-        if _is_table(path):
+        if _is_table(path) and not (aside and path.resolve() in aside):
             tables.append(path)
         else:
             others.append(path.name)

@@ -4,23 +4,24 @@ import contextlib
 import csv
 import io
 import re
+from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
 from popdyn.data import limits
-from popdyn.data.io.byte_columns import as_entries, fitting_type
+from popdyn.data.groups import combined
 from popdyn.data.io.decoding import as_utf8
 from popdyn.data.io.header_rows import SEARCHED_ROWS, Header, find_header
 from popdyn.data.labels import tidy
 from popdyn.data.numbers import MISSING_NUMBER, are_plain_numbers, proven_marks
 from popdyn.data.options import Options
-from popdyn.data.table import Column, Table, as_column, is_empty
+from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_levels
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError
 
-_SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 300_000
-_MANY_ROWS = 10_000
+_SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 100_000
 _NO_SEPARATOR = re.compile(r""""[^"]*"|(?<=[0-9])['’\u00a0](?=[0-9])""")  # quoted text; 1'000
 _SPACED_NUMBERS = re.compile(r"(?:(?:[^\s,;|]+|-?[0-9.]+,[0-9.]+) )+(?:-?[0-9.,]+|NA|NaN)")
 
@@ -53,19 +54,21 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
     # All is read as text, so that 1.10 and 007 keep their spelling, unless the file is too long.
     if line_count > len(lines):
         ids = {i for i, heading in enumerate(header.names) if options.names_id(heading)}
-        entries = [{row[i] for row in sample if len(row) > i} for i in range(width)]
+        entries = [set(column) for column in zip_longest(*sample, [""] * width, fillvalue="")]
         marks = proven_marks(e for i in range(width) if i not in ids for e in entries[i])
         proven = options.decimal or (marks.pop() if len(marks) == 1 else None)
-        labels = fitting_type(body, separator) if line_count > _MANY_ROWS else "object"
         for i, distinct in enumerate(entries):
             absent = {entry for entry in distinct if entry.lower() in MISSING_NUMBER}
-            if i in ids or 2 * len(distinct) <= len(sample):
-                types[i] = labels
+            if i in ids or (ids and 2 * len(distinct) <= len(sample)):
+                # Bytes of a fixed width spare a Python string a row.
+                words = (max(len(entry.encode()) for entry in distinct) + 11) // 8
+                types[i] = f"S{8 * words}" if words <= 4 else "object"
             elif proven != separator and are_plain_numbers(distinct - absent, proven or customary):
                 del types[i]  # a measurement, which pandas reads faster as numbers
                 missing += absent.difference(missing)
     decimal = (proven or customary) if len(types) < width else "."
-    columns = _parse(body, name, header, separator, decimal, width, types, missing)
+    parse = partial(_parse, body, name, header, separator, decimal, width, missing)
+    columns = parse(types)
     numbers = np.arange(len(is_empty(columns[0]))) + header.body + 1
     for column in columns[len(header.names) :]:
         if not (empty := is_empty(column)).all():
@@ -74,6 +77,14 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
     table.units, table.decimal, table.customary_decimal = header.units, proven, customary
     notes += ["A comma in a number is its decimal mark."] * (decimal == ",")
     table.notes[:0] = notes + header.notes
+
+    positions = table.positions
+
+    def as_written(heading: str, rows: np.ndarray) -> Column:
+        i = positions[heading]
+        return parse(types | {i: "object"})[i].take(rows - header.body - 1)
+
+    table.as_written = as_written if len(types) < width else None
     return table
 
 
@@ -146,8 +157,8 @@ def _parse(
     separator: str,
     decimal: str,
     width: int,
-    types: dict[int, str],
     missing: list[str],
+    types: dict[int, str],
 ) -> list[Column]:
     """The columns under the headers. Those without a type in `types` may become numbers."""
     try:
@@ -175,10 +186,28 @@ def _parse(
         raise DataError(f"{name} cannot be read as a table ({error}). Export it again.") from None
     if not isinstance(frame.index, pd.RangeIndex):  # pandas's reading of too long a first row
         raise _overflow(name, header.body + 1)
-    return [
-        as_entries(series, types[i]) if types.get(i, "").startswith("S") else as_column(series)
+    columns = [
+        _from_bytes(series, types[i]) if types.get(i, "").startswith("S") else as_column(series)
         for i, series in frame.items()
     ]
+    if too_narrow := {i: "object" for i, column in enumerate(columns) if column is None}:
+        return _parse(body, name, header, separator, decimal, width, missing, types | too_narrow)
+    return [column for column in columns if column is not None]
+
+
+def _from_bytes(series: pd.Series, kind: str) -> Entries | None:
+    """None if an entry fills the width, and so may have been cut short."""
+    entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
+    first, *others = entries.view(np.uint64).reshape(-1, entries.itemsize // 8).T
+    codes = pd.factorize(first, size_hint=1024)[0]  # a table that stays in the CPU's cache
+    for word in filter(np.any, others):
+        codes = combined(codes, pd.factorize(word, size_hint=1024)[0])
+    rows = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
+    rows[codes] = np.arange(len(codes))
+    texts = entries[rows].tolist()
+    if max(map(len, texts), default=0) == entries.itemsize:
+        return None
+    return Entries(codes, tidy_levels([text.decode() for text in texts]))
 
 
 def _overflow(name: str, row: int) -> DataError:

@@ -17,11 +17,12 @@ from popdyn.data.io.sheet_entries import PLAIN, Uncalculated, as_entry, as_writt
 from popdyn.data.io.unpacking import bounded_members
 from popdyn.data.labels import as_text, objects
 from popdyn.data.options import Options
-from popdyn.data.table import Table, as_column
+from popdyn.data.table import Table, as_column, is_empty
 from popdyn.errors import DataError, some, suggest
 
 Grid = list[list[Any]]
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_XLSX_INDEX = "xl/workbook.xml"
 _TO_BE_CALCULATED = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 
 
@@ -45,10 +46,27 @@ def read_workbook(content: bytes, name: str, options: Options) -> dict[str, Tabl
         others = some(repr(sheet) for sheet in grids if sheet not in with_data)
         notes = [f"Read sheet {with_data[0]!r}. Skipped, as no table of numbers: {others}."]
         grids = {with_data[0]: grids[with_data[0]]}
-    return {
+    tables = {
         sheet: _table(grid, f"{name}, sheet {sheet!r}", options, notes)
         for sheet, grid in grids.items()
     }
+    if not content.startswith(_ZIP) or _XLSX_INDEX.encode() not in content:
+        for table in tables.values():
+            _account_for_gaps(table)
+    return tables
+
+
+def _account_for_gaps(table: Table) -> None:
+    """calamine gives an error value, or a formula without a result, as an empty cell."""
+    gaps = {header: empty for header, c in table.columns.items() if (empty := is_empty(c)).any()}
+    if blank := [header for header, empty in gaps.items() if empty.all()]:
+        raise DataError(
+            f"{table.name}: {blank[0]!r} has no values. If it holds formulas, open the file in a "
+            f"spreadsheet and save it as .xlsx; if it is empty, pass drop={blank}."
+        )
+    if gaps:
+        places = some(f"{h!r} from row {table.rows[empty.argmax()]}" for h, empty in gaps.items())
+        table.notes.append(f"Cells that are empty or hold an error value are missing: {places}.")
 
 
 def _load(content: bytes, name: str, options: Options) -> dict[str, Grid]:
@@ -58,8 +76,8 @@ def _load(content: bytes, name: str, options: Options) -> dict[str, Grid]:
             archive = zipfile.ZipFile(io.BytesIO(content))
             unpacked = sum(member.file_size for member in bounded_members(archive))
             limits.check(name, unpacked, limits.UNPACKED_BYTES, "bytes when unpacked")
-            if "xl/workbook.xml" in archive.namelist():
-                index = archive.open("xl/workbook.xml").read(limits.UNPACKED_BYTES)
+            if _XLSX_INDEX in archive.namelist():
+                index = archive.open(_XLSX_INDEX).read(limits.UNPACKED_BYTES)
         if index is None:
             grids = _load_other(content, name, options)
         else:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import changes_in
 from popdyn.data.headers import bare, first_meaning, is_frame, is_id, is_track, time_rank
 from popdyn.data.labels import as_text, objects
 from popdyn.data.table import Entries, Table
@@ -47,7 +48,7 @@ def find_ids(table: Table) -> list[str]:
     tracks = [header for header in found if is_track(header)]
     found = [h for h in found if groups[h].max() + 1 < len(table.rows)] or tracks or found
     chosen = first_meaning(["id"], found)
-    if chosen and any(not is_constant_in(groups[chosen], groups[h]) for h in tracks if h in found):
+    if chosen and any(changes_in(groups[chosen], groups[h]) for h in tracks if h in found):
         chosen = None  # spots may be numbered anew in each frame
     if all(np.array_equal(groups[header], groups[found[0]]) for header in found):
         chosen = chosen or found[0]
@@ -59,13 +60,6 @@ def find_ids(table: Table) -> list[str]:
         )
     table.notes.append(f"Cells are named by {chosen!r}; id= chooses another column.")
     return [chosen]
-
-
-def is_constant_in(groups: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether all rows of a group have the same code."""
-    latest = np.zeros(groups.max() + 1, dtype=codes.dtype)
-    latest[groups] = codes
-    return bool((latest[groups] == codes).all())
 
 
 def cell_codes(table: Table, header: str) -> tuple[np.ndarray, list[str]]:

@@ -11,9 +11,9 @@ from popdyn.data.table import Entries, Table, is_empty
 
 def skip_closing_rows(table: Table, time: str | None, is_remark: Callable[[str], bool]) -> None:
     """Leave out closing rows that hold a summary, or a remark in the first column alone."""
-    (header, first), *others = table.columns.items()
+    first, *others = table.columns.values()
     if time and len(table.rows) > 1 and is_empty(first)[-1]:
-        header, first = time, table.columns[time]
+        first = table.columns[time]
     if not isinstance(first, Entries):
         return
     counts, end = np.bincount(first.codes), len(table.rows)
@@ -25,10 +25,10 @@ def skip_closing_rows(table: Table, time: str | None, is_remark: Callable[[str],
             if not others or not is_remark(text):
                 break
             if alone is None or timeless is None:
-                alone = np.logical_and.reduce([is_empty(column) for _, column in others])
+                alone = np.logical_and.reduce([is_empty(column) for column in others])
                 timeless = is_empty(table.columns[time]) if time else alone
             word = not any(map(str.isdigit, text)) and text.lower() not in MISSING
-            summary = time and (header == time or timeless[end - 1] or mentions_summary(text))
+            summary = time and (timeless[end - 1] or mentions_summary(text))
             if not (alone[end - 1] or (once and word and summary)):
                 break
         end -= 1

@@ -4,32 +4,39 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from popdyn.data.headers import measurements_in, plain, split_unit
-from popdyn.data.layouts.summaries import stem
+from popdyn.data.headers import is_background, measurements_in, plain, split_unit, stem
 from popdyn.data.table import Table
 from popdyn.errors import DataError, some
 
 _NUMBER = re.compile(r"(?<![0-9])[0-9]+")
 _PADDING = " _.:-"
 
+# For each measurement, its headers with their cells.
+Grid = dict[str, dict[str, str]]
 
-def columns_of_one_measurement(table: Table, headers: list[str]) -> dict[str, str] | None:
-    """The headers of the measurement in `value=`, each with its cell's id. None if there is one."""
-    wanted = plain(table.options.value or "")
+
+def columns_of_one_measurement(table: Table, headers: list[str]) -> Grid | None:
+    """The measurement in `value=`, then any that correct it. None if the table has only one."""
+    options, wanted = table.options, plain(table.options.value or "")
     grids = [grid for split in _SPLITS if (grid := _grid(headers, split))]
     for grid in grids:
         for measurement, columns in grid.items():
             if wanted in (plain(measurement), plain(split_unit(measurement)[0])):
-                others = some(repr(header) for header in headers if header not in columns)
-                table.notes.append(f"Only {measurement!r} was read of each cell; not {others}.")
-                return columns
+                chosen = {"value": columns}
+                chosen |= {name: grid[name] for name in grid if options.names_correction(name)}
+                read = {header for each in chosen.values() for header in each}
+                if others := some(repr(header) for header in headers if header not in read):
+                    table.notes.append(f"Only {measurement!r} was read of each cell; not {others}.")
+                return chosen
     for grid in grids if table.options.check_cells else []:
         first, second, *_ = (list(columns) for columns in grid.values())
         # Conditions stand in blocks (wt1, wt2, ko1, ko2); wells and fields go by letter or number.
         in_turn = len(first) > 1 and headers.index(second[0]) < headers.index(first[1])
-        in_turn &= min(map(len, grid)) > 1 and len(set(map(stem, grid))) > 1
+        kinds = {re.sub(r"\b[a-h]$", "#", stem(measurement)) for measurement in grid}
+        in_turn &= min(map(len, grid)) > 1 and len(kinds) > 1
         if in_turn or _named_as_measurements(grid):
             named = [measurement for measurement in grid if measurements_in(measurement)]
+            named = named or [measurement for measurement in grid if not is_background(measurement)]
             example = next((m for m in grid if plain(m) == "mean"), (named or list(grid))[-1])
             raise DataError(
                 f"{table.name} seems to have several measurements of each cell: {some(grid, 20)}. "
@@ -39,13 +46,11 @@ def columns_of_one_measurement(table: Table, headers: list[str]) -> dict[str, st
     return None
 
 
-def _grid(
-    headers: list[str], split: Callable[[str], tuple[str, str] | None]
-) -> dict[str, dict[str, str]]:
+def _grid(headers: list[str], split: Callable[[str], tuple[str, str] | None]) -> Grid:
     """For each measurement its headers and their cells, if they cover most of the table."""
-    found: dict[str, dict[str, str]] = defaultdict(dict)
+    found: Grid = defaultdict(dict)
     for header in headers:
-        if (parts := split(header)) and all(parts):
+        if (parts := split(header)) and all(parts) and not parts[0].isdigit():
             found[parts[0]][header] = parts[1]
     cells = {cell for columns in found.values() for cell in columns.values()}
     grid = {name: columns for name, columns in found.items() if 2 * len(columns) > len(cells)}

@@ -1,21 +1,24 @@
 """Checks that each id names one cell, made on the rows themselves."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from popdyn.data.headers import bare, is_metadata, is_place, is_summary, is_track
+from popdyn.data.groups import by_cell_and_time, combined, steps_in_cells
+from popdyn.data.headers import bare, is_metadata, is_place, is_state, is_summary, is_track
 from popdyn.data.layouts import label_patterns
 from popdyn.data.options import Options
-from popdyn.data.records import Records, by_cell_and_time
+from popdyn.data.records import Records
 from popdyn.errors import DataError, some
 
 # Patterns are judged on this many rows of the longest ids, which is where cells have merged.
 _SAMPLE = 8_000
 # Fewer values than this cannot show whether they come from one cell.
-_FEW = 20
+_FEW, _FEW_CELLS = 20, 5
+_REPLICATE = re.compile(r"rep|read|shot", re.IGNORECASE)
 _NO_OBSERVATION = ("evid", "mdv", "amt")
 _OUTPUT = ("dvid", "ytype", "cmt")
 _OF_EVENTS = {*_NO_OBSERVATION, *_OUTPUT, "dv", "addl", "ii", "cens"}
@@ -92,8 +95,7 @@ class _Check:
         cells = self.records.cells
         for header, column in self.records.columns.items():
             if bare(header) in _OUTPUT and self.is_event_table:
-                codes, outputs = pd.factorize(column, use_na_sentinel=False)
-                cells = pd.factorize(cells * len(outputs) + codes)[0]
+                cells = combined(cells, pd.factorize(column, use_na_sentinel=False)[0])
         return cells
 
     @cached_property
@@ -166,10 +168,14 @@ class _Check:
         same_cell = frame["cell"].diff() == 0
         changes = frame[same_cell & (frame["level"].diff() != 0)]
         first = int(changes["record"].iloc[0])
+        # A few cells cannot show that two names, such as two strains, are replicates.
+        named = text and not self.options.id and not _REPLICATE.search(header)
+        unproven = named and len(self.records.ids) < _FEW_CELLS
         if (frame["time"].diff()[same_cell] == 0).all():
             tied = _Sign(first, f"has rows under several {header!r} at one time")
-            return None if self.are_replicates(frame, place) else tied
-        if sign := self.concurrent(frame, f"runs under several {header!r} side by side", place):
+            return None if not unproven and self.are_replicates(frame, place) else tied
+        what = f"runs under several {header!r} side by side"
+        if sign := self.concurrent(frame, what, place, may_be_replicates=not unproven):
             return sign
         if not (lasting or (text and place)):
             return None
@@ -179,17 +185,19 @@ class _Check:
         # CellProfiler numbers the images of all movies in one run, and its tracks in each anew.
         if place or (self.records.title("id").startswith("TrackObjects") and is_metadata(header)):
             return _Sign(first, f"comes again under another {header!r}")
-        if label_patterns.loses_identity(frame, may_be_input=not text):
+        if not is_state(header) and label_patterns.loses_identity(frame, may_be_input=not text):
             return _Sign(first, f"comes again under another {header!r}, with unrelated values")
         return None
 
-    def concurrent(self, frame: pd.DataFrame, what: str, apart: bool = False) -> _Sign | None:
+    def concurrent(
+        self, frame: pd.DataFrame, what: str, apart: bool, may_be_replicates: bool = True
+    ) -> _Sign | None:
         """`apart` says that levels which are sampled in turn need no proof from the values."""
         turns = label_patterns.side_by_side(frame)
         if turns.empty:
             return None
         at_once = turns["same_frame"].mean() > 0.5
-        if at_once and self.are_replicates(frame, apart):
+        if at_once and may_be_replicates and self.are_replicates(frame, apart):
             return None
         if not (at_once or apart) and (
             not label_patterns.zigzags(frame) or label_patterns.likeness(frame) > 0.8
@@ -239,14 +247,16 @@ class _Check:
             return
         if len(restarting := _cells_that_start_again(cells, times)):
             self.refuse_restarts(self.sample(restarting))
-        frames, distinct = pd.factorize(times)
-        points = np.sort(cells * len(distinct) + frames)
-        if len(tied := points[1:][points[1:] == points[:-1]]):
-            self.refuse_ties(np.unique(tied // len(distinct)))
+        whole = cells is self.records.cells
+        order = self.records.order if whole else by_cell_and_time(cells, times)
+        lengths = np.bincount(cells)
+        cells, times = np.repeat(np.arange(len(lengths)), lengths), times[order]
+        if (tied := (times[1:] == times[:-1]) & (cells[1:] == cells[:-1])).any():
+            self.refuse_ties(np.unique(cells[1:][tied]))
 
     def refuse_restarts(self, rows: np.ndarray) -> None:
         cells = self.cells[rows]
-        falls = pd.Series(self.records.times[rows]).groupby(cells).diff() < 0
+        falls = pd.Series(steps_in_cells(self.records.times[rows], cells) < 0)
         frame = self.frame(rows, falls.groupby(cells).cumsum().to_numpy())
         if self.concurrent(frame, "", apart=len(frame) >= _FEW):
             raise DataError(
@@ -290,12 +300,15 @@ class _Check:
 
 
 def _cells_that_start_again(cells: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The cells whose time falls, unless it falls so often that the rows must be shuffled."""
+    """The cells whose time falls and rises anew, unless the rows are in no order."""
     if (times[1:] >= times[:-1]).all():
         return cells[:0]
     # The first cells spare sorting a large table that is shuffled.
     for rows in (np.flatnonzero(cells < 500), slice(None)):
-        steps = pd.Series(times[rows]).groupby(cells[rows]).diff()
-        if 3 * (steps < 0).sum() > steps.count():
+        steps = steps_in_cells(times[rows], cells[rows])
+        if 2 * (steps < 0).sum() > (steps > 0).sum():
             return cells[:0]
-    return cells[steps < 0]
+    runs = pd.Series(steps < 0).groupby(cells).cumsum()
+    rising = pd.Series(steps > 0).groupby([cells, runs]).any().groupby(level=0).agg(["all", "size"])
+    again = rising["all"][rising["size"] > 1]
+    return again.index[again].to_numpy() if again.mean() > 0.5 else cells[:0]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from popdyn.data.headers import bare, is_time_or_frame, matching
+from popdyn.data.headers import bare, is_no_cell, is_time_or_frame, matching, plain, stem
 from popdyn.data.layouts.keys import find_time
 from popdyn.data.table import Entries, Table
 from popdyn.data.times.reader import is_time
@@ -54,6 +54,29 @@ def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
             "layout='wide'."
         )
     return False
+
+
+def refuse_other_tables(tables: dict[str, Table]) -> None:
+    """Among tables of one cell each, one that is named like no cell or measures something else."""
+    options = next(iter(tables.values())).options
+    kinds = {}
+    for name, table in tables.items() if options.check_cells and len(tables) > 1 else []:
+        if name in options.exclude or options.names_correction(name):
+            continue
+        if is_no_cell(name):
+            raise DataError(
+                f"{table.name} is named like no cell. Leave it out with exclude=[{name!r}], "
+                "subtract it with background=, or pass check_cells=False if it is a cell."
+            )
+        header, *others = _measured_headers(table) or [""]
+        if not others and bare(header) not in plain(name):  # a file may head its column by its cell
+            kinds[stem(bare(header))] = f"{table.name} has {header!r}"
+    if len(kinds) > 1:
+        raise DataError(
+            f"Each table is read as one cell, but {' and '.join(list(kinds.values())[:2])}. Leave "
+            "out tables of other things with exclude=, or pass check_cells=False if all measure "
+            "the same."
+        )
 
 
 def name_the_cell(table: Table, name: str) -> None:

@@ -2,28 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
-from popdyn.data.headers import is_background, is_summary, mentions_summary, plain
+from popdyn.data.headers import is_background, is_summary, mentions_summary, plain, stem
 
 # A summary is recognised on this many times, spread over the time course.
 _TIMES = 24
 # So many summaries may stand before or after cells whose names give no hint.
 _AT_AN_EDGE = 4
+_FAMILY = ("mother", "parent", "daughter")
+_QUALIFIED = re.compile(r"(.*[0-9])[ _.(-]+[^\W0-9_]{3,}\)?")
 
 
-def stem(name: str) -> str:
-    """'cell #' for 'Cell 12'."""
-    return re.sub(r"[0-9]+", "#", plain(name))
+def in_a_run(name: str, names: Collection[str]) -> bool:
+    """Whether a name follows another in the alphabet, as T does S, and BG does BF."""
+    return 0 < len(name) < 3 and name.isalpha() and name[:-1] + chr(ord(name[-1]) - 1) in names
 
 
 def not_cells(names: list[str], series: np.ndarray) -> dict[str, str]:
     """What some series, a row each, are known to be instead of cells."""
     found = {name: "a summary" for name in names if is_summary(name)}
     found |= {name: "background" for name in names if is_background(name)}
+    found = {name: what for name, what in found.items() if not in_a_run(name, names)}
     if len(found) == len(names):
         return {}
     rest = np.array([i for i, name in enumerate(names) if name not in found])
@@ -41,14 +44,13 @@ def doubtful(names: list[str]) -> list[str]:
     stems = [stem(name) for name in names]
     counts = Counter(stems)
     numbered = sum(n for s, n in counts.items() if n >= (4 if s == "#" else 2) and "#" in s)
-    summaries = [mentions_summary(name) for name in names]
-    few_summaries = 2 * sum(summaries) <= len(names)
-    return [
-        name
-        for name, its_stem, summary in zip(names, stems, summaries, strict=True)
-        if counts[its_stem] == 1
-        if (summary and few_summaries) or ("#" not in its_stem and 2 * numbered >= len(names))
-    ]
+    known, alone = set(names), [n for n, s in zip(names, stems, strict=True) if counts[s] == 1]
+    summaries = [name for name in alone if mentions_summary(name) and not in_a_run(name, known)]
+    odd = {*summaries} if 2 * len(summaries) <= len(names) else set()
+    if 2 * numbered >= len(names):
+        odd |= {name for name in alone if "#" not in stem(name) and plain(name) not in _FAMILY}
+    # 'cell 1 norm' beside 'cell 1' is that cell again.
+    return [n for n in names if n in odd or ((m := _QUALIFIED.fullmatch(n)) and m[1] in known)]
 
 
 def follows_the_clock(times: np.ndarray, series: np.ndarray) -> np.ndarray:
@@ -70,9 +72,12 @@ def _trials(names: list[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield index[~alike], index[alike]
         for shared in stems[alike].unique()[:_TIMES]:
             yield index[~alike], index[stems == shared]
+    lettered = [in_a_run(name, names) for name in names]
+    named_as_cells = alike | lettered | np.roll(lettered, -1)
     for count in range(1, min(_AT_AN_EDGE, len(names) - 2) + 1):
-        yield index[-count:], index[:-count]
-        yield index[:count], index[count:]
+        for edge, cells in ((index[-count:], index[:-count]), (index[:count], index[count:])):
+            if not named_as_cells[edge].any():
+                yield edge, cells
 
 
 def _statistics_matched(suspects: np.ndarray, cells: np.ndarray) -> dict[int, str]:
@@ -91,7 +96,7 @@ def _statistics_matched(suspects: np.ndarray, cells: np.ndarray) -> dict[int, st
         rounding[~inexact.any(axis=1)] = 10.0**-digits
     tolerance = rounding[:, None] + 1e-5 * np.abs(suspects)
     # Where the cells differ by little more than the last digit, only an exact match tells.
-    coarse = (np.isfinite(suspects) & (sd > 5 * tolerance)).sum(axis=1) < 3
+    coarse = (np.isfinite(suspects) & (sd > 30 * tolerance)).sum(axis=1) < 3
     tolerance[coarse] = 1e-9
     # Shifted copies or multiples of one curve, as in a made-up table, match by chance.
     shifted, multiples = (
@@ -102,7 +107,9 @@ def _statistics_matched(suspects: np.ndarray, cells: np.ndarray) -> dict[int, st
     matched: dict[int, str] = {}
     for what, statistic in reversed(statistics):
         agrees = enough & ~(np.abs(suspects - statistic) > tolerance).any(axis=1)
-        if shifted or multiples:
-            agrees &= ~coarse & (what == "mean")
+        if what != "mean":
+            agrees &= ~coarse & (not shifted and not multiples)
+        elif shifted or multiples:
+            agrees &= ~coarse
         matched |= dict.fromkeys(np.flatnonzero(agrees).tolist(), what)
     return matched

@@ -3,18 +3,19 @@
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import changes_in, combined
 from popdyn.data.headers import (
     bare,
-    is_background,
     is_frame,
     is_id,
     is_metadata,
+    is_no_cell,
     is_place,
     is_track,
 )
-from popdyn.data.layouts.keys import cell_codes, is_constant_in
+from popdyn.data.layouts.keys import cell_codes
 from popdyn.data.numbers import MISSING_NUMBER
-from popdyn.data.table import Table
+from popdyn.data.table import Column, Entries, Table
 from popdyn.errors import DataError
 
 _NO_TRACK = MISSING_NUMBER | {"-1", "-1.0", "untracked", "unassigned"}
@@ -32,6 +33,8 @@ def skip_untracked(table: Table, id_headers: list[str], time: str) -> None:
         if len(coded) == len(names):
             continue
         if is_track(header):
+            if len(words) == len(names):  # NA may be a name among names
+                coded = [i for i in coded if len(names[i]) != 2 or names[i] == "-1"]
             table.skip(np.isin(codes, coded), "whose spot belongs to no track")
         elif len(id_headers) == 1 and table.options.check_cells and "" not in names:
             among_numbers = sum(map(str.isdigit, names)) + len(words) == len(names) > len(words)
@@ -51,7 +54,7 @@ def _ask_about_words(
     doubtful = {
         i: name
         for i, name in words.items()
-        if is_background(name)
+        if is_no_cell(name)
         or (among_numbers and name in ("-1", "None"))
         or (among_numbers and i in closing and lengths[i] == 1 and name.lower() not in _NO_TRACK)
         if name not in options.exclude and not options.names_correction(name)
@@ -64,10 +67,10 @@ def _ask_about_words(
         )
 
 
-def frames_of_each_movie(table: Table, time: str, cells: np.ndarray) -> np.ndarray:
+def frames_of_each_movie(table: Table, time: str, cells: np.ndarray) -> Column:
     """The column of times. Image numbers that run on through several movies start again in each."""
-    frames = table.values(time)
-    if not is_frame(time) or frames.dtype == object or not np.isfinite(frames).all():
+    frames = table.parsed(time)
+    if not is_frame(time) or isinstance(frames, Entries) or not np.isfinite(frames).all():
         return frames
     images = pd.factorize(frames)[0]
     movies, headers = np.zeros(len(frames), dtype=np.int64), []
@@ -75,8 +78,8 @@ def frames_of_each_movie(table: Table, time: str, cells: np.ndarray) -> np.ndarr
         naming = len(table.options.id) > 1 and table.options.names_id(header) and not is_id(header)
         if is_place(header) or (bare(time).startswith("image") and (naming or is_metadata(header))):
             codes, levels = cell_codes(table, header)
-            if len(levels) > 1 and is_constant_in(images, codes) and is_constant_in(cells, codes):
-                movies = pd.factorize(movies * len(levels) + codes)[0]
+            if len(levels) > 1 and not changes_in(images, codes) and not changes_in(cells, codes):
+                movies = combined(movies, codes)
                 headers.append(header)
     if not headers:
         return frames

@@ -1,5 +1,6 @@
 """A table with a whole time course in each column, or in each row, as records."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -13,19 +14,19 @@ from popdyn.data.headers import (
     is_place,
     plain,
     split_unit,
+    stem,
     time_rank,
 )
-from popdyn.data.labels import objects
 from popdyn.data.layouts.keys import cell_codes, no_ids, read_ids, refuse_clashes
 from popdyn.data.layouts.label_patterns import side_by_side
 from popdyn.data.layouts.margins import drop_row_numbers, skip_closing_rows
 from popdyn.data.layouts.measurements import columns_of_one_measurement
 from popdyn.data.layouts.merged_cells import missing_id_columns
-from popdyn.data.layouts.summaries import doubtful, follows_the_clock, not_cells, stem
+from popdyn.data.layouts.summaries import doubtful, follows_the_clock, in_a_run, not_cells
 from popdyn.data.numbers import MISSING_NUMBER, finite_numbers
 from popdyn.data.places import Places
 from popdyn.data.records import Records
-from popdyn.data.table import Table
+from popdyn.data.table import Entries, Table
 from popdyn.data.times.reader import TimeReader, is_time
 from popdyn.errors import DataError, some
 
@@ -40,13 +41,13 @@ def column_per_cell(table: Table, time: str) -> Records:
     skip_closing_rows(table, time, lambda text: not is_time(text))
     drop_row_numbers(table, [time])
     reader = TimeReader(table, table.title(time), table.where)
-    times = reader.read(table.values(time), np.zeros(len(table.rows), dtype=int))
+    times = reader.read(table.parsed(time), np.zeros(len(table.rows), dtype=int))
     headers = _headers_beside_the_times(table, time)
     limits.check(table.name, len(times) * len(headers), limits.ROWS, "values")
-    cells = columns_of_one_measurement(table, headers)
-    if cells is None and table.options.layout is None:
+    measured = columns_of_one_measurement(table, headers) or {}
+    if not measured and table.options.layout is None:
         _refuse_long_table(table, time, times, headers)
-    cells = cells or {header: header for header in headers}
+    cells = measured.pop("value", {header: header for header in headers})
     series = np.stack([_numbers(table, header) for header in cells])
     kept = _columns_of_cells(table, list(cells), times, series)
     cells = {header: name for (header, name), keep in zip(cells.items(), kept, strict=True) if keep}
@@ -60,12 +61,17 @@ def column_per_cell(table: Table, time: str) -> Records:
     places = Places.of_rows(table.name, np.tile(table.rows, len(cells)))
     table.notes.append(f"Each column but {time!r} was read as one cell.")
     title = table.options.value or "value"
+    columns = {"value": series[kept].ravel()}
+    for name, its_columns in measured.items():
+        of_cell = {cell: _numbers(table, header) for header, cell in its_columns.items()}
+        absent = np.full(len(times), np.nan)
+        columns[name] = np.concatenate([of_cell.get(cell, absent) for cell in cells.values()])
     records = Records(
         source=table.name,
         ids=ids,
         cells=column.astype(np.int64),
         times=np.tile(times, len(cells)),
-        columns={"value": series[kept].ravel()},
+        columns=columns,
         places=replace(places, columns=tuple(cells), column=column),
         titles={"time": reader.title, "value": f"{title} ({unit})" if unit else title},
         aliases={header: "value" for header in cells if len(cells) == 1},
@@ -90,6 +96,7 @@ def _headers_beside_the_times(table: Table, time: str) -> list[str]:
     if all(time_rank(name) is None for name in (time, unnumbered[time])):
         copies = set()  # V1 may hold the times, and V2 a cell
     clocks = copies | {h for h in headers if is_frame(h) or time_rank(h) is not None}
+    clocks = {header for header in clocks if not in_a_run(header, headers)}
     if not clocks or len(clocks) == len(headers):
         return headers
     for header in sorted(copies):
@@ -114,8 +121,9 @@ def _refuse_long_table(table: Table, time: str, times: np.ndarray, headers: list
             raise no_ids(table, f"{stray!r} does not look like a cell")
     if distinct < len(times) if len(headers) > 1 else 2 * distinct <= len(times):
         raise no_ids(table, f"times repeat in {time!r}")
+    stems = Counter(map(stem, headers))
     for header in headers if 1 < len(headers) <= _LONG_TABLE_COLUMNS else []:
-        if _holds_ids(table.values(header), times):
+        if stems[stem(header)] == 1 and _holds_ids(table.values(header), times):
             raise no_ids(table, f"the numbers in {header!r} come in turn, as those of cells do")
 
 
@@ -123,7 +131,7 @@ def _holds_ids(column: np.ndarray, times: np.ndarray) -> bool:
     """Whether a column numbers cells that were imaged one after another, in every frame."""
     order = np.argsort(times, kind="stable")[:_ROWS_SEARCHED]
     levels, names = pd.factorize(column[order])
-    if not 1 < len(names) <= len(levels) / 2:
+    if levels.min() < 0 or not 1 < len(names) <= len(levels) / 2:
         return False
     rows = pd.DataFrame({"cell": 0, "time": times[order], "level": levels, "value": 0.0})
     turns = side_by_side(rows)
@@ -143,7 +151,7 @@ def _columns_of_cells(
         table.notes.append(f"Skipped, as not cells: {skipped}.")
     kept = np.array([header not in others for header in headers])
     cells = [header for header in headers if header not in others]
-    if odd := doubtful(cells):
+    if odd := [header for header in doubtful(cells) if header not in table.options.exclude]:
         raise DataError(
             f"{table.name}: {odd[0]!r} is not named like the cells beside it. Leave it out with "
             f"drop={odd}, subtract it with background=, or pass check_cells=False if it is a cell."
@@ -225,7 +233,9 @@ def row_per_cell(table: Table, id_headers: list[str]) -> Records:
             "its own id, or list the columns that together name a cell, as in id=['well', 'cell']."
         )
     reader = TimeReader(table, "time", lambda i: f"{table.name}, header {headers[i]!r}")
-    times = reader.read(objects(headers), np.zeros(len(headers), dtype=int))
+    times = reader.read(
+        Entries(np.arange(len(headers)), headers), np.zeros(len(headers), dtype=int)
+    )
     columns = {"value": series.T.ravel()}
     titles = {"id": "/".join(id_headers), "time": reader.title}
     titles["value"] = table.options.value or "value"

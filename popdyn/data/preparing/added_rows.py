@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import entry_of_each
 from popdyn.data.places import Places
 from popdyn.data.records import Records
 
@@ -50,22 +51,12 @@ def label_of_each_cell(records: Records, header: str) -> np.ndarray | None:
     if header in (*records.due, "value", records.aliases.get("value"), records.dose_column):
         return None
     column = records.columns[header]
-    labels, present = entry_of_each_cell(records, header), ~pd.isna(column)
+    labels, present = entry_of_each(records.cells, column), ~pd.isna(column)
     if labels is None or column.dtype == object:
         return labels
     # Only a number that is written again at another time shows itself to be a constant.
     times = pd.Series(records.times[present]).groupby(records.cells[present])
     return labels if (times.max() > times.min()).any() else None
-
-
-def entry_of_each_cell(records: Records, header: str) -> np.ndarray | None:
-    """Each cell's one entry in a column, or None if a cell has two."""
-    column = records.columns[header]
-    present = ~pd.isna(column)
-    cells, entries = records.cells[present], column[present]
-    labels = _empty(column, len(records.ids))
-    labels[cells] = entries
-    return labels if (labels[cells] == entries).all() else None
 
 
 def _empty(like: np.ndarray, length: int) -> np.ndarray:

@@ -6,41 +6,23 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data.description import counted
+from popdyn.data.groups import changes_in
 from popdyn.data.headers import matching, split_unit
-from popdyn.data.numbers import finite_numbers
+from popdyn.data.numbers import finite_numbers, parse
 from popdyn.data.options import Options, without_copy_number
-from popdyn.data.preparing.added_rows import entry_of_each_cell
 from popdyn.data.records import Records
+from popdyn.data.time_axis import snapped
 from popdyn.errors import DataError, some, suggest
 
-
-def regions_as_columns(records: Records, options: Options) -> Records:
-    """A background or reference that was read as a cell becomes a column of the other cells."""
-    for option, name in options.corrections:
-        if _headers(records, name):
-            continue
-        found = matching(name, records.ids)
-        if len(found) != 1 or len(records.ids) == 1:
-            known = [*map(records.title, records.columns), *records.ids]
-            raise DataError(
-                f"{records.source} has no column {name!r} for {option}=, and no such cell beside "
-                f"others. {suggest(name, known)}"
-            )
-        cell = records.ids.index(found[0])
-        own = records.cells == cell
-        values = _numbers(records, _measured(records, options, option, None))
-        by_time = pd.Series(values[own]).groupby(records.times[own]).mean()
-        records = records.take(np.flatnonzero(~own))
-        records.columns[name] = by_time.reindex(records.times).to_numpy()
-        records.cells = records.cells - (records.cells > cell)
-        records.ids = [other for other in records.ids if other != found[0]]
-    return records
+_ALL = "/"  # starts no id
 
 
 def correct(records: Records, options: Options) -> Records:
     """Apply `background=`, then `reference=`, and leave out the columns that they name."""
     if not options.corrections:
         return records
+    for option, name in options.corrections:
+        records = _with_column(records, options, option, name)
     used = [h for _, name in options.corrections for h in _headers(records, name)]
     references = [h for names in options.reference.values() for h in _all(records, names)]
     for name, sources in options.background.items():
@@ -51,18 +33,79 @@ def correct(records: Records, options: Options) -> Records:
         for header in dict.fromkeys(targets):
             done = f"{_named(records, sources)} was subtracted from {records.title(header)!r}"
             with np.errstate(over="ignore"):
-                values = _numbers(records, header) - background
+                values = records.numbers(header) - background
             _put(records, header, values, done, "the background is missing")
     for name, sources in options.reference.items():
         header, reference = _measured(records, options, "reference", name), _mean(records, sources)
         with np.errstate(over="ignore"):
-            values = _numbers(records, header) / np.where(reference > 0, reference, np.nan)
+            values = records.numbers(header) / np.where(reference > 0, reference, np.nan)
         title = records.title(header)
         done = f"{_named(records, sources)} is the reference that {title!r} was divided by"
         _put(records, header, values, done, "the reference is missing, zero or negative")
         records.aliases[title] = header
         records.titles[header] = f"{split_unit(title)[0]} / {split_unit(sources[0])[0]}"
     return replace(records, columns={h: c for h, c in records.columns.items() if h not in used})
+
+
+def _with_column(records: Records, options: Options, option: str, name: str) -> Records:
+    """The records with a column for a name that is a column, a region or a constant."""
+    headers, regions = _headers(records, name), _regions(records, name)
+    if name.isdigit() and (headers or regions) and options.header_row != 0:
+        raise DataError(
+            f"{records.source}: {option}={name} could be a constant or the cell {name!r}. Write "
+            f"{option}='{name}.0' for the constant, or {option}='cell {name}' for the cell."
+        )
+    if regions:
+        values = records.numbers(_measured(records, options, option, None))
+        header = next(iter(headers), name)
+        records, own = _from_regions(records, regions, values)
+        records.columns[header] = np.fmax(own, records.columns.get(header, np.nan))
+    elif not headers and (constant := parse(name, ".")) is not None:
+        records.columns[name] = np.full(len(records.times), constant)
+    elif not headers:
+        known = [*map(records.title, records.columns), *records.ids]
+        raise DataError(
+            f"{records.source} has no column {name!r} for {option}=, and no such cell beside "
+            f"others. {suggest(name, known)}"
+        )
+    wells = pd.factorize(pd.Series([cell.rpartition("/")[0] for cell in records.ids]))[0]
+    groups = wells[records.cells] if regions else records.places.file
+    served = pd.Series(_mean(records, (name,))).groupby(groups).transform("count") > 0
+    if served.any() and not served.all():
+        row = int(served.argmin())
+        raise DataError(
+            f"{records.places.describe(row)}: cell {records.ids[records.cells[row]]!r} has no "
+            f"{name!r} for {option}= in its file or well, as others have. Add one, or, if one "
+            "region serves all cells, give its id in full."
+        )
+    return records
+
+
+def _regions(records: Records, name: str) -> dict[str, int]:
+    """The cells that a name means, each under the start of the ids it serves: 'A' for 'A/bg'."""
+    lasts = [cell.rpartition("/")[2] for cell in records.ids]
+    for wanted in (name, name.removeprefix("cell ")):
+        if len(found := matching(wanted, records.ids)) == 1 < len(records.ids):
+            return {_ALL: records.ids.index(found[0])}
+        found = matching(wanted, set(lasts))
+        if 0 < len(cells := [i for i, last in enumerate(lasts) if last in found]) < len(lasts):
+            return {records.ids[i].rpartition("/")[0]: i for i in cells}
+    return {}
+
+
+def _from_regions(
+    records: Records, regions: dict[str, int], values: np.ndarray
+) -> tuple[Records, np.ndarray]:
+    """The other cells, and for each of their rows the value of its region at that time."""
+    serving = [regions.get(c.rpartition("/")[0], regions.get(_ALL, -1)) for c in records.ids]
+    is_region = np.isin(np.arange(len(records.ids)), list(regions.values()))
+    own = is_region[records.cells]
+    by_time = pd.Series(values[own]).groupby([records.cells[own], records.times[own]]).mean()
+    rest = records.take(np.flatnonzero(~own))
+    keys = [np.array(serving)[rest.cells], snapped(rest.times, records.times[own])]
+    rest.cells = (np.cumsum(~is_region) - 1)[rest.cells]
+    rest.ids = [cell for cell, gone in zip(records.ids, is_region, strict=True) if not gone]
+    return rest, by_time.reindex(pd.MultiIndex.from_arrays(keys)).to_numpy()
 
 
 def _headers(records: Records, name: str) -> list[str]:
@@ -76,12 +119,8 @@ def _all(records: Records, names: tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(header for name in names for header in _headers(records, name)))
 
 
-def _numbers(records: Records, header: str) -> np.ndarray:
-    return finite_numbers(records.columns[header], records.title(header), records.places.describe)
-
-
 def _mean(records: Records, names: tuple[str, ...]) -> np.ndarray:
-    columns = {header: _numbers(records, header) for header in _all(records, names)}
+    columns = {header: records.numbers(header) for header in _all(records, names)}
     return pd.DataFrame(columns).mean(axis=1).to_numpy()
 
 
@@ -105,7 +144,7 @@ def _measured(records: Records, options: Options, option: str, name: str | None)
         numeric = [value] if not options.names_correction(records.title(value)) else []
     else:
         numeric = [header for header in others if records.columns[header].dtype != object]
-    changing = [header for header in numeric if entry_of_each_cell(records, header) is None]
+    changing = [header for header in numeric if changes_in(records.cells, records.columns[header])]
     if len(found := changing or numeric) != 1:
         raise DataError(
             f"{records.source}: {option}= needs one measured column, and there are "

@@ -73,7 +73,7 @@ def read_events(records: Records, check_cells: bool) -> Records:
     doses, observations = _classify(records, named)
     if "amt" in named:
         records.dose_column = named["amt"]
-        records.columns[named["amt"]] = np.where(doses, _numbers(records, named["amt"]), np.nan)
+        records.columns[named["amt"]] = np.where(doses, records.numbers(named["amt"]), np.nan)
         amounts = [column for h, column in records.columns.items() if bare(h).startswith("amt")]
         problem = "but the row is a dose. Fill it in, with 0 if nothing was given"
         _refuse(records, doses & np.all([*map(pd.isna, amounts)], axis=0), named["amt"], problem)
@@ -82,7 +82,7 @@ def read_events(records: Records, check_cells: bool) -> Records:
     if observed is not None:
         records.aliases |= {"value": observed}
         for header in {observed, named.get("dv", observed)}:
-            records.columns[header] = np.where(observations, _numbers(records, header), np.nan)
+            records.columns[header] = np.where(observations, records.numbers(header), np.nan)
         records.due[observed] = observations
         outputs = [observed]
         if level_column := first_meaning(("dvid", "ytype"), records.columns):
@@ -114,12 +114,8 @@ def _is_event_table(records: Records, named: dict[str, str]) -> bool:
     return values is not None and values.dtype != object and not np.nan_to_num(values[dosed]).any()
 
 
-def _numbers(records: Records, header: str) -> np.ndarray:
-    return finite_numbers(records.columns[header], records.title(header), records.places.describe)
-
-
 def _or_zero(records: Records, header: str | None) -> np.ndarray:
-    return np.nan_to_num(_numbers(records, header)) if header else np.zeros(len(records.times))
+    return np.nan_to_num(records.numbers(header)) if header else np.zeros(len(records.times))
 
 
 def _refuse(records: Records, rows: np.ndarray, header: str, problem: str) -> None:
@@ -153,7 +149,7 @@ def _classify(records: Records, named: dict[str, str]) -> tuple[np.ndarray, np.n
         _refuse(records, ~np.isin(unobserved, (0, 1)), named["mdv"], "not 0 or 1. Correct it")
     if (header := named.get("evid")) is None:
         return amounts > 0, (amounts == 0) & (unobserved == 0)
-    kinds = _numbers(records, header)
+    kinds = records.numbers(header)
     kinds = np.where(np.isnan(kinds), amounts > 0, kinds)
     doses = np.isin(kinds, _BOLUS)
     for rows, problem in (

@@ -12,7 +12,8 @@ import pandas as pd
 
 from popdyn.data.dataset import Dataset
 from popdyn.data.description import counted
-from popdyn.data.headers import is_id, matching
+from popdyn.data.groups import changes_in
+from popdyn.data.headers import is_id, is_time_or_frame, matching
 from popdyn.data.io.files import read_tables
 from popdyn.data.labels import as_text
 from popdyn.data.layouts.keys import cell_codes
@@ -23,6 +24,23 @@ from popdyn.errors import DataError, some, suggest
 _JOINS = re.compile(r"[-_ :/]+")
 _LISTED = 20
 _MOST_COLUMNS = 100
+_WHOLE_LINES = "\x1f"  # as a separator, since no list holds it
+_YES_OR_NO = {
+    "",
+    "x",
+    "y",
+    "n",
+    "yes",
+    "no",
+    "true",
+    "false",
+    "0",
+    "1",
+    "ok",
+    "good",
+    "bad",
+    "keep",
+}
 
 
 def excluded_ids(exclude: Any, id_columns: tuple[str, ...]) -> tuple[str, ...]:
@@ -43,12 +61,14 @@ def excluded_ids(exclude: Any, id_columns: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(ids))
 
 
-def _rows_of(path: Any) -> list[list[str]]:
-    # Any column may hold ids, which have to stay as they are written.
-    options = Options(header_row=0, id=tuple(str(i + 1) for i in range(_MOST_COLUMNS)))
-    [table] = read_tables(path, "", options).values()
+def _rows_of(path: Any, separator: str = _WHOLE_LINES) -> list[list[str]]:
+    # Any column may hold ids, which have to stay as they are written, with their spaces.
+    every = tuple(str(i + 1) for i in range(_MOST_COLUMNS))
+    [table] = read_tables(path, "", Options(header_row=0, id=every, separator=separator)).values()
     columns = [cell_codes(table, header) for header in table.columns]
     entries = [[names[code] for code in codes] for codes, names in columns]
+    if separator == _WHOLE_LINES and (mark := re.search(r"[\t;,]", " ".join(entries[0]))):
+        return _rows_of(path, mark[0])
     return [list(row) for row in zip(*entries, strict=True)]
 
 
@@ -59,8 +79,22 @@ def _ids_in(rows: list[list[str]], id_columns: tuple[str, ...], headed: bool) ->
     usual = [i for i, header in enumerate(first) if is_id(header)]
     positions = named if named and len(named) == len(id_columns) else usual[:1]
     numbered = [any(map(str.isdigit, row[0])) for row in rows]
-    if headed or positions or (len(rows) > 1 and not numbered[0] and all(numbered[1:])):
+    if (
+        headed := headed
+        or bool(positions)
+        or (len(rows) > 1 and not numbered[0] and all(numbered[1:]))
+    ):
         rows = rows[1:]
+    elif len(rows) == 1 and all(any(map(str.isdigit, entry)) for entry in first if entry):
+        return [entry for entry in first if entry]
+    for i in sorted(set(range(len(first))) - set(positions or [0])):
+        entries = {row[i].lower() for row in rows}
+        chooses = len(entries) > 1 and entries <= _YES_OR_NO
+        if chooses or (is_time_or_frame(first[i]) if headed else all(map(str.isdigit, entries))):
+            raise DataError(
+                f"exclude= leaves out whole cells, all that it lists, and cannot follow the list's "
+                f"column {first[i] if headed else i + 1!r}. List only those cells, one a row."
+            )
     return [cell for row in rows if (cell := "/".join(row[i] for i in positions or [0]))]
 
 
@@ -97,9 +131,7 @@ def _measured_rows(data: Dataset, cell: np.ndarray) -> np.ndarray:
     """The rows with a measurement. Where none is named, with a number that changes in a cell."""
     numeric = [h for h, c in data.columns.items() if c.dtype != object and h != data.dose_column]
     headers = [data.column("value")] if data.has("value") else [h for h in numeric if h in data.due]
-    headers = headers or [
-        h for h in numeric if pd.Series(data.columns[h]).groupby(cell).nunique().max() > 1
-    ]
+    headers = headers or [h for h in numeric if changes_in(cell, data.columns[h])]
     present = [~pd.isna(data.columns[header]) for header in headers or numeric]
     return np.any([np.zeros(len(cell), dtype=bool), *present], axis=0) & data.due.get("time", True)
 

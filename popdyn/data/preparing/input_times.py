@@ -116,7 +116,9 @@ def _read(table: Table, header: str, **settings: Any) -> tuple[np.ndarray, TimeA
     table.options = replace(table.options, time_axes={}, **settings)
     # Each level lists its own times, so a time below a later one is no midnight.
     reader = TimeReader(table, table.title(header), table.where)
-    return reader.read(column, np.arange(len(column))), table.options.time_axes[table.name]
+    return reader.read(table.parsed(header), np.arange(len(column))), table.options.time_axes[
+        table.name
+    ]
 
 
 def _require_unit(table: Table, title: str, axis: TimeAxis) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from popdyn.data import limits
 from popdyn.data.description import counted
+from popdyn.data.groups import entry_of_each
 from popdyn.data.headers import bare, is_id, matching
 from popdyn.data.io.comments import skip_comments
 from popdyn.data.io.files import read_tables
@@ -16,7 +17,7 @@ from popdyn.data.labels import as_labels, objects
 from popdyn.data.layouts.keys import cell_codes
 from popdyn.data.options import Options
 from popdyn.data.places import Places
-from popdyn.data.preparing.added_rows import entry_of_each_cell, with_rows
+from popdyn.data.preparing.added_rows import with_rows
 from popdyn.data.preparing.input_times import input_times, time_header
 from popdyn.data.preparing.timed_columns import convert_timed_columns
 from popdyn.data.records import Records
@@ -56,7 +57,7 @@ def add_inputs(records: Records, source: Any, options: Options) -> Records:
         titles={header: table.title(header) for header in headers},
         notes=[],
     )
-    convert_timed_columns(inputs, axis)
+    convert_timed_columns(inputs, axis, are_inputs=True)
     aliases = records.aliases | inputs.aliases
     if len(records.columns) == 1:  # a lone column answers to `value` only while it is alone
         aliases.setdefault("value", next(iter(records.columns)))
@@ -96,7 +97,11 @@ def _keys(table: Table, records: Records, time: str) -> dict[str, np.ndarray]:
         found = matching(bare(header), records.columns)
         if header == time or (not found and not _is_id(header, records)):
             continue
-        labels = entry_of_each_cell(records, found[0]) if found else objects(records.ids)
+        labels = (
+            entry_of_each(records.cells, records.columns[found[0]])
+            if found
+            else objects(records.ids)
+        )
         if labels is None or bare(header) == "value":
             raise DataError(
                 f"{table.name} and {records.source} both have {header!r}, and it changes within "

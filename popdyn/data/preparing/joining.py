@@ -3,9 +3,9 @@
 from collections import Counter
 
 import numpy as np
-import pandas as pd
 
 from popdyn.data import limits
+from popdyn.data.groups import changes_in
 from popdyn.data.headers import bare, plain, split_unit, time_unit_of
 from popdyn.data.labels import as_labels, objects
 from popdyn.data.layouts.keys import refuse_clashes
@@ -109,7 +109,4 @@ def _refuse_unobserved(records: list[Records], keyed: list[dict[str, str]]) -> N
 
 def _varies(part: Records, headers: list[str]) -> bool:
     """Whether any of these columns changes within a cell, as a measurement does."""
-    return any(
-        (pd.Series(part.columns[header]).groupby(part.cells).nunique() > 1).any()
-        for header in headers
-    )
+    return any(changes_in(part.cells, part.columns[header]) for header in headers)

@@ -16,15 +16,13 @@ from popdyn.data.io.files import as_path, is_folder, list_folder, read_tables, u
 from popdyn.data.io.unpacking import unpacked_name
 from popdyn.data.labels import as_text
 from popdyn.data.layouts.choosing import to_records
-from popdyn.data.layouts.single_cells import hold_one_cell_each, name_the_cell
+from popdyn.data.layouts.single_cells import hold_one_cell_each, name_the_cell, refuse_other_tables
 from popdyn.data.options import Options
-from popdyn.data.preparing.corrections import regions_as_columns
 from popdyn.data.preparing.joining import join
 from popdyn.data.preparing.spellings import keep_spellings
 from popdyn.data.preparing.timed_columns import convert_timed_columns
 from popdyn.data.records import Records
 from popdyn.data.table import Table
-from popdyn.data.time_axis import with_ties
 from popdyn.errors import DataError, some, suggest
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Dataset
@@ -51,6 +49,7 @@ def read_sources(source: Any, options: Options) -> Records:
         raise DataError(
             f"{table.name} has no column {unknown!r} for drop=. {suggest(unknown, table.columns)}"
         )
+    _doubt_customs(tables)
     for each in groups:
         _name_single_cells(each)
     records: dict[int, Records] = {}
@@ -69,11 +68,13 @@ def _gather(source: Any, options: Options, sizes: Counter[str]) -> _Group:
     if is_folder(source):
         group.folder = as_path(source)
         try:
-            source, others = list_folder(group.folder)
+            source, others = list_folder(group.folder, options.other_files)
         except OSError as error:
             raise unreadable(group.folder, error) from error
         if others:
-            group.notes.append(f"Skipped in {group.folder}, as no tables: {some(others, 20)}.")
+            group.notes.append(
+                f"Skipped in {group.folder}, as no tables of cells: {some(others, 20)}."
+            )
     several = isinstance(source, Mapping | list | tuple)
     group.level_column = "file" if several else "sheet"
     by_sheet = len(options.sheet) > 1 or options.sheet == ("*",)
@@ -94,9 +95,19 @@ def _gather(source: Any, options: Options, sizes: Counter[str]) -> _Group:
     return group
 
 
+def _doubt_customs(tables: list[Table]) -> None:
+    """The custom of a separator settles no decimal mark where a file of the same kind breaks it."""
+    if len(tables) > 1:
+        broken = {t.customary_decimal for t in tables if t.proven_decimals - {t.customary_decimal}}
+        for table in tables:
+            if table.customary_decimal in broken:
+                table.customary_decimal = None
+
+
 def _name_single_cells(group: _Group) -> None:
     """Where each table is one cell, that cell is called after its file or sheet."""
     if hold_one_cell_each(list(group.tables.values()), in_folder=group.folder is not None):
+        refuse_other_tables(group.tables)
         for key, table in group.tables.items():
             name_the_cell(table, key or unpacked_name(Path(table.name.split(", sheet")[0])).stem)
         group.one_cell_each = True
@@ -160,10 +171,9 @@ def _records(table: Table) -> Records:
     headers = [h for h in table.columns if options.names_correction(h)]
     aside = replace(table, columns={header: table.columns.pop(header) for header in headers})
     records = to_records(table)
-    records.times = with_ties(records.times)
     convert_timed_columns(records, options.time_axes[table.name])
     if headers:
         aside.skip(~pd.Index(aside.rows).isin(table.rows), None)
         rows = pd.Index(aside.rows).get_indexer(records.places.row)
         records.columns |= {header: aside.values(header)[rows] for header in headers}
-    return regions_as_columns(records, options)
+    return records

@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import changes_in
 from popdyn.data.headers import bare
 from popdyn.data.labels import as_text, objects
 from popdyn.data.numbers import equal_as_numbers, spelling
@@ -21,16 +22,17 @@ def keep_spellings(parts: list[tuple[Table, Records]]) -> None:
     for table, records in parts:
         for header, values in records.columns.items():
             labels = header != "value" and len(records.columns) > 1 and values.dtype != object
-            if labels and isinstance(table.columns.get(header), Entries):
+            column = table.columns.get(header)
+            if labels and column is not None and (isinstance(column, Entries) or table.as_written):
                 namesakes[bare(header)].append((table, records, header))
     for columns in namesakes.values():
-        if not all(_is_constant(records, header) for _, records, header in columns):
+        if any(changes_in(records.cells, records.columns[h]) for _, records, h in columns):
             continue
         spelled = [_spellings(table, header) for table, _, header in columns]
-        if pair := equal_as_numbers({text for texts in spelled for text in texts if text}):
-            for (table, records, header), texts in zip(columns, spelled, strict=True):
+        if pair := equal_as_numbers({text for each in spelled for text in each.levels if text}):
+            for (table, records, header), each in zip(columns, spelled, strict=True):
                 rows = pd.Index(table.rows).get_indexer(records.places.row)
-                written = texts[table.columns[header].codes[rows]]  # type: ignore[union-attr]
+                written = objects(each.levels)[each.codes[rows]]
                 written[np.isnan(records.columns[header])] = None
                 records.columns[header] = written
             records.notes.append(
@@ -38,19 +40,14 @@ def keep_spellings(parts: list[tuple[Table, Records]]) -> None:
             )
 
 
-def _is_constant(records: Records, header: str) -> bool:
-    """Whether each cell has one number in a column, wherever it has any."""
-    values, cells = records.columns[header], records.cells
-    if (missing := np.isnan(values)).any():
-        values, cells = values[~missing], cells[~missing]
-    one = np.zeros(len(records.ids), dtype=values.dtype)
-    one[cells] = values
-    return bool((one[cells] == values).all())
-
-
-def _spellings(table: Table, header: str) -> np.ndarray:
-    levels = table.columns[header].levels  # type: ignore[union-attr]
-    decimal = table.decimal_for([level for level in levels if isinstance(level, str)]) or "."
-    return objects(
-        [spelling(e, decimal) if isinstance(e, str) else spelling(as_text(e), ".") for e in levels]
+def _spellings(table: Table, header: str) -> Entries:
+    column = table.columns[header]
+    if not isinstance(column, Entries) and table.as_written:
+        column = table.as_written(header, table.rows)
+    assert isinstance(column, Entries)
+    decimal = table.decimal_for([e for e in column.levels if isinstance(e, str)]) or "."
+    spelled = (
+        spelling(e, decimal) if isinstance(e, str) else spelling(as_text(e), ".")
+        for e in column.levels
     )
+    return Entries(column.codes, list(spelled))

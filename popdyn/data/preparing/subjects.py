@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data.description import counted
+from popdyn.data.layouts.keys import refuse_clashes
 from popdyn.data.records import Records
 from popdyn.errors import DataError, some
 
@@ -55,10 +56,7 @@ def separate_subjects(records: Records, doses: np.ndarray, outputs: list[np.ndar
     names = [
         f"{records.ids[cell]} ({n})" for cell, n in zip(blocks["cell"][again], nth, strict=True)
     ]
-    if clashes := set(names) & set(records.ids):
-        raise DataError(
-            f"{records.source}: two cells would be called {min(clashes)!r}. Rename one."
-        )
+    refuse_clashes([*records.ids, *names], records.source)
     codes = cells[starts]
     codes[again] = len(records.ids) + np.arange(len(names))
     records.cells, records.ids = np.repeat(codes, ends - starts), [*records.ids, *names]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from popdyn.data.groups import changes_in
 from popdyn.data.headers import (
     DOSE_RATE,
     DOSE_TIME,
@@ -27,8 +28,8 @@ _TIMED = re.compile(
 _AMOUNTS = ("amt", "amount", "dose", "addl")
 
 
-def convert_timed_columns(records: Records, axis: TimeAxis) -> None:
-    """Convert what describes a dose, and any covariate in the unit that the times had."""
+def convert_timed_columns(records: Records, axis: TimeAxis, are_inputs: bool = False) -> None:
+    """Convert what describes a dose, and any input or covariate in the unit that the times had."""
     dosed = any(bare(header).startswith(_AMOUNTS) for header in records.columns)
     two_clocks = axis.written_as == "frames" and 0 in map(time_rank, records.columns)
     columns = {}
@@ -51,7 +52,10 @@ def convert_timed_columns(records: Records, axis: TimeAxis) -> None:
                     f"{records.source}: {title!r} is in {unit}, and the unit of frame_interval= is "
                     "unknown. Give it with time_unit=."
                 )
-            if axis.unit and (of_dose or unit == axis.written_unit):
+            follows = axis.unit != unit == axis.written_unit and (
+                are_inputs or _is_covariate(records, header)
+            )
+            if axis.unit and (of_dose or follows):
                 factor = SECONDS[unit] / SECONDS[axis.unit]
                 new_title = title[: found.start(group)] + axis.unit + title[found.end(group) :]
         elif of_dose and (axis.step is None or two_clocks):
@@ -73,3 +77,11 @@ def convert_timed_columns(records: Records, axis: TimeAxis) -> None:
                 records.aliases[header], header = new_title, new_title
         columns[header] = column
     records.columns = columns
+
+
+def _is_covariate(records: Records, header: str) -> bool:
+    """Whether a column is constant in each cell, beside another that holds the measurements."""
+    changing = [h for h, column in records.columns.items() if changes_in(records.cells, column)]
+    measured = changing or {"value", "dv"} & set(map(bare, records.columns))
+    minimum = "min" in header and header.replace("min", "max") in records.columns
+    return bool(measured) and header not in changing and not minimum

@@ -8,16 +8,17 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import first_of_each, steps_in_cells
 from popdyn.data.headers import SECONDS, plain, split_unit, time_unit_of
 from popdyn.data.table import Table
-from popdyn.data.time_axis import TimeAxis, converted, distinct_times, first_of_each
+from popdyn.data.time_axis import TimeAxis, converted, distinct_times
 from popdyn.data.times import clocks
 from popdyn.data.times.clocks import CLOCK, DAY, HOUR
 from popdyn.errors import DataError
 
 _ELAPSED = re.compile(r"elapsed|duration|since|after|relative|\brel\b")
 _ZERO = re.compile(r"0[0:.]*")
-_PERIODS = {"24h": DAY, "12h": DAY / 2, "same-day": None}
+_PERIODS = {"24h": DAY, "12h": DAY / 2, "1h": HOUR, "same-day": None}
 # A clock that starts within this many seconds of zero is a stopwatch, and so is one that starts
 # within a short first step.
 STOPWATCH, _FIRST_STEP = 60.0, 600.0
@@ -37,9 +38,11 @@ class ClockTimeReader:
     def _form(self, example: str, dated: bool) -> str:
         stated = re.fullmatch(r"([hm])[a-z]*:[a-z]+", split_unit(self.title)[1].lower())
         options = self.table.options
-        if form := options.clock or (stated and {"h": "h:m", "m": "m:s"}[stated[1]]):
-            return form
-        if dated or options.date:
+        if options.clock in ("h:m", "m:s"):
+            return options.clock
+        if options.clock == "1h" or (stated and stated[1] == "m"):
+            return "m:s"
+        if stated or options.clock or dated or options.date:
             return "h:m"
         raise DataError(
             f"{self.table.name}: the time {example!r} could be hours and minutes, or minutes and "
@@ -53,11 +56,10 @@ class ClockTimeReader:
         zero = clocks.seconds_of(CLOCK.fullmatch(self.table.options.time_zero or ""), in_minutes)
         if seconds.max() + DAY / 2 < zero < DAY:  # the evening before
             return False
-        step = np.diff(distinct_times(seconds)[:2]).max(initial=0)
         return bool(
             in_minutes
             or self._says_durations()
-            or seconds.min() <= max(STOPWATCH, min(step, _FIRST_STEP))
+            or seconds.min() <= _near_zero(seconds)
             or seconds.max() > DAY
             or any(each and each["days"] for each in found)
         )
@@ -105,9 +107,10 @@ class ClockTimeReader:
     ) -> tuple[float | None, np.ndarray]:
         """The clock's period, if it has one, and how often it has fallen back before each row."""
         options, none = self.table.options, np.zeros(len(seconds))
-        if seconds.min() < 0 or seconds.max() > DAY:
+        elapsed = _ELAPSED.search(plain(self.title)) and options.clock not in _PERIODS
+        if elapsed or seconds.min() < 0 or seconds.max() > DAY:
             return None, none
-        steps = clocks.steps_in_cells(seconds, self.cells)
+        steps = steps_in_cells(seconds, self.cells)
         falls, period = steps < 0, None
         if options.clock in _PERIODS:
             period = _PERIODS[options.clock]
@@ -120,12 +123,22 @@ class ClockTimeReader:
                 period = None if in_minutes else DAY / 2 if late else DAY
         elif not clocks.is_shuffled(seconds, self.cells, steps):
             period = clocks.evident_period(seconds, steps, in_minutes)
-            out_of_order = in_minutes or (stopwatch and seconds.max() < DAY / 2)
-            if (period is None and not out_of_order) or (of_day and period == DAY / 2):
+            durations = self._says_durations()
+            period = None if durations and period == DAY / 2 else period
+            out_of_order = in_minutes or durations or (stopwatch and seconds.max() < DAY / 2)
+            # A stopwatch that is back at zero may as well have been started for other cells.
+            restarted = seconds[0] <= _near_zero(seconds)
+            if (restarted or (of_day and period == DAY / 2)) if period else not out_of_order:
+                turn = (
+                    "an hour has passed, pass clock='1h'"
+                    if in_minutes
+                    else "this row is on the next day, pass clock='24h'; if the clock shows 12 "
+                    "hours, clock='12h'"
+                )
                 raise DataError(
-                    f"{self.where(int(falls.argmax()))}: {self.title!r} falls back. If this row "
-                    "is on the next day, pass clock='24h'; if the clock shows 12 hours, "
-                    "clock='12h'; if the rows are only out of order, clock='same-day'."
+                    f"{self.where(int(falls.argmax()))}: {self.title!r} falls back. If {turn}; if "
+                    "the rows are only out of order, clock='same-day'. If they are other cells, "
+                    "list in id= all the columns that name a cell."
                 )
         if period is None:
             return None, none
@@ -185,6 +198,13 @@ class ClockTimeReader:
                 f"{self.table.name}: time_zero={self.table.options.time_zero!r} is not written "
                 f"like the times in {self.title!r}. Give 'first', 'each' or {wanted}."
             )
+
+
+def _near_zero(seconds: np.ndarray) -> float:
+    """How late a stopwatch may begin."""
+    if seconds.min() <= STOPWATCH:
+        return STOPWATCH
+    return min(np.diff(distinct_times(seconds)[:2]).max(initial=0), _FIRST_STEP)
 
 
 def as_clock(seconds: float) -> str:

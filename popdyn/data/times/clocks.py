@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import steps_in_cells
 from popdyn.data.headers import SECONDS
 from popdyn.data.time_axis import distinct_times
 
@@ -35,14 +36,6 @@ def seconds_of(clock: re.Match[str] | None, in_minutes: bool = False) -> float:
     return int(clock["days"] or 0) * DAY + (-seconds if clock["minus"] else seconds)
 
 
-def steps_in_cells(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Each row's time less that of its cell's row above it in the file; NaN on the first."""
-    order = np.argsort(cells, kind="stable")
-    steps = np.full(len(times), np.nan)
-    steps[order[1:]] = np.where(np.diff(cells[order]) == 0, np.diff(times[order]), np.nan)
-    return steps
-
-
 def fits_twelve_hours(seconds: np.ndarray) -> bool:
     return bool(seconds.min() >= 0 and seconds.max() < 13 * HOUR)
 
@@ -60,7 +53,12 @@ def evident_period(seconds: np.ndarray, steps: np.ndarray, in_minutes: bool) -> 
         return HOUR if is_one_step(falls, steps, HOUR).all() else None
     if (falls <= -DAY / 2).all():
         return DAY
-    if fits_twelve_hours(seconds) and is_one_step(falls, steps, DAY / 2).all():
+    # A 12-hour clock never shows the hour 0.
+    if (
+        fits_twelve_hours(seconds)
+        and seconds.min() >= HOUR
+        and is_one_step(falls, steps, DAY / 2).all()
+    ):
         return DAY / 2
     return None
 

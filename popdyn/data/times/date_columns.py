@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import by_cell_and_time, changes_in
 from popdyn.data.headers import bare
 from popdyn.data.labels import as_labels
 from popdyn.data.numbers import MISSING
-from popdyn.data.records import by_cell_and_time
 from popdyn.data.table import Entries, Table
 from popdyn.data.times.clocks import CLOCK, DAY, seconds_of
 from popdyn.data.times.dates import is_date
@@ -21,7 +21,7 @@ NONMEM_ORDERS = {"date": None, "dat1": "dmy", "dat2": "ymd", "dat3": "ydm"}
 _DAY_HEADER = re.compile(
     r"(?:.* )?(?:date|days?|weekday|dat[123]|datum|tag|jour|fecha)(?: no\.?| number)?"
 )
-_DAY_NUMBER = re.compile(r"(?:d|day)?[ _]?(-?[0-9]{1,6})", re.IGNORECASE)
+_DAY_NUMBER = re.compile(r"(?:d|day)?[ _]?(-?[0-9]{1,5})", re.IGNORECASE)
 _PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}")
 
 
@@ -31,11 +31,6 @@ class DateColumn:
     codes: np.ndarray  # index into `texts`
     texts: list[str]
     day_numbers: np.ndarray | None  # of each text, if the column counts days
-
-    def changes_in(self, cells: np.ndarray) -> bool:
-        one_of_each = np.zeros(cells.max() + 1, dtype=self.codes.dtype)
-        one_of_each[cells] = self.codes
-        return bool((one_of_each[cells] != self.codes).any())
 
 
 def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateColumn | None:
@@ -55,7 +50,7 @@ def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateCo
         if _DAY_HEADER.fullmatch(bare(header)) or _begins_with(table, header, _is_whole_day)
         if (column := _as_days(table, header))
     ]
-    changing = [column for column in found if column.changes_in(cells)]
+    changing = [column for column in found if changes_in(cells, column.codes)]
     changing = [column for column in changing if column.day_numbers is None] or changing
     if len(changing) > 1:
         raise DataError(
@@ -66,11 +61,12 @@ def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateCo
 
 
 def refuse_unread_days(table: Table, time_title: str, cells: np.ndarray) -> None:
-    """Days such as '30-Jan' or 'Mon' that change within a cell must not be passed over."""
+    """Days such as '30-Jan', 'Mon' or 240131 that change within a cell must not be passed over."""
     for header in table.columns:
         if _DAY_HEADER.fullmatch(bare(header)) and table.title(header) != time_title:
-            days = pd.Series(table.values(header))
-            if days.dtype.kind not in "if" and days.groupby(cells).nunique().max() > 1:
+            days = table.values(header)
+            counts_days = days.dtype != object and bare(header).endswith(("day", "days"))
+            if not counts_days and changes_in(cells, days):
                 raise DataError(
                     f"{table.name}: {header!r} changes within a cell, and cannot be read as dates. "
                     "Write them with their year from the first row on, as 2024-01-31; or, if "
@@ -115,7 +111,8 @@ def _as_days(table: Table, header: str) -> DateColumn | None:
     texts = as_labels(distinct).tolist()
     texts = [f"{t[:4]}-{t[4:6]}-{t[6:]}" if _PACKED_DATE.fullmatch(t) else t for t in texts]
     numbers = [int(found[1]) for text in texts if (found := _DAY_NUMBER.fullmatch(text))]
-    if len(numbers) == len(texts):
+    # A spreadsheet's day numbers have five digits and lie close together; 240131 counts no days.
+    if len(numbers) == len(texts) and (max(numbers) < 1000 or np.ptp(numbers) < 100):
         return DateColumn(header, codes, texts, np.array(numbers))
     whole_days = all(_is_whole_day(text) for text in texts if is_date(text))
     return DateColumn(header, codes, texts, None) if whole_days and is_date(texts[0]) else None

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import changes_in, first_of_each, steps_in_cells
 from popdyn.data.headers import EVENT_HEADERS, SECONDS, bare, time_unit_of
-from popdyn.data.time_axis import first_of_each
+from popdyn.data.time_axis import distinct_times
 from popdyn.data.times import clocks, dates
 from popdyn.data.times.clock_times import STOPWATCH, ClockTimeReader, Times, as_clock
 from popdyn.data.times.clocks import CLOCK, DAY, HOUR
@@ -27,22 +28,23 @@ _NO_DAY = re.compile(r"^(?:1899-12-3[01]|1900-01-01)[ T](?=[0-9])")
 class DatedTimeReader(ClockTimeReader):
     """Reads times by the calendar if the table has one, and else by the clock alone."""
 
-    def read(self, column: np.ndarray) -> Times:
+    def read(self, codes: np.ndarray, texts: list[str]) -> Times:
         """Clock times or dates, with the column that completes them if there is one."""
-        codes, texts = pd.factorize(column)
         if (day := _NO_DAY.match(texts[0])) and all(text.startswith(day[0]) for text in texts):
             texts = [text.removeprefix(day[0]) for text in texts]
         if not CLOCK.fullmatch(texts[0]):
-            return self._from_dates(codes, list(texts))
+            return self._from_dates(codes, texts)
         found = [CLOCK.fullmatch(text) for text in texts]
         days = self._date_column()
         if days is None and self.where == self.table.where and not self._says_durations():
             refuse_unread_days(self.table, self.title, self.cells)
-        dated = days is not None and (self._is_event_date(days) or days.changes_in(self.cells))
+        dated = days is not None and (
+            self._is_event_date(days) or changes_in(self.cells, days.codes)
+        )
         short = next((each[0] for each in found if each and clocks.has_two_readings(each)), None)
         in_minutes = short is not None and self._form(short, dated) == "m:s"
         seconds = np.array([clocks.seconds_of(each, in_minutes) for each in found])
-        self._refuse_unread(seconds, codes, list(texts))
+        self._refuse_unread(seconds, codes, texts)
         seconds = seconds[codes]
 
         of_day = any(each and each["half"] for each in found)
@@ -65,7 +67,7 @@ class DatedTimeReader(ClockTimeReader):
         if options.date is None:
             event = self._is_event_date(days)
             of_day = 0 < seconds.min() <= seconds.max() <= DAY and days.day_numbers is None
-            if not (event or of_day) or not days.changes_in(self.cells):
+            if not (event or of_day) or not changes_in(self.cells, days.codes):
                 return None
             _, before, after = day_changes(self._days(days), seconds, self.cells)
             runs_on = (after > before).all()
@@ -97,7 +99,7 @@ class DatedTimeReader(ClockTimeReader):
         if seconds.min() < 0 or seconds.max() > DAY:
             return False
         question = f"If it gives the day of each time in {self.title!r}, pass date={header!r}"
-        if not days.changes_in(self.cells):
+        if not changes_in(self.cells, days.codes):
             if self._is_event_date(days):
                 return not stopwatch
             if len(days.texts) == 1 or stopwatch or options.time_zero == "each":
@@ -134,7 +136,7 @@ class DatedTimeReader(ClockTimeReader):
         """The midnight that begins each row's day."""
         if days.day_numbers is not None:
             numbers = days.day_numbers[days.codes]
-            new_month = (numbers < 8) & (clocks.steps_in_cells(numbers, self.cells) < -20)
+            new_month = (numbers < 8) & (steps_in_cells(numbers, self.cells) < -20)
             if new_month.any() and numbers.max() <= 31:
                 raise DataError(
                     f"{self.where(int(new_month.argmax()))}: {days.header!r} starts again, as the "
@@ -157,7 +159,7 @@ class DatedTimeReader(ClockTimeReader):
 
     def _from_dates(self, codes: np.ndarray, texts: list[str]) -> Times:
         moments, start = self._calendar(codes, texts, self.title)
-        whole_days = self.where == self.table.where and not (moments % DAY).any()
+        whole_days = self.where == self.table.where and not (distinct_times(moments) % DAY).any()
         if whole_days and (found := find_clock_column(self.table)):
             header, seconds = found
             del self.table.columns[header]
@@ -221,10 +223,11 @@ class DatedTimeReader(ClockTimeReader):
 
     def _refuse_clock_set_back(self, moments: np.ndarray) -> None:
         """Sorting would mix up rows that are in order, but whose clock fell back within a day."""
-        steps, of_day = clocks.steps_in_cells(moments, self.cells), moments % DAY
+        steps = steps_in_cells(moments, self.cells)
         falls = steps < 0
         if not falls.any():
             return
+        of_day = moments % DAY
         earlier = of_day[falls] - steps[falls]
         # A day's last step on a 12-hour clock looks 12 hours longer than it is.
         noon = clocks.is_one_step(steps[falls], np.where(steps < DAY / 2, steps, 0), DAY / 2)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from popdyn.data.groups import first_of_each
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_frame, split_unit, time_unit_of
 from popdyn.data.labels import objects
 from popdyn.data.numbers import finite_numbers, is_number, parse
-from popdyn.data.table import Table
-from popdyn.data.time_axis import TimeAxis, as_typed, converted, first_of_each, scaled, since
+from popdyn.data.table import Column, Entries, Table
+from popdyn.data.time_axis import TimeAxis, as_typed, converted, scaled, since
 from popdyn.data.times.clocks import CLOCK
 from popdyn.data.times.dated_times import DatedTimeReader
 from popdyn.data.times.dates import is_date
@@ -43,16 +44,21 @@ class TimeReader:
     title: str
     where: Callable[[int], str]
 
-    def read(self, column: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    def read(self, column: Column, cells: np.ndarray) -> np.ndarray:
         """`cells` tells whose each time is, since only one cell's rows show a midnight."""
-        if (missing := pd.isna(column)).any():
+        if isinstance(column, Entries):
+            missing = pd.isna(objects(column.levels))[column.codes]
+        else:
+            missing = np.isnan(column)
+        if missing.any():
             raise DataError(
                 f"{self.where(int(missing.argmax()))}: {self.title!r} is missing. "
                 "Give every row its time, or delete the row."
             )
         clocks = DatedTimeReader(self.table, self.title, self.where, cells)
-        if column.dtype == object and (CLOCK.fullmatch(column[0]) or is_date(column[0])):
-            times, axis = clocks.read(column)
+        first = column.levels[0] if isinstance(column, Entries) else ""
+        if isinstance(column, Entries) and (CLOCK.fullmatch(first) or is_date(first)):
+            times, axis = clocks.read(column.codes, column.levels)
         else:
             numbers, one_unit = self._numbers(column)
             times, axis = clocks.read_hours(numbers) or self._from_numbers(numbers, cells, one_unit)
@@ -61,20 +67,27 @@ class TimeReader:
             self.title = f"Time ({axis.unit})" if axis.unit else "Time"
         return finite_numbers(times, self.title, self.where)
 
-    def _numbers(self, column: np.ndarray) -> tuple[np.ndarray, bool]:
+    def _numbers(self, column: Column) -> tuple[np.ndarray, bool]:
         """The entries as numbers in the unit of `title`, and whether all were written in it."""
-        if column.dtype != object:
+        if re.fullmatch(r"[hm]+[.,][ms]+", split_unit(self.title)[1].lower()):
+            raise DataError(
+                f"{self.table.name}: under {self.title!r}, 1.30 is no decimal number. Write the "
+                "times with a colon, as 1:30, or correct the header."
+            )
+        if not isinstance(column, Entries):
             return finite_numbers(column, self.title, self.where), True
-        codes, texts = pd.factorize(column)
+        codes, texts = column.codes, column.levels
         found = [_WITH_UNIT.fullmatch(text) for text in texts]
         if (parts := [part for part in found if part]) and len(parts) == len(found):
             if (numbers := self._from_units(parts)) is not None:
                 units = {TIME_UNITS[part["unit"].lower()] for part in parts if part["unit"]}
                 return finite_numbers(numbers[codes], self.title, self.where), len(units) < 2
         elif parts:  # blame the entry that is no time at all
-            column = objects([None if p else t for p, t in zip(found, texts, strict=True)])[codes]
-        finite_numbers(column, self.title, self.where)
-        raise DataError(f"{self.where(0)}: {texts[0]!r} is not a time. Name the times with time=.")
+            texts = [None if p else t for p, t in zip(found, texts, strict=True)]
+        finite_numbers(objects(texts)[codes], self.title, self.where)
+        raise DataError(
+            f"{self.where(0)}: {column.levels[0]!r} is not a time. Name the times with time=."
+        )
 
     def _from_units(self, parts: list[re.Match[str]]) -> np.ndarray | None:
         """Entries such as '5 min', 't=30' or 'frame 2'."""

@@ -146,16 +146,17 @@ def test_formulas_that_their_writer_left_at_zero(tmp_path):
     assert read_data(tmp_path / "saved.xlsx").numbers("net").tolist() == [0, 0, 0]
 
 
-def test_an_opendocument_spreadsheet(tmp_path, rows):
+def opendocument(path, grid):
     def cell(entry):
+        if str(entry).startswith("="):
+            return f'<table:table-cell table:formula="of:{entry}"/>'
         if isinstance(entry, str):
             text = f"<text:p>{entry}</text:p>"
             return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
         return f'<table:table-cell office:value-type="float" office:value="{entry}"/>'
 
-    grid = [["Run 4"], *CELLS]
     body = "".join(f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in grid)
-    with zipfile.ZipFile(path := tmp_path / "cells.ods", "w") as archive:
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         archive.writestr(
@@ -163,6 +164,20 @@ def test_an_opendocument_spreadsheet(tmp_path, rows):
             '<office:document-content><office:body><office:spreadsheet><table:table table:name="A">'
             f"{body}</table:table></office:spreadsheet></office:body></office:document-content>",
         )
-    data = read_data(path)
+    return path
+
+
+def test_formulas_without_results_in_an_opendocument_spreadsheet(tmp_path):
+    grid = [["id", "time", "GFP", "net"], [1, 0, 5, "=[.C2]-1"], [1, 5, 6, "=[.C3]-1"]]
+    path = opendocument(tmp_path / "cells.ods", grid)
+    with pytest.raises(DataError, match=r"'net' has no values.*drop=\['net'\]"):
+        read_data(path)
+    assert read_data(path, drop="net").numbers("GFP").tolist() == [5, 6]
+    grid[1][3] = 4
+    assert "'net' from row 3" in read_data(opendocument(path, grid)).summary()
+
+
+def test_an_opendocument_spreadsheet(tmp_path, rows):
+    data = read_data(opendocument(tmp_path / "cells.ods", [["Run 4"], *CELLS]))
     assert rows(data) == EXPECTED
     assert data.where(0) == "cells.ods, sheet 'A', row 3"

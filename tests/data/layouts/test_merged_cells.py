@@ -224,3 +224,26 @@ def test_several_outputs_in_long_form():
     assert len(read_data(table.rename(columns={"kind": "dvid"})).ids) == 15
     apart = {name: table["value"].where(table["kind"] == name) for name in ("gfp", "rfp")}
     assert len(read_data(table.assign(**apart).drop(columns="value")).ids) == 15
+
+
+def test_shuffled_replicates_are_read_as_ordered_ones():
+    table = pd.DataFrame({"id": np.repeat([1, 2, 3], 6), "time": [0, 0, 0, 1, 1, 2] * 3})
+    table["value"] = 10.0 * table["id"] + table["time"] + np.cos(table.index) / 3
+    for seed in range(40):
+        assert read_data(table.sample(frac=1, random_state=seed)).digest == read_data(table).digest
+
+
+def test_a_row_added_at_the_end():
+    table = plate([1])
+    assert len(read_data(pd.concat([table, table[:1].assign(time=5.0)])).ids) == 15
+
+
+def test_a_few_cells_of_two_strains_are_no_replicates():
+    wild = plate(["wt"], cells=2)
+    table = pd.concat([wild, wild.assign(kind="ko", value=wild["value"] + 0.5)])
+    assert remedy(table, "id") == ["kind", "cell"]
+
+
+def test_a_bleach_scrambles_the_values_and_keeps_the_cells():
+    table = plate(["pre", "post"], offset=120).rename(columns={"kind": "phase"})
+    assert len(read_data(table).ids) == 15

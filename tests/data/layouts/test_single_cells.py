@@ -85,3 +85,30 @@ def test_a_table_of_another_kind_is_named(folder):
 def test_a_note_on_every_file_is_given_once(folder):
     notes = read_data(folder("A title\ntime,GFP")).notes
     assert sum("headers are in row 2" in note for note in notes) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "header"), [("stim", "EGF"), ("mean", "GFP"), ("background", "GFP")]
+)
+def test_a_table_that_is_no_cell_is_asked_about(folder, rows, name, header):
+    path = folder()
+    (path / f"{name}.csv").write_text(f"time,{header}\n0,1\n5,2\n")
+    with pytest.raises(DataError, match=rf"{name}\.csv.*exclude="):
+        read_data(path)
+    assert rows(read_data(path, exclude=name)) == EXPECTED
+
+
+def test_the_inputs_and_the_background_may_lie_in_the_folder(folder):
+    path = folder()
+    (path / "stim.csv").write_text("time,EGF\n0,0\n2,25\n")
+    (path / "background.csv").write_text("time,GFP\n0,1\n5,3\n")
+    data = read_data(path, inputs=path / "stim.csv", background="background")
+    assert data.frame["value"].dropna().tolist() == [1, 0, 9, 8]
+
+
+def test_files_that_disagree_about_the_decimal_mark(tmp_path):
+    (tmp_path / "c1.txt").write_text("time\tGFP\n0\t1.234\n5\t1.567\n")
+    (tmp_path / "c2.txt").write_text("time\tGFP\n0\t987,5\n5\t1.567,5\n")
+    with pytest.raises(DataError, match="decimal="):
+        read_data(tmp_path)
+    assert read_data(tmp_path, decimal=",").numbers("value").tolist() == [1234, 1567, 987.5, 1567.5]

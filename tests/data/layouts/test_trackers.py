@@ -43,3 +43,21 @@ def test_an_id_that_may_be_no_cell(read, name):
         read(text)
     assert read(text, exclude=[name]).ids.tolist() == ["1", "2"]
     assert len(read(text, check_cells=False).ids) == 3
+
+
+def test_a_time_course_of_means_is_asked_about(read):
+    with pytest.raises(DataError, match=r"exclude=\['Mean'\]"):
+        read("id,time,value\na,0,5\na,5,6\nb,0,7\nb,5,10\nMean,0,6\nMean,5,8\n")
+
+
+def test_na_among_lettered_tracks_is_a_track(read):
+    assert read("track,time,value\nNA,0,5\nNB,0,5\n").ids.tolist() == ["NA", "NB"]
+
+
+def test_movies_that_only_a_file_name_tells_apart(read):
+    text = "ImageNumber,FileName_GFP,TrackObjects_Label,GFP\n"
+    text += "1,a.tif,1,5\n2,a.tif,1,6\n3,b.tif,1,5\n4,b.tif,1,7\n"
+    with pytest.raises(DataError, match=r"id=\['FileName_GFP', 'TrackObjects_Label'\]"):
+        read(text, value="GFP", frame_interval=5)
+    data = read(text, id=["FileName_GFP", "TrackObjects_Label"], value="GFP", frame_interval=5)
+    assert data.times.tolist() == [5, 10, 5, 10]

@@ -127,3 +127,57 @@ def test_a_long_table_whose_times_never_repeat(read, order):
     with pytest.raises(DataError, match=r"'Kern' come in turn.*id="):
         read(text)
     assert_the_cells(read(text, id="Kern"))
+
+
+@pytest.mark.parametrize("names", [[f"cell {i}" for i in range(8)], list("abcdefgh")])
+@pytest.mark.parametrize(("size", "digits"), [(1, 2), (12, 0)])
+def test_a_cell_near_the_middle_is_no_summary(read, names, size, digits):
+    for seed in range(8):
+        rates = np.random.default_rng(seed).normal(0.09, 0.01, 8)
+        table = pd.DataFrame(size * np.exp(-np.outer(TIMES, rates)), wide().index, names)
+        assert read(table.round(digits).to_csv()).ids.tolist() == names
+
+
+@pytest.mark.parametrize(
+    "headers", ["mother,daughter 1,daughter 2", "cell 1a,cell 1b,cell 2a,cell 2b", "R,S,T,BF,BG"]
+)
+def test_names_that_only_look_odd(read, headers):
+    names = headers.split(",")
+    assert len(read(wide().iloc[:, : len(names)].set_axis(names, axis=1).to_csv()).ids) == len(
+        names
+    )
+
+
+@pytest.mark.parametrize(
+    ("headers", "message"),
+    [
+        ("cell 1,cell 2,cell 3,95% CI", r"drop=\['95% CI'\]"),
+        ("cell 1,cell 2,cell 1 norm,cell 2 norm", r"drop=\['cell 1 norm', 'cell 2 norm'\]"),
+        ("Min1,Min2,Max1,Max2", "several measurements"),
+        ("cell1,bg1,cell2,bg2", "value='cell'"),
+        ("wt 1,wt 2,ko 1,ko 2,ko mean", r"drop=\['ko mean'\]"),
+    ],
+)
+def test_further_series_of_the_same_cells_are_asked_about(read, headers, message):
+    names = headers.split(",")
+    with pytest.raises(DataError, match=message):
+        read(wide().iloc[:, : len(names)].set_axis(names, axis=1).to_csv())
+
+
+def test_excluding_an_odd_column_settles_it(read):
+    assert_the_cells(read(wide().assign(medium=VALUES[::-1, 0]).to_csv(), exclude="medium"))
+
+
+def test_a_last_sample_under_a_word_is_not_lost(read):
+    with pytest.raises(DataError, match=r"row 10.*'overnight'"):
+        read(wide().to_csv() + "overnight,1,2,3,4,5\n")
+
+
+@pytest.mark.parametrize("names", NAMES)
+def test_cells_imaged_in_turn(read, names):
+    table = wide(names).mask(np.indices(VALUES.shape).sum(axis=0) % 2 == 1)
+    np.testing.assert_array_equal(read(table.to_csv()).numbers("value"), table.to_numpy().T.ravel())
+
+
+def test_a_repeated_background_is_skipped(read):
+    assert read("time,a,Background,b,Background\n0,5,1,7,2\n1,6,2,9,1\n").ids.tolist() == ["a", "b"]

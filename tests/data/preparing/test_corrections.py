@@ -86,3 +86,30 @@ def test_a_bleached_cell_as_the_microscope_saved_it(shared):
     data = read_data(path, time="Time [s]", value=bleached, reference=whole, background=empty)
     expected = (raw[bleached] - raw[empty]) / (raw[whole] - raw[empty])
     np.testing.assert_allclose(data.numbers("value"), expected)
+
+
+def test_each_well_has_its_own_background(read, rows):
+    text = "well,cell,time,value\nA,1,0,5\nA,bg,0,1\nB,1,0,50\n"
+    options = {"id": ["well", "cell"], "background": "bg"}
+    assert rows(read(text + "B,bg,0,10\n", **options)) == [("A/1", 0, 4), ("B/1", 0, 40)]
+    with pytest.raises(DataError, match="cell 'B/1' has no 'bg'"):
+        read(text, **options)
+    assert rows(read(text, **options | {"background": "A/bg"})) == [("A/1", 0, 4), ("B/1", 0, 49)]
+
+
+@pytest.mark.parametrize(
+    "text", ["cell,time,value\n1,0,500\n100,0,450\n", "time,1,100\n0,500,450\n"]
+)
+def test_a_number_is_a_constant_unless_a_cell_has_it(read, text):
+    with pytest.raises(DataError, match=r"background='100\.0'.*background='cell 100'"):
+        read(text, background=100)
+    assert read(text, background="100.0").numbers("value").tolist() == [400, 350]
+    assert read(text, background="cell 100").numbers("value").tolist() == [50]
+    assert read(text, background=50).numbers("value").tolist() == [450, 400]
+
+
+def test_each_cell_of_a_wide_table_has_its_own_reference(read, rows):
+    data = read(
+        "time,GFP1,RFP1,GFP2,RFP2\n0,6,2,50,10\n5,8,2,60,10\n", value="GFP", reference="RFP"
+    )
+    assert rows(data) == [("1", 0, 3), ("1", 5, 4), ("2", 0, 5), ("2", 5, 6)]

@@ -75,3 +75,20 @@ def test_the_published_outliers_and_fragments(shared):
     tidied = pd.read_csv(shared("data/erk_egf.csv"))
     assert {cell.replace("/", "_") for cell in data.ids} == set(tidied["id"])
     assert len(read_data(shared("data/caulobacter.csv"), min_frames=5).ids) == 112 - 5
+
+
+@pytest.mark.parametrize(
+    "listing", ["cell 2\ncell 3\n", "id\ncell 2\ncell 3\n", "cell 2, cell 3\n"]
+)
+def test_listed_ids_keep_their_spaces(read, tmp_path, listing):
+    (path := tmp_path / "bad.csv").write_text(listing)
+    assert read("time,cell 1,cell 2,cell 3\n0,5,7,19\n", exclude=path).ids.tolist() == ["cell 1"]
+
+
+@pytest.mark.parametrize(
+    "listing", ["cell,exclude\n1,no\n2,yes\n", "cell,time\n2,1\n", "1 2\n", "1,2\n2,007\n"]
+)
+def test_a_list_that_says_more_than_ids_is_asked_about(read, tmp_path, listing):
+    (path := tmp_path / "bad.csv").write_text(listing)
+    with pytest.raises(DataError, match="exclude="):
+        read(CELLS, exclude=path)

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import random
-import signal
 import tracemalloc
 
 import numpy as np
@@ -66,19 +65,6 @@ def test_another_way_of_saving_gives_the_same_data(read, rows, request, length):
         content = saved(expected, rng)
         found = rows(read(content))
         assert len(found) == len(expected) and set(found) == set(expected), content
-
-
-@pytest.fixture
-def no_endless_work():
-    """Fail after a minute of CPU time, where the system has such a timer."""
-    if not hasattr(signal, "setitimer"):
-        yield
-        return
-    before = signal.signal(signal.SIGVTALRM, lambda *_: pytest.fail("The reader does not finish."))
-    signal.setitimer(signal.ITIMER_VIRTUAL, 60)
-    yield
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    signal.signal(signal.SIGVTALRM, before)
 
 
 def damaged(content, rng):

@@ -59,3 +59,11 @@ def test_each_clone_gets_its_own_estimate(read):
 def test_doses_in_two_spellings(read):
     data = read("ID,TIME,AMT,DV\n1,0,2.5,.\n1,1,.,7\n2,0,2.50,.\n2,1,.,8\n")
     assert data.numbers("AMT")[[0, 2]].tolist() == [2.5, 2.5]
+
+
+def test_a_long_file_with_many_clones(read, short_sample):
+    clones = [f"1.{i}" for i in range(1, 31)]
+    text = "id,time,GFP,clone\n" + "".join(
+        f"{i},{t},{i + t}.5,{clone}\n" for t in range(2) for i, clone in enumerate(clones)
+    )
+    assert read(text).labels("clone")[::2].tolist() == clones

@@ -46,3 +46,16 @@ def test_each_file_is_converted_from_its_own_unit(tmp_path):
     for unit, ii in {"h": 2, "min": 120}.items():
         (tmp_path / f"{unit}.csv").write_text(f"ID,TIME ({unit}),AMT,DV,ADDL,II\n1,0,5,.,1,{ii}\n")
     assert read_data(tmp_path, time_unit="h").times.tolist() == [0, 2, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("headers", "first", "second"),
+    [
+        ("Signal (counts/min)", "60", "120"),
+        ("growth (1/min),value", "60,1", "120,2"),
+        ("Intensity (min),Intensity (max)", "60,100", "60,200"),
+    ],
+)
+def test_measurements_keep_their_unit(read, headers, first, second):
+    text = f"id,Time (min),{headers}\n1,0,{first}\n1,60,{second}\n"
+    assert read(text, time_unit="h").frame.iloc[:, 2:].equals(read(text).frame.iloc[:, 2:])

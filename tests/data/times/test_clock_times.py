@@ -74,3 +74,32 @@ def test_cells_imaged_in_turn_for_days_share_their_days():
     clock = pd.to_datetime(seconds.ravel() + 36000, unit="s").strftime("%H:%M:%S")
     frame = pd.DataFrame({"id": [1, 2] * len(seconds), "time": clock, "value": 1.0})
     assert read_data(frame, time_zero="first").times.tolist() == seconds.T.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "options", "period", "hours"),
+    [
+        ("Time (mm:ss)", [f"{m}0:00" for m in range(6)], {}, "1h", 1),
+        ("Time", [f"{h}:00:00" for h in range(0, 24, 2)], {"time_zero": "00:00:00"}, "24h", 24),
+        ("Time", [f"{h}:00:00" for h in range(0, 13, 2)], {"time_zero": "first"}, "24h", 24),
+    ],
+)
+def test_a_stopwatch_that_is_back_at_zero_is_asked_about(
+    read, header, times, options, period, hours
+):
+    text = table(times * 2, header)
+    with pytest.raises(DataError, match=rf"clock='{period}'.*id="):
+        read(text, **options)
+    assert read(text, clock=period, time_unit="h", **options).times[len(times)] == hours
+
+
+@pytest.mark.parametrize("hours", [[0, 1, 12, 2], [0, 12, 1, 2], [2, 12, 1, 0]])
+@pytest.mark.parametrize(("header", "zero"), [("Time", "00:00:00"), ("Elapsed time", None)])
+def test_durations_in_any_order(read, hours, header, zero):
+    data = read(table([f"{h}:00:00" for h in hours], header), time_zero=zero, time_unit="h")
+    assert data.times.tolist() == [0, 1, 2, 12]
+
+
+def test_hours_and_minutes_with_a_point_are_no_decimals(read):
+    with pytest.raises(DataError, match="colon"):
+        read(table(["0.00", "0.30", "1.00"], "Time (hh.mm)"))

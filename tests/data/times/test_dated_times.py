@@ -146,3 +146,10 @@ def test_days_are_never_passed_over(days, times, message):
 def test_a_clock_that_rises_over_three_days_is_no_duration(read):
     days = ["2024-01-30;00:00:00", "2024-01-31;08:00:00", "2024-02-01;16:00:00"]
     in_file_order(read(table(days, "date;time"), time_unit="h"), [0, 32, 64])
+
+
+@pytest.mark.parametrize("days", [[240131, 240201], [30012024, 31012024], [30.01, 31.01]])
+def test_dates_that_look_like_numbers_are_asked_about(days):
+    frame = pd.DataFrame({"id": 1, "Date": days, "time": "08:00:00", "value": [1.0, 2]})
+    with pytest.raises(DataError, match="with their year"):
+        read_data(frame, time_zero="first")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from popdyn.data.records import by_cell_and_time
+from popdyn.data.groups import by_cell_and_time
 
 
 @pytest.mark.parametrize("spacing", [1, 2**54])
