@@ -121,6 +121,10 @@ def is_place(header: str) -> bool:
     return _PLACE.fullmatch(bare(header)) is not None
 
 
+def is_genotype(header: str) -> bool:
+    return bare(header) in ("strain", "genotype", "clone", "cell line")
+
+
 def is_state(header: str) -> bool:
     return _STATE.fullmatch(bare(header)) is not None
 
@@ -149,7 +153,8 @@ def is_background(name: str) -> bool:
 
 def is_no_cell(name: str) -> bool:
     """Whether an id names a background or a summary. Two letters, as in SD, may name a cell."""
-    return is_background(name) or (len(name) > 2 and is_summary(name))
+    averaged = re.match(r"(?:mean|average|median)(?: |$)", plain(name))
+    return is_background(name) or bool(averaged) or (len(name) > 2 and is_summary(name))
 
 
 def is_frame(header: str) -> bool:

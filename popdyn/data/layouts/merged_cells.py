@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data.groups import by_cell_and_time, combined, steps_in_cells
-from popdyn.data.headers import bare, is_metadata, is_place, is_state, is_summary, is_track
+from popdyn.data.headers import (
+    bare,
+    is_genotype,
+    is_metadata,
+    is_place,
+    is_state,
+    is_summary,
+    is_track,
+)
 from popdyn.data.layouts import label_patterns
 from popdyn.data.options import Options
 from popdyn.data.records import Records
@@ -152,7 +160,7 @@ class _Check:
 
     def label_sign(self, header: str) -> _Sign | None:
         column = self.records.columns[header]
-        text, place = column.dtype == object, is_place(header)
+        text, place = column.dtype == object, is_place(header) or is_genotype(header)
         if not (changing := column != column[self.a_row_of_each_cell][self.cells]).any():
             return None
         rows = self.sample(self.cells[changing if text else changing & ~np.isnan(column)])

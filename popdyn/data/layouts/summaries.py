@@ -44,9 +44,11 @@ def doubtful(names: list[str]) -> list[str]:
     stems = [stem(name) for name in names]
     counts = Counter(stems)
     numbered = sum(n for s, n in counts.items() if n >= (4 if s == "#" else 2) and "#" in s)
+    wells = sum(len(s) == 2 and s[1] == "#" for s in stems)
     known, alone = set(names), [n for n, s in zip(names, stems, strict=True) if counts[s] == 1]
     summaries = [name for name in alone if mentions_summary(name) and not in_a_run(name, known)]
     odd = {*summaries} if 2 * len(summaries) <= len(names) else set()
+    numbered = max(numbered, wells * (wells > 2))
     if 2 * numbered >= len(names):
         odd |= {name for name in alone if "#" not in stem(name) and plain(name) not in _FAMILY}
     # 'cell 1 norm' beside 'cell 1' is that cell again.

@@ -21,8 +21,17 @@ def correct(records: Records, options: Options) -> Records:
     """Apply `background=`, then `reference=`, and leave out the columns that they name."""
     if not options.corrections:
         return records
-    for option, name in options.corrections:
-        records = _with_column(records, options, option, name)
+    for option, asked in options.corrections:
+        last = asked.rpartition("/")[2]
+        if (
+            sum(name.endswith(f"/{last}") for _, name in options.corrections) > 1
+            and asked in records.ids
+        ):
+            raise DataError(
+                f"{records.source}: {option}= would average {last!r} over wells or files. Pass "
+                f"{option}={last!r} to give each its own."
+            )
+        records = _with_column(records, options, option, asked)
     used = [h for _, name in options.corrections for h in _headers(records, name)]
     references = [h for names in options.reference.values() for h in _all(records, names)]
     for name, sources in options.background.items():

@@ -125,10 +125,13 @@ class ClockTimeReader:
             period = clocks.evident_period(seconds, steps, in_minutes)
             durations = self._says_durations()
             period = None if durations and period == DAY / 2 else period
-            out_of_order = in_minutes or durations or (stopwatch and seconds.max() < DAY / 2)
-            # A stopwatch that is back at zero may as well have been started for other cells.
-            restarted = seconds[0] <= _near_zero(seconds)
-            if (restarted or (of_day and period == DAY / 2)) if period else not out_of_order:
+            if period is None:
+                doubtful = not (in_minutes or durations or (stopwatch and seconds.max() < DAY / 2))
+            else:
+                # A stopwatch that is back at zero may as well have been started for other cells.
+                doubtful = seconds[0] <= _near_zero(seconds) or (of_day and period == DAY / 2)
+                doubtful |= durations and not clocks.is_one_step(steps[falls], steps, period).all()
+            if doubtful:
                 turn = (
                     "an hour has passed, pass clock='1h'"
                     if in_minutes

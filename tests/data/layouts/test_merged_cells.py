@@ -247,3 +247,8 @@ def test_a_few_cells_of_two_strains_are_no_replicates():
 def test_a_bleach_scrambles_the_values_and_keeps_the_cells():
     table = plate(["pre", "post"], offset=120).rename(columns={"kind": "phase"})
     assert len(read_data(table).ids) == 15
+
+
+def test_no_cell_changes_its_strain(read):
+    with pytest.raises(DataError, match=r"id=\['strain', 'cell'\]"):
+        read("strain,cell,time,value\nwt,1,0,5\nwt,1,10,6\nko,1,20,5\nko,1,30,6\n")

@@ -36,7 +36,7 @@ def test_spots_in_no_track_are_skipped(read, rows, header, code):
     assert "Skipped 2 rows" in " ".join(data.notes)
 
 
-@pytest.mark.parametrize("name", ["-1", "Background", "Mittelwert"])
+@pytest.mark.parametrize("name", ["-1", "Background", "Schnitt"])
 def test_an_id_that_may_be_no_cell(read, name):
     text = f"cell,time,value\n1,0,5\n1,1,6\n1,2,7\n2,0,5\n2,1,6\n2,2,7\n{name},1,6\n"
     with pytest.raises(DataError, match=rf"row 8.*exclude=\['{name}'\]"):
@@ -45,9 +45,10 @@ def test_an_id_that_may_be_no_cell(read, name):
     assert len(read(text, check_cells=False).ids) == 3
 
 
-def test_a_time_course_of_means_is_asked_about(read):
-    with pytest.raises(DataError, match=r"exclude=\['Mean'\]"):
-        read("id,time,value\na,0,5\na,5,6\nb,0,7\nb,5,10\nMean,0,6\nMean,5,8\n")
+@pytest.mark.parametrize("name", ["Mean", "Average GFP"])
+def test_a_time_course_of_means_is_asked_about(read, name):
+    with pytest.raises(DataError, match=rf"exclude=\['{name}'\]"):
+        read(f"id,time,value\na,0,5\na,5,6\nb,0,7\nb,5,10\n{name},0,6\n{name},5,8\n")
 
 
 def test_na_among_lettered_tracks_is_a_track(read):

@@ -153,6 +153,7 @@ def test_names_that_only_look_odd(read, headers):
     [
         ("cell 1,cell 2,cell 3,95% CI", r"drop=\['95% CI'\]"),
         ("cell 1,cell 2,cell 1 norm,cell 2 norm", r"drop=\['cell 1 norm', 'cell 2 norm'\]"),
+        ("A1,B1,C1,Temp (C)", r"drop=\['Temp \(C\)'\]"),
         ("Min1,Min2,Max1,Max2", "several measurements"),
         ("cell1,bg1,cell2,bg2", "value='cell'"),
         ("wt 1,wt 2,ko 1,ko 2,ko mean", r"drop=\['ko mean'\]"),

@@ -94,6 +94,8 @@ def test_each_well_has_its_own_background(read, rows):
     assert rows(read(text + "B,bg,0,10\n", **options)) == [("A/1", 0, 4), ("B/1", 0, 40)]
     with pytest.raises(DataError, match="cell 'B/1' has no 'bg'"):
         read(text, **options)
+    with pytest.raises(DataError, match="background='bg'"):
+        read(text + "B,bg,0,10\n", **options | {"background": ["A/bg", "B/bg"]})
     assert rows(read(text, **options | {"background": "A/bg"})) == [("A/1", 0, 4), ("B/1", 0, 49)]
 
 

@@ -44,6 +44,7 @@ def test_a_clock_that_falls_back(read, times, options, minutes):
         (["12:00 AM", "12:05 AM"], {}, "time of day or the time since"),
         (["08:00:00", "16:00:00", "08:00:00"], {"time_zero": "first"}, "row 4.*clock='24h'"),
         (["08:00:00", "12:00:00"] * 2, {"time_zero": "first"}, "row 4.*clock='24h'"),
+        (["01:00:00", "12:00:00", "00:00:00"], {"time_zero": "00:00:00"}, "falls back"),
         (["02:30:00", "02:45:00", "02:00:00"], {"time_zero": "first"}, "falls back"),
         (["31/01/2024 12:30", "31/01/2024 12:45", "31/01/2024 1:00"], {}, "AM and PM"),
         (["2024-10-27 02:20", "2024-10-27 02:45", "2024-10-27 02:10"], {}, "summer time"),
