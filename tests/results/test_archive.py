@@ -167,7 +167,7 @@ ANALYSES = [
     lambda fit: popdyn.simulate(fit, cells=3, seed=1),
     lambda fit: popdyn.bootstrap(fit, 2, seed=1),
     lambda fit: popdyn.profile(fit, list(fit.estimates.index[:1])),
-    lambda fit: popdyn.response_intervals(fit, draws=40, cells=50),
+    popdyn.influence,
 ]
 
 
@@ -180,7 +180,7 @@ def load_and_use(path, rng):
     assert repr(fit) and fit._repr_html_() and repr(fit.model) and fit.model._repr_latex_()
     assert fit.data.summary() and fit.omega.shape == (len(fit.model.varying),) * 2
     fit.save(path)
-    for analysis in rng.sample(ANALYSES, int(os.environ.get("N", 2))):
+    for analysis in rng.sample(ANALYSES, 2):
         with suppress(DataError, ModelError):
             assert repr(analysis(fit))
 
