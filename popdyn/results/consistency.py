@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.plain import require
 
@@ -19,7 +20,9 @@ def check_consistent(fit: Fit) -> None:
     _check_data(fit)
     _check_tables(fit)
     _check_record(fit.record)
-    _check_arrays(fit)
+    population = Population.of(fit.model, fit.data)
+    _check_arrays(fit, population)
+    _check_estimates(fit, population)
 
 
 def _check_settings(settings: dict[str, Any]) -> None:
@@ -86,12 +89,10 @@ def _check_record(record: dict[str, Any]) -> None:
     )
 
 
-def _array_shapes(fit: Fit) -> dict[str, tuple[int | None, ...]]:
+def _array_shapes(fit: Fit, population: Population) -> dict[str, tuple[int | None, ...]]:
     """The arrays that analyses read from a fit by this method. None stands for any length."""
-    in_phi = [p for p in fit.model.parameters if p.varying or p.by or not p.fixed]
-    cells, varying = len(fit.data.ids), len(fit.model.varying)
-    medians = sum(len(set(fit.data.labels(p.by)) - {None}) if p.by else 1 for p in in_phi)
-    phi, whole = (cells, len(in_phi)), medians + varying**2
+    cells, varying = len(fit.data.ids), population.n_varying
+    phi, whole = population.index.shape, len(population.medians) + varying**2
     shapes: dict[str, tuple[int | None, ...]] = {"phi": phi, "whole": (whole,)}
     if fit.method != "STS":
         shapes["conditional"] = cells, varying, varying
@@ -105,8 +106,8 @@ def _array_shapes(fit: Fit) -> dict[str, tuple[int | None, ...]]:
     return shapes
 
 
-def _check_arrays(fit: Fit) -> None:
-    for name, shape in _array_shapes(fit).items():
+def _check_arrays(fit: Fit, population: Population) -> None:
+    for name, shape in _array_shapes(fit, population).items():
         require(name in fit.arrays, f"it lacks the array {name!r}")
         array = fit.arrays[name]
         require(
@@ -125,6 +126,21 @@ def _check_arrays(fit: Fit) -> None:
     require(
         len(shapes) <= 1 and all(len(shape) == 2 and min(shape) > 0 for shape in shapes),
         "the draws are not all of the same chains",
+    )
+
+
+def _check_estimates(fit: Fit, population: Population) -> None:
+    """Some analyses read the estimates from the model, and others from the arrays."""
+    medians, factor = np.split(fit.arrays["whole"], [len(population.medians)])
+    factor = factor.reshape(population.n_varying, population.n_varying)
+    with np.errstate(over="ignore"):
+        variances = (factor**2).sum(axis=1)
+    # As the model holds them, which is within the edges of their scales.
+    held = Population.of(population.model_at(medians, fit.model.omega_matrix()), fit.data).medians
+    require(
+        np.allclose(held, population.medians, rtol=1e-6, atol=1e-6)
+        and np.allclose(variances, fit.model.omega_matrix().diagonal(), rtol=1e-6, atol=1e-12),
+        "its model is not at its estimates",
     )
 
 

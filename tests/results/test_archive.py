@@ -76,6 +76,7 @@ DAMAGE = {
     "'individuals' is ragged": lambda d, a: a.update({"individuals/0": np.zeros(3)}),
     "'phi' does not match": lambda d, a: a.update({"arrays/0": np.zeros((2, 2))}),
     "lacks the array 'whole'": lambda d, a: d["arrays"].__setitem__(1, "other"),
+    "model is not at its estimates": lambda d, a: parameter(d, value=1e5),
     "'z' does not match": lambda d, a: a["arrays/2"].fill(np.nan),
     "has no column 'gfp'": lambda d, a: d["data"].update(
         headers=[header.replace("gfp", "yfp") for header in d["data"]["headers"]]

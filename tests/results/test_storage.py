@@ -48,7 +48,8 @@ def test_a_fit_loaded_in_a_new_process_gives_the_same_tables_and_simulations(tmp
 def test_no_part_of_a_fit_or_a_model_is_left_out(fit, unzipped):
     document, _ = unzipped("odd_names_foce")
     assert {field.name for field in fields(fit)} <= set(document)
-    assert set(vars(fit.model)) - {"t"} == set(document["model"])
+    implied = {"t", "fitted_by_level"}  # a saved model is always a fitted one
+    assert set(vars(fit.model)) - implied == set(document["model"])
 
 
 def test_what_json_lacks_comes_back(fit, tmp_path):
