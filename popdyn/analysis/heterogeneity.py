@@ -1,17 +1,20 @@
 """Sets of cells against one another, as in Kim, Hong and Kim 2022, doi:10.1126/sciadv.abl4598."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
+from popdyn.analysis.levels import levels_in
 from popdyn.analysis.text_tables import Printed
+from popdyn.data.labels import as_text
 from popdyn.errors import DataError, ModelError, some, suggest
-from popdyn.residuals.observations import Floats
+from popdyn.residuals.observations import Floats, cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
 
@@ -32,7 +35,9 @@ def hellinger(first: Any, second: Any) -> float | pd.Series:
         second: The same for the other set, which may have another number of cells.
 
     Returns:
-        A number; or for fits and tables, a Series over the quantities that both hold.
+        A number; or for fits and tables, a Series over the quantities that both hold. After
+        `by=`, the row `k` is of all cells, so it includes the difference between levels, and
+        `k[wt]` is of that level's cells: against all the other set's, if that lacks the column.
     """
     tables = [isinstance(each, Fit | pd.DataFrame) for each in (first, second)]
     if not any(tables):
@@ -48,8 +53,49 @@ def hellinger(first: Any, second: Any) -> float | pd.Series:
             f"The two sets share no quantity: one has {some(a) or 'none'}, and the other "
             f"{some(b) or 'none'}. Give fits in which the same parameters vary, or rename columns."
         )
-    distances = [_distance(*(_values(x[name], f"{name!r}") for x in (a, b))) for name in names]
-    return pd.Series(distances, index=names, name="hellinger")
+    distances = {}
+    for name in names:
+        values = [_values(x[name], f"{name!r}") for x in (a, b)]
+        distances[name] = _distance(*values)
+        columns = dict.fromkeys([*_by_columns(first, name), *_by_columns(second, name)])
+        levels = [_levels(first, a, columns), _levels(second, b, columns)]
+        for level, members in _matched(*levels):
+            parts = [x[chosen] for x, chosen in zip(values, members, strict=True)]
+            if min(map(len, parts)) > 1 and any(map(np.ptp, parts)):
+                distances[f"{name}[{level}]"] = _distance(*parts)
+    return pd.Series(distances, name="hellinger")
+
+
+def _by_columns(source: Fit | pd.DataFrame, name: str) -> list[str]:
+    """Those whose levels have their own median of this parameter or derived quantity."""
+    if not isinstance(source, Fit):
+        return []
+    model = source.model
+    used = {x for each in model.derived_quantities if each.name == name for x in each.expr.atoms()}
+    return [p.by for p in model.parameters if p.by and (p.name == name or p.symbol in used)]
+
+
+def _levels(source: Fit | pd.DataFrame, cells: pd.DataFrame, by: Iterable[str]) -> pd.DataFrame:
+    """Each of these cells' labels, in those of the columns that the source has."""
+    if isinstance(source, Fit):
+        data, cell = source.data, cell_of_rows(source.data)
+        rows = {x: pd.Series(data.labels(x), dtype=object) for x in by if data.has(x)}
+        found = {
+            x: y.groupby(cell).first().set_axis(data.ids)[cells.index] for x, y in rows.items()
+        }
+    else:
+        own = source if len(source) == len(cells) else source.drop_duplicates("id")
+        found = {x: own[x].map(as_text) for x in by if x in own}
+    return pd.DataFrame({x: y.to_numpy(object) for x, y in found.items()}, index=range(len(cells)))
+
+
+def _matched(*tables: pd.DataFrame) -> Iterator[tuple[str, list[NDArray[np.bool_]]]]:
+    """Each level's name, and the rows of each table that belong to it."""
+    fullest = max(tables, key=lambda table: table.shape[1])
+    for each in levels_in(fullest) if fullest.shape[1] else ():
+        labels = fullest[each.members].iloc[0]
+        shared = [x[x.columns.intersection(labels.index)] for x in tables]
+        yield ",".join(labels), [(x == labels[x.columns]).to_numpy(bool).all(1) for x in shared]
 
 
 def _cells(source: Fit | pd.DataFrame) -> pd.DataFrame:

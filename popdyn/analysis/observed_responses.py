@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import fraction, output_named
-from popdyn.analysis.levels import level_table
-from popdyn.analysis.response import STATISTICS, with_levels
+from popdyn.analysis.response import STATISTICS
 from popdyn.analysis.smoothing import smoothing_splines
 from popdyn.data import Dataset, read_data
 from popdyn.errors import DataError, ModelError, suggest
@@ -42,15 +41,12 @@ def observed_responses(
     Returns:
         By cell id, the columns of `response_statistics`. `duration` runs from the first point
         beyond `level` to the next that is not, and is `inf` if the record ends before that. The
-        row is empty for a cell with no value after its baseline. From a fit, further columns hold
-        each cell's levels.
+        row is empty for a cell with no value after its baseline.
     """
     if method not in _METHODS:
         raise ModelError(f"method is {method!r}. {suggest(method, _METHODS)}")
     onset, level = finite_number(onset, "onset"), fraction(level, "level", 0.5)
-    levels = None
     if isinstance(data, Fit):
-        levels = level_table(data.model, data.data)
         column = data.model.observations[output_named(data.model, column)].column
         data = data.data
     data = read_data(data)
@@ -84,8 +80,7 @@ def observed_responses(
             percent = 100 * amplitude / np.abs(baseline.loc[cells[part]].to_numpy())
         found[cells[part]] = np.column_stack([peak, half, amplitude, percent, duration])
     found[found[:, STATISTICS.index("amplitude")] == 0] = np.nan, np.nan, 0, 0, 0
-    table = pd.DataFrame(found, index=pd.Index(data.ids, name="id"), columns=STATISTICS)
-    return table if levels is None else with_levels(table, levels)
+    return pd.DataFrame(found, index=pd.Index(data.ids, name="id"), columns=STATISTICS)
 
 
 def _resampled(starts: Integers, times: Floats, values: Floats) -> tuple[Integers, Floats, Floats]:

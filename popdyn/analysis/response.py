@@ -66,19 +66,15 @@ def response_statistics(
         also as `amplitude_percent` of it. `response_time` is the time until then, and `inf` for a
         plateau. `half_time` is when `level` is first passed, and `duration` the total time beyond
         it, `inf` without recovery. A cell that does not respond has neither of the two times.
-        Where the cells are of several levels (of `by=`, or of an input), further columns say which.
+        Where the cells are of several levels (of `by=`, or of an input), the index says which.
     """
     rng, count = generator(seed), whole_number(cells, "cells", 1, limits.ROWS)
     responses = Responses(source, covariates, onset, level, column, until)
     chosen = assign_templates(len(responses.templates.ids), count, rng)
     table = pd.DataFrame(responses.of_new_cells(chosen, rng), columns=STATISTICS)
-    return with_levels(table, responses.levels.iloc[chosen])
-
-
-def with_levels(table: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
-    """The two side by side, row for row."""
-    levels = levels.rename(columns={name: f"{name} (level)" for name in table})
-    return pd.concat([table, levels.set_axis(table.index)], axis=1)
+    levels = responses.levels.iloc[chosen]
+    levels = levels.rename(columns={name: f"{name} (level)" for name in STATISTICS})
+    return table.set_index([*(levels[name] for name in levels), table.index])
 
 
 class Responses:

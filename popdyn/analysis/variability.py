@@ -26,7 +26,8 @@ def variability(fit: Fit) -> pd.DataFrame:
     that it depends on.
 
     A parameter with `by=` has one spread, which is common to its levels. Its row, `k`, holds what
-    follows from that spread alone, and the rows `k[wt]`, ... hold each level's median and range.
+    follows from that spread alone, and the rows `k[wt]`, ... add each level's median and range.
+    They have a CV only on the log scale, where it is the same in every level.
 
     Returns:
         By name: `median`; `sd`; `cv`, the SD over the mean as a fraction, with the 95% interval
@@ -100,7 +101,7 @@ def _sd_and_cv(family: str, scale: str, median: float, spread: float) -> tuple[f
 
 
 def _with_common_spreads(table: pd.DataFrame, population: Population) -> pd.DataFrame:
-    """A CV for each level would pass for an estimate, though only the medians differ."""
+    """A CV that differs by level would pass for an estimate, though only the medians differ."""
     varying = population.parameters[: population.n_varying]
     if not any(p.by for p in varying):
         return table
@@ -110,8 +111,10 @@ def _with_common_spreads(table: pd.DataFrame, population: Population) -> pd.Data
         if not p.by:
             parts.append(own.assign(spread=p.spread))
             continue
-        common = own.iloc[:1][_THE_SAME_IN_EVERY_LEVEL[p.scale]].set_axis([p.name])
-        parts += [common.assign(spread=p.spread, common_to=p.by), own[["median", "low", "high"]]]
+        same = _THE_SAME_IN_EVERY_LEVEL[p.scale]
+        common = own.iloc[:1][same].set_axis([p.name])
+        levels = own.drop(columns=[name for name in [*_CV, "fold"] if name not in same])
+        parts += [each.assign(spread=p.spread, common_to=p.by) for each in (common, levels)]
     parts.append(table.drop(index=list(population.names), errors="ignore"))
     joined = pd.concat(parts).reindex(columns=[*_COLUMNS, "spread", "common_to"])
     return joined.fillna({"common_to": ""})

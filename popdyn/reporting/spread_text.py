@@ -29,7 +29,7 @@ def rows(fit: Fit, table: pd.DataFrame) -> dict[str, Row]:
         )
         if name in by_level:
             place = Row(central="common to all levels")
-        elif math.isnan(row["sd"]) and name.partition("[")[0] in by_level:
+        elif row.get("common_to"):
             found[name] = place
             continue
         if not math.isnan(row["cv"]):

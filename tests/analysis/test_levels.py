@@ -30,9 +30,11 @@ def test_a_parameter_has_one_spread_and_a_median_for_each_level(fit):
     table = popdyn.variability(fit)
     assert table.loc["k", "cv"] == pytest.approx(np.sqrt(np.expm1(fit.omega.loc["k", "k"])))
     assert table.loc["floor", "sd"] == pytest.approx(fit.omega.loc["floor", "floor"] ** 0.5)
-    assert list(table.loc[["k", "floor"], "common_to"]) == ["strain", "strain"]
     levels = ["k[ko]", "k[wt]", "floor[ko]", "floor[wt]"]
-    assert table.loc[[*levels, "floor"], ["cv", "fold"]].isna().all(axis=None)
+    assert set(table.loc[["k", "floor", *levels], "common_to"]) == {"strain"}
+    assert list(table.loc[levels[:2], "cv"]) == pytest.approx([table.loc["k", "cv"]] * 2)
+    assert list(table.loc[levels[2:], "sd"]) == pytest.approx([table.loc["floor", "sd"]] * 2)
+    assert table.loc[[*levels[2:], "floor"], ["cv", "fold"]].isna().all(axis=None)
     assert list(table.loc[levels, "median"]) == pytest.approx([0.2, 0.1, 30, 10], rel=0.1)
 
 
@@ -54,7 +56,28 @@ def test_responses_say_which_level_they_are_of(fit):
         assert drawn.median()[strain] == pytest.approx(expected, rel=0.02)
         assert intervals.loc[strain, "estimate"] == pytest.approx(expected, rel=0.02)
         assert intervals.loc[strain, "lower"] < expected < intervals.loc[strain, "upper"]
-    assert list(popdyn.observed_responses(fit)["strain"][:2]) == list(RATES)
+
+
+def test_tables_of_responses_hold_only_numbers(fit):
+    drawn, observed = popdyn.response_statistics(fit, 400, seed=1), popdyn.observed_responses(fit)
+    for table in (drawn, observed):
+        assert table.median()["amplitude"] == pytest.approx(100, rel=0.1)
+        assert table.quantile([0.5], interpolation="nearest").shape == (1, 5)
+    assert drawn.loc["ko"].median()["half_time"] == pytest.approx(np.log(2) / 0.2, rel=0.1)
+    assert list(observed.index) == list(fit.data.ids)
+
+
+def test_hellinger_compares_level_with_level(fit):
+    strain = fit.data.frame.groupby("id")["strain"].first()[fit.individuals.index]
+    cells = fit.individuals[["k", "half_life"]]
+    swapped = cells.assign(strain=strain.map({"wt": "ko", "ko": "wt"}))
+    apart = popdyn.hellinger(cells["k"][strain == "wt"], cells["k"][strain == "ko"])
+    found = popdyn.hellinger(fit, swapped)
+    assert apart > 0.7 and found["k"] == pytest.approx(0, abs=1e-6)
+    assert list(found[["k[wt]", "k[ko]", "half_life[wt]"]]) == pytest.approx([apart] * 3, rel=0.01)
+    alone = popdyn.hellinger(cells[strain == "wt"], fit)
+    assert list(alone[["k[wt]", "k[ko]"]]) == pytest.approx([0, apart], abs=1e-6)
+    assert popdyn.hellinger(fit, popdyn.simulate(fit, seed=1))["k[wt]"] < 0.3
 
 
 def test_a_few_amounts_of_an_input_are_levels_and_a_measurement_is_not():

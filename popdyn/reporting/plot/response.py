@@ -79,12 +79,10 @@ def responses(
 
 
 def by_level(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """Split by the columns that follow the statistics, as far as colours can be told apart."""
+    """Split by the levels in the index, as far as colours can be told apart."""
     found = {}
     for label, table in tables.items():
-        others = table.drop(columns=list(STATISTICS), errors="ignore").dropna(axis=1)
-        others = others.loc[:, others.nunique().between(2, len(table) / 2)]
-        levels = levels_in(others)
+        levels = levels_in(table.index.to_frame(index=False)[table.index.names[:-1]])
         if len(levels) > len(style.COLOURS):
             levels = [Level(f"all {len(levels):,} {_POOLED}", np.ones(len(table), bool))]
         for name, members in levels:
