@@ -58,8 +58,10 @@ def remarks(fit: Fit) -> list[str]:
 
 def as_text(fit: Fit) -> str:
     """The answer that most users came for, which variances of logarithms give only indirectly."""
-    lines = [[name, x.cv, x.central] for name, x in rows(fit, variability(fit)).items()]
-    return text_tables.as_text("", [["between cells", "CV", "95% of cells"], *lines], remarks(fit))
+    found = rows(fit, variability(fit))
+    lines = [[name, x.cv, x.central, x.interval] for name, x in found.items()]
+    header = ["between cells", "CV", "95% of cells", "95% interval of CV"]
+    return text_tables.as_text("", [header, *lines], remarks(fit))
 
 
 def percent(fraction: float) -> str:

@@ -42,8 +42,10 @@ def fit(
     For example: `popdyn fit exponential_decay cells.csv --method foce --method sts`
     """
     from popdyn.reporting import spread_text
+    from popdyn.symbolic.parameters import finite_number
 
     estimators = methods.estimators()
+    onset = None if onset is None else finite_number(onset, "--onset")
     output.check_free(fit_folder.planned(out, estimators))
     model, _ = load_source(name, changes.option)
     data = _with_inputs(reading.read(files), model, parsing.constants(changes.covariate))

@@ -115,7 +115,6 @@ def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibi
         by_level = any(level.level for *_, level in sets)
         if by_level and len(sets) > len(COLOURS):  # one fit's levels may still be told apart
             sets = [each for each in sets if each[0] == sets[0][0]]
-            sets *= len(sets) <= len(COLOURS)
         for complete in (True, False):
             tables, numbers = {}, []
             for k, (label, _, level) in enumerate(sets):
@@ -135,7 +134,7 @@ def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibi
         panels,
         "responses",
         "The response between cells",
-        "Each histogram is of cells drawn from the fitted population, without noise.",
+        "These are cells drawn from the fitted population, without noise.",
     )
 
 

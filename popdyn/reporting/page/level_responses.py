@@ -13,13 +13,14 @@ from popdyn.analysis.response_intervals import quantile_intervals
 from popdyn.analysis.templates import assign_templates
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
+from popdyn.reporting.plot.response import MOST_LEVELS
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
 from popdyn.residuals.observations import cell_of_rows
 from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 
 CELLS, WIDE_FOLD = 5_000, 5
-_FEWEST_CELLS, _MOST_LEVELS, _SCOUTS, _CELLS_IN_A_DRAW = 1_000, 24, 200, 50
+_FEWEST_CELLS, _SCOUTS, _CELLS_IN_A_DRAW = 1_000, 200, 50
 _FEWER_WITH_FEEDBACK = 10  # such a cell is hundreds of times slower to follow
 _LONG_RECORD = 0.75  # a quantile over cells, since one long trace says little of the others
 _REACH = 2  # in lengths of the record after the onset
@@ -51,7 +52,7 @@ def onset_of(fit: Fit, given: float | None) -> Onset:
 
 def responses_by_level(fit: Fit, column: str, onset: Onset) -> list[LevelResponses]:
     levels = levels_of(fit.model, fit.data)
-    if len(levels) > _MOST_LEVELS:
+    if len(levels) > MOST_LEVELS:
         levels = [Level(f"all {len(levels):,} levels together", np.ones(len(fit.data.ids), bool))]
     count = _affordable(fit, max(CELLS // len(levels), _FEWEST_CELLS))
     return [_of_level(fit, column, onset, level, count) for level in levels]

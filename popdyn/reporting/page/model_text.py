@@ -66,6 +66,8 @@ def parameters(fit: Fit) -> Iterator[str]:
         f"“{fit.data.label(x.column)}”{_constant(fit, x.column)}" for x in model.covariates
     ]:
         yield f"The model took {listed(inputs)} as input."
+    if doses := dict.fromkeys(f"“{fit.data.label(x.column)}”" for x in model.doses):
+        yield f"Doses were taken from {listed(list(doses))}."
     if model.steady:
         yield "Each cell began at its steady state."
 

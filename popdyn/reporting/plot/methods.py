@@ -10,6 +10,7 @@ from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.variability import variability
 from popdyn.reporting.naming import Fits, Names, by_data, chosen, labelled, union
 from popdyn.reporting.plot import style
+from popdyn.reporting.plot.forest import forest
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
@@ -87,23 +88,7 @@ def _names(fits: dict[str, Fit], names: Names) -> list[str]:
 
 def _intervals(tables: dict[str, pd.DataFrame], name: str, title: str) -> Panel:
     rows = np.vstack([table.reindex([name]).to_numpy(float) for table in tables.values()])
-    return Panel(partial(_forest, list(tables), rows), title, height=0.8 + 0.22 * len(rows))
-
-
-def _forest(labels: list[str], rows: np.ndarray, ax: Axes) -> None:
-    rows = np.where(np.abs(rows) < style.LARGEST, rows, np.nan)
-    for k, (estimate, lower, upper) in enumerate(rows):
-        colour = style.colour_of(k)
-        ax.plot([lower, upper], [k, k], color=colour, linewidth=1.6, solid_capstyle="butt")
-        ax.plot(estimate, k, color=colour, marker=style.marker_of(k), markersize=5)
-    if style.spans_decades(rows):
-        style.log_scale(ax, "x")
-    elif ax.get_xscale() == "linear":
-        ax.locator_params(axis="x", nbins=4)
-    ax.set_yticks(range(len(labels)), [style.literal(x, 20) for x in labels], **style.TEXT)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.margins(x=0.1)
-    ax.tick_params(axis="y", length=0)
+    return Panel(partial(forest, list(tables), rows), title, height=0.8 + 0.22 * len(rows))
 
 
 def _cells(first: pd.Series, second: pd.Series, colour: str, log: bool, ax: Axes) -> None:

@@ -13,6 +13,7 @@ from popdyn.analysis.response import response_statistics
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Names, chosen, labelled
 from popdyn.reporting.plot import style
+from popdyn.reporting.plot.forest import forest
 from popdyn.reporting.plot.histograms import density_axes, histogram
 from popdyn.reporting.plot.keys import Key, band
 from popdyn.reporting.plot.outputs import outputs
@@ -29,6 +30,7 @@ STATISTICS = {
     "duration": "duration",
 }
 TIMES = ("response_time", "half_time", "duration")
+MOST_LEVELS = 24
 _CELLS = 20_000
 _POOLED = "levels together"
 
@@ -45,7 +47,8 @@ def responses(
 
     Args:
         sources: A fit, a model or a table from `popdyn.response_statistics`; or a list or dict of
-            them to draw over one another. Each level gets a histogram of its own.
+            them to draw over one another. Each level gets a histogram of its own; where those
+            would be more than 8, a line for the median and middle 90% of its cells.
         ax: Where to draw.
         names: Columns of that table. By default a time, an amplitude and the duration, as far as
             most cells have them.
@@ -79,11 +82,11 @@ def responses(
 
 
 def by_level(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """Split by the levels in the index, as far as colours can be told apart."""
+    """Split by the levels in the index, as far as a figure has room for them."""
     found = {}
     for label, table in tables.items():
         levels = levels_in(table.index.to_frame(index=False)[table.index.names[:-1]])
-        if len(levels) > len(style.COLOURS):
+        if len(levels) > MOST_LEVELS:
             levels = [Level(f"all {len(levels):,} {_POOLED}", np.ones(len(table), bool))]
         for name, members in levels:
             found["; ".join(filter(None, [label * (len(tables) > 1), name])) or label] = table[
@@ -134,6 +137,10 @@ def response_panels(
     every = [*tables.values(), *([] if observed is None else [observed])]
     known = [name for name in every[0] if all(name in table for table in every)]
     default = [name for name in usual_statistics(list(tables.values())) if name in known]
+    wanted = chosen(names, known, default, "a response statistic")
+    if len(tables) > len(style.COLOURS):
+        rows = tables if observed is None else tables | {"measured": observed}
+        return [_range_panel(rows, name, labels.get(name, name), title) for name in wanted]
     keys = [
         Key(label, style.colour_of(k), style.dashes_of(k))
         for k, label in zip(numbers, tables, strict=True)
@@ -141,7 +148,7 @@ def response_panels(
     ]
     keys += [band("measured on each trace", style.GREY)] * (observed is not None)
     panels = []
-    for name in chosen(names, known, default, "a response statistic"):
+    for name in wanted:
         samples = {
             k: x[name].to_numpy(float) for k, x in zip(numbers, tables.values(), strict=True)
         }
@@ -150,6 +157,18 @@ def response_panels(
         drawing = partial(_draw, samples, measured)
         panels.append(Panel(drawing, labels.get(name, name), "cells", note, keys, 2.3))
     return panels
+
+
+def _range_panel(tables: dict[str, pd.DataFrame], name: str, label: str, title: str) -> Panel:
+    """For more sets of cells than histograms could tell apart."""
+    samples = [x[name].to_numpy(float) for x in tables.values()]
+    rows = np.full((len(samples), 3), np.nan)
+    for row, values in zip(rows, samples, strict=True):
+        if len(known := values[~np.isnan(values)]):
+            row[:] = np.quantile(known, [0.5, 0.05, 0.95], method="inverted_cdf")
+    note = "; ".join(filter(None, [title, "median and middle 90%", _lacking(samples)]))
+    drawing = partial(forest, list(tables), rows, colour=style.BLUE)
+    return Panel(drawing, label, title=note, height=1.0 + 0.18 * len(rows))
 
 
 def _lacking(samples: list[np.ndarray]) -> str:

@@ -31,6 +31,7 @@ def test_what_was_fixed_shared_and_given_levels(dosed):
         "k (log-normal) and share (logit-normal) varied between cells, with a diagonal covariance",
         "The parameter sd was shared by all cells",
         "levels of “strain” (a, b) had its own median of k; the spread between cells was common",
+        "Doses were taken from “amount”",
         "Held fixed: the median of share at 0.4 and noise at 0.1",
         "“total” was normal on the log scale, with SD sd, and independent",
         "“bound” was additive and normal, with SD noise",

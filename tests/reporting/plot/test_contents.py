@@ -146,3 +146,18 @@ def test_the_delay_density_has_a_band_from_the_posterior(mbi):
     assert density == pytest.approx(stats.gamma(n, scale=t_r).pdf(time), rel=1e-4)
     peak = time[density.argmax()], density.max()
     assert ax.collections[0].get_paths()[0].contains_point(peak)
+
+
+def test_responses_of_many_levels_get_a_median_and_range_each():
+    strain, cell = np.arange(12).repeat(101), np.tile(np.arange(101), 12)
+    index = pd.MultiIndex.from_arrays([strain.astype(str), cell], names=["strain", None])
+    ax = plot.responses(pd.DataFrame({"duration": 200.0 + 10 * strain + cell}, index), axes())
+    assert [x.get_text() for x in ax.get_yticklabels()] == [f"strain {k}" for k in range(12)]
+    rows = np.array([line.get_xdata() for line in ax.lines[::2]])
+    assert rows == pytest.approx(10 * np.arange(12)[:, None] + [205, 295])
+    assert [line.get_xdata()[0] for line in ax.lines[1::2]] == list(range(250, 370, 10))
+
+
+def test_a_column_added_to_a_table_of_responses_does_not_split_it():
+    table = pd.DataFrame({"duration": np.linspace(5, 9, 100), "batch": np.resize([1, 2], 100)})
+    assert plot.responses(table, axes()).get_legend() is None
