@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
@@ -94,4 +95,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A log gets results as they come, and an Ω that it cannot encode does not end the run.
         sys.stdout.reconfigure(line_buffering=True, errors="replace")
+    # A cluster's time limit ends a job with SIGTERM, which then saves as much as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     app(prog_name="popdyn")

@@ -1,6 +1,7 @@
 """A run that cannot finish loses neither its own finished work nor an earlier run's."""
 
 import os
+import signal
 import tempfile
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 
 import popdyn
+from popdyn.cli import main
 
 pytestmark = pytest.mark.usefixtures("cells", "quick_report")
 FIT = "fit exponential_decay cells.csv --out out"
@@ -86,3 +88,19 @@ def test_a_figure_that_fails_does_not_lose_the_profile(run, monkeypatch):
     monkeypatch.setattr(popdyn.plot, "profiles", raising(OSError(28, "No space left on device")))
     assert "profile.png cannot be written" in run("profile out k", 2).stderr
     assert list(pd.read_csv("out/foce/unfinished/profile.csv")["name"]) == ["k"]
+
+
+def test_a_job_that_is_terminated_keeps_its_fit(monkeypatch):
+    monkeypatch.setattr(
+        "sys.argv", ["popdyn", "fit", "exponential_decay", "cells.csv", "--out", "job"]
+    )
+    monkeypatch.setitem(
+        vars(popdyn), "report", lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+    )
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        with pytest.raises(SystemExit, match="130"):
+            main()
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert popdyn.load("job/foce/fit.popdyn").converged

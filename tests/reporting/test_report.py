@@ -10,6 +10,7 @@ import pytest
 from matplotlib import pyplot
 
 import popdyn
+from popdyn.reporting.page.images import Image
 from popdyn.reporting.report import as_html
 from popdyn.reporting.sampling import fit_of_some
 
@@ -29,6 +30,14 @@ def images(page):
 def pooled(decay):
     model, table = decay(cells=1)
     return popdyn.FOCE().fit(model.with_spread(y0=None, k=None), table)
+
+
+@pytest.fixture
+def no_images(monkeypatch):
+    """Drawing is most of a page's time. Captions, keys and descriptions do not need it."""
+    monkeypatch.setattr(
+        "popdyn.reporting.page.images._image", lambda panel: Image("", panel.description, (1, 1))
+    )
 
 
 def test_two_methods(foce, sts, tmp_path):
@@ -134,6 +143,7 @@ def test_bad_arguments(foce, tmp_path):
     assert not (tmp_path / "r.html").exists()
 
 
+@pytest.mark.usefixtures("no_images")
 def test_the_worst_of_all_cells_is_named_and_drawn(decay):
     model, table = decay(cells=500)
     sampled = fit_of_some(popdyn.FOCE().fit(model, table)).data.ids
@@ -146,6 +156,7 @@ def test_the_worst_of_all_cells_is_named_and_drawn(decay):
     assert f"cell {broken} (rank 500 of 500)" in page
 
 
+@pytest.mark.usefixtures("no_images")
 def test_levels_are_drawn_apart_and_not_ranked(dosed):
     page = as_html(dosed)
     spread = words(page, "spread")
@@ -157,6 +168,7 @@ def test_levels_are_drawn_apart_and_not_ranked(dosed):
     assert any("Predictive check" in text and 'alt="strain b:' in x for x, text in captions.items())
 
 
+@pytest.mark.usefixtures("no_images")
 def test_every_note_of_the_reader_is_on_the_page(pooled):
     notes = ("Skipped 2 rows with no time: <b>7</b>, 9.", "Times were converted from s to min.")
     page = as_html(replace(pooled, data=replace(pooled.data, notes=notes)))
