@@ -157,14 +157,17 @@ def _association(eta: pd.Series, covariate: pd.Series) -> tuple[str, int, float,
 def _are_labels(values: pd.Series, ranks: pd.Series) -> bool:
     """Whether numbers only name sets of cells, as those of fields do, and measure nothing."""
     count, levels = len(values), values.nunique()
+    whole = not (values % 1).any()
+    if whole and 2 * levels <= count and _LABEL.search(str(values.name)):
+        return True
     if _CELLS_A_LABEL * levels > count:
         return False
     if levels <= _FEW_VALUES:
         return True
-    if (values % 1).any():
+    if not whole:
         return False
     # Cells are recorded field by field, and not in the order of any measurement.
-    if _LABEL.search(str(values.name)) or (values.diff() != 0).sum() == levels:
+    if (values.diff() != 0).sum() == levels:
         return True
     # A measurement acts smoothly, whereas each label has an effect of its own.
     place = values.rank()
@@ -177,14 +180,24 @@ def _are_labels(values: pd.Series, ranks: pd.Series) -> bool:
 
 def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> list[str]:
     clear = (covariates["p_adjusted"] < _CLEAR_P) & (covariates["explained"] > _NOTABLE_SHARE)
-    return [
-        f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of how "
-        f"the cells rank. {_remedy(fit, row.parameter, row.covariate, row.kind)}"
+    rows = [
+        row
         for row in covariates[clear].itertuples()
         # Medians of ranks can differ a little between levels that already have their own.
         if (by := fit.model.parameter_named(row.parameter).by) is None
         or fit.data.column(by) != row.covariate
     ]
+    warnings = []
+    for row in rows:
+        remedy = _remedy(fit, row.parameter, row.covariate, row.kind)
+        alike = [x for x in rows if (x.parameter, x.kind) == (row.parameter, row.kind)]
+        if row.kind == "category" and (clearest := min(alike, key=lambda x: x.p_value)) is not row:
+            remedy = f"A parameter has one column of levels, so try {clearest.covariate!r} first."
+        warnings.append(
+            f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of "
+            f"how the cells rank. {remedy}"
+        )
+    return warnings
 
 
 def _remedy(fit: Fit, name: str, column: str, kind: str) -> str:

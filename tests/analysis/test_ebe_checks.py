@@ -85,6 +85,17 @@ def test_numbers_that_are_labels_are_told_to_get_levels(data, header, shuffled):
     assert not popdyn.ebe_checks(mended, header).warnings
 
 
+def test_small_fields_are_labels_and_only_one_column_is_advised(data):
+    cell = data["id"].astype(int) - 1
+    data = data.assign(fov=cell // 2, position=cell, drug=np.where(cell < 150, "none", "EGF"))
+    data = data.assign(value=data["value"] + 6 * (cell >= 150))
+    checks = popdyn.ebe_checks(popdyn.FOCE().fit(line(), data))
+    found = {x.split("'")[1]: x for x in checks.warnings if x.startswith("a goes with")}
+    assert found["drug"].endswith("Give a by='drug'.")
+    assert found["fov"].endswith("try 'drug' first.")
+    assert "m.covariate('position')" in found["position"]  # no two cells share one
+
+
 def test_whole_numbers_that_measure_something_stay_numbers(data):
     age = np.random.default_rng(3).integers(20, 50, 300)[data["id"].astype(int) - 1]
     data = data.assign(age=age, value=data["value"] + age / 8)

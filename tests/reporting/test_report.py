@@ -51,6 +51,7 @@ def test_two_methods(foce, sts, tmp_path):
     assert numbers == list(range(1, len(numbers) + 1))
 
     assert "FOCE: No problem was found" in words(page, "trust")
+    assert f"The worst is {popdyn.misfit(foce).idxmax()!r}." in words(page, "trust")
     sd = foce.omega.loc["k", "k"] ** 0.5
     assert f"CV of {np.sqrt(np.expm1(sd**2)):.0%}" in words(page, "spread")
     assert f"{np.exp(3.92 * sd):.1f}-fold" in words(page, "spread")

@@ -113,7 +113,8 @@ def _worst_cells(evidence: Evidence) -> Iterator[Finding]:
             "something.",
         )
     else:
-        yield Finding("good", f"None of the {len(misfits):,} cells is fitted plainly badly.")
+        worst = f" The worst is {misfits.index[-1]!r}." * (len(misfits) > 1)
+        yield Finding("good", f"None of the {len(misfits):,} cells is fitted plainly badly.{worst}")
 
 
 def _precision(fit: Fit) -> Iterator[Finding]:

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 
 from popdyn.analysis.levels import Level, levels_in
 from popdyn.analysis.response import response_statistics
-from popdyn.errors import ModelError
-from popdyn.reporting.naming import Names, chosen, labelled
+from popdyn.errors import ModelError, some
+from popdyn.reporting.naming import Names, chosen, labelled, union
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.forest import forest
 from popdyn.reporting.plot.histograms import density_axes, histogram
@@ -85,7 +85,7 @@ def by_level(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Split by the levels in the index, as far as a figure has room for them."""
     found = {}
     for label, table in tables.items():
-        levels = levels_in(table.index.to_frame(index=False)[table.index.names[:-1]])
+        levels = levels_in(table.index.to_frame(index=False).iloc[:, :-1])
         if len(levels) > MOST_LEVELS:
             levels = [Level(f"all {len(levels):,} {_POOLED}", np.ones(len(table), bool))]
         for name, members in levels:
@@ -135,7 +135,7 @@ def response_panels(
     """`numbers` say which colour each table has, where that is not its position."""
     numbers = range(len(tables)) if numbers is None else numbers
     every = [*tables.values(), *([] if observed is None else [observed])]
-    known = [name for name in every[0] if all(name in table for table in every)]
+    known = [x for x in union(tables.values()) if observed is None or x in observed]
     default = [name for name in usual_statistics(list(tables.values())) if name in known]
     wanted = chosen(names, known, default, "a response statistic")
     if len(tables) > len(style.COLOURS):
@@ -149,11 +149,12 @@ def response_panels(
     keys += [band("measured on each trace", style.GREY)] * (observed is not None)
     panels = []
     for name in wanted:
-        samples = {
-            k: x[name].to_numpy(float) for k, x in zip(numbers, tables.values(), strict=True)
-        }
+        numbered = zip(numbers, tables.values(), strict=True)
+        samples = {k: x[name].to_numpy(float) for k, x in numbered if name in x}
         measured = None if observed is None else observed[name].to_numpy(float)
-        note = "; ".join(filter(None, [title, _lacking(list(samples.values()))]))
+        absent = [label for label, x in tables.items() if name not in x]
+        left_out = f"not for {some(absent, 2)}" if absent else ""
+        note = "; ".join(filter(None, [title, _lacking(list(samples.values())), left_out]))
         drawing = partial(_draw, samples, measured)
         panels.append(Panel(drawing, labels.get(name, name), "cells", note, keys, 2.3))
     return panels
@@ -161,7 +162,7 @@ def response_panels(
 
 def _range_panel(tables: dict[str, pd.DataFrame], name: str, label: str, title: str) -> Panel:
     """For more sets of cells than histograms could tell apart."""
-    samples = [x[name].to_numpy(float) for x in tables.values()]
+    samples = [np.asarray(x.get(name, []), dtype=float) for x in tables.values()]
     rows = np.full((len(samples), 3), np.nan)
     for row, values in zip(rows, samples, strict=True):
         if len(known := values[~np.isnan(values)]):
@@ -172,7 +173,7 @@ def _range_panel(tables: dict[str, pd.DataFrame], name: str, label: str, title: 
 
 
 def _lacking(samples: list[np.ndarray]) -> str:
-    shares = [100 * np.mean(~np.isfinite(values)) for values in samples]
+    shares = [100 * np.mean(~np.isfinite(values)) for values in samples if len(values)]
     if max(shares) < 0.5:
         return ""
     return f"{'up to ' * (len(shares) > 1)}{max(shares):.0f}% of cells have none"

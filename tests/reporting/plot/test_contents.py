@@ -161,3 +161,10 @@ def test_responses_of_many_levels_get_a_median_and_range_each():
 def test_a_column_added_to_a_table_of_responses_does_not_split_it():
     table = pd.DataFrame({"duration": np.linspace(5, 9, 100), "batch": np.resize([1, 2], 100)})
     assert plot.responses(table, axes()).get_legend() is None
+
+
+def test_a_level_without_a_statistic_does_not_hide_the_others():
+    whole = pd.DataFrame({"duration": np.linspace(5, 9, 100)})
+    ax = plot.responses({"low": whole, "high": whole[[]]}, axes())
+    assert (ax.get_xlabel(), ax.get_title("left")) == ("duration", "not for high")
+    assert plot.responses(pd.concat([whole, whole], keys=["a", "b"]), axes()).get_legend()
