@@ -1,11 +1,13 @@
 """Which cells a fit describes badly, and which ones move its estimates."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.errors import ModelError
-from popdyn.estimators.foce.leave_out import FoceLeaveOut
+from popdyn.estimators.foce.leave_out import foce_leave_out
 from popdyn.estimators.leave_out import LeaveOut
 from popdyn.estimators.mbi.leave_out import MbiLeaveOut
 from popdyn.estimators.misfit import Misfit
@@ -14,8 +16,8 @@ from popdyn.estimators.wild_values import find_wild_values
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
 
-_LEAVE_OUT: dict[str, type[LeaveOut]] = {
-    "FOCE": FoceLeaveOut,
+_LEAVE_OUT: dict[str, Callable[[Fit, Residuals], LeaveOut]] = {
+    "FOCE": foce_leave_out,
     "STS": StsLeaveOut,
     "MBI": MbiLeaveOut,
 }

@@ -15,7 +15,7 @@ from popdyn.analysis.profile_walk import DIP, Side, walk
 from popdyn.analysis.refits import WarmStart, check_refittable
 from popdyn.analysis.text_tables import Printed
 from popdyn.errors import some
-from popdyn.estimators.centring import refuse_collinear
+from popdyn.estimators.centring import Centring, centred_fit
 from popdyn.estimators.foce.optimum import find_optimum
 from popdyn.estimators.tables import natural_values
 from popdyn.residuals.population import Population
@@ -87,16 +87,17 @@ def profile(
     level = fraction(level, "level", 0.95)
     threshold = NormalDist().inv_cdf((1 + level) / 2) ** 2
     population = Population.of(fit.model, fit.data)
-    axes, warm = axes_named(population, names), WarmStart(fit)
-    refuse_collinear(warm.compiled.objective.residuals, population.medians, "profile")
+    axes = axes_named(population, names)
+    centring, centred = centred_fit(fit, "profile")
+    warm = WarmStart(centred)
     walks = [(axis, sign) for axis in axes for sign in (-1, 1)]
     walks = list(dict.fromkeys(walks + [(x, -1) for axis in axes for x in axis.variances]))
-    tasks = [(warm, axis, sign, threshold) for axis, sign in walks]
+    tasks = [(warm, centring, axis, sign, threshold) for axis, sign in walks]
     done, stop = until_stopped(walk, tasks, executor, f"Profiles of {fit.model.name}")
     walked = {walks[position]: side for position, side in done.items()}
     sides = {axis: _both_sides(axis, walked) for axis in axes}
     warnings = _doubts(sides)
-    better, gain = _better_optimum(warm, done.values())
+    better, gain = _better_optimum(warm, centring, done.values())
     if better is not None:
         warnings.insert(
             0,
@@ -181,7 +182,9 @@ def _doubts(sides: dict[Axis, tuple[Side, Side]]) -> list[str]:
     return warnings
 
 
-def _better_optimum(warm: WarmStart, sides: Iterable[Side]) -> tuple[Model | None, float]:
+def _better_optimum(
+    warm: WarmStart, centring: Centring, sides: Iterable[Side]
+) -> tuple[Model | None, float]:
     """The optimum under the deepest dip of any profile, if it beats the fit, and by how much."""
     dips = [
         stop
@@ -197,5 +200,6 @@ def _better_optimum(warm: WarmStart, sides: Iterable[Side]) -> tuple[Model | Non
         point = find_optimum(objective, point).point
     if not (gain := fitted.value - point.value) > DIP:
         return None, 0.0
-    population = objective.residuals.population
-    return population.model_at(point.medians, point.factor @ point.factor.T), gain
+    coordinates = objective.coordinates
+    medians, factor = coordinates.split(centring.whole(coordinates.whole(point.x)))
+    return centring.population.model_at(medians, factor @ factor.T), gain

@@ -12,6 +12,7 @@ import numpy as np
 import sympy
 
 from popdyn.errors import ModelError, suggest
+from popdyn.estimators.centring import Centring
 from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.tables import quantities
 from popdyn.residuals.observations import Floats
@@ -42,20 +43,31 @@ class Axis:
         return position**2 if self.scale == "var" else position
 
     def with_slope(
-        self, coordinates: Coordinates, x: Floats, errors: Floats
+        self, coordinates: Coordinates, centring: Centring, x: Floats, errors: Floats
     ) -> tuple[float, Floats]:
         """The position of x and its gradient. `errors` says how far each entry of x is known."""
         nudges = _NUDGE * np.diag(errors)
         whole = np.tile(coordinates.held, (1 + 2 * len(x), 1))
         whole[:, coordinates.free] = np.concatenate([[x], x + nudges, x - nudges])
-        found = quantities(coordinates.population, whole)[self.row].values
+        whole = centring.whole(whole)
+        found = quantities(centring.population, whole)[self.row].values
         with np.errstate(all="ignore"):
-            if self.kind in ("var", "corr"):
-                found = np.sqrt(found) if self.kind == "var" else np.arcsin(found)
+            if self.kind == "var":
+                found = np.sqrt(found)
+            elif self.kind == "corr":
+                names = [f"var({name})" for name in centring.population.varying]
+                rows = [names.index(variance.name) for variance in self.variances]
+                found = _angle(coordinates.split(whole)[1][:, rows])
             elif (self.kind, self.scale) == ("derived", "log"):
                 found = np.log(found)
             up, down = found[1:].reshape(2, -1)
             return float(found[0]), (up - down) / (2 * _NUDGE * errors)
+
+
+def _angle(pairs: Floats) -> Floats:
+    """The arcsine of the correlation for each pair of rows of U, with its digits near ±1."""
+    a, b = np.moveaxis(pairs / np.linalg.norm(pairs, axis=2, keepdims=True), 1, 0)
+    return np.pi / 2 - 2 * np.arctan2(np.linalg.norm(a - b, axis=1), np.linalg.norm(a + b, axis=1))
 
 
 def axes_named(population: Population, names: str | Iterable[str] | None) -> list[Axis]:

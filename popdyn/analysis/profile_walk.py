@@ -12,6 +12,7 @@ import numpy as np
 
 from popdyn.analysis.profile_axes import Axis
 from popdyn.analysis.refits import WarmStart
+from popdyn.estimators.centring import Centring
 from popdyn.estimators.foce.descent import Descent, inverse_of
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.residuals.observations import Floats
@@ -48,12 +49,12 @@ class _Tied(Objective):
 
     target = stiffness = 0.0
 
-    def __init__(self, warm: WarmStart, axis: Axis) -> None:
+    def __init__(self, warm: WarmStart, centring: Centring, axis: Axis) -> None:
         super().__init__(warm.compiled.objective.residuals)
-        self._axis, self._errors = axis, warm.errors
+        self._axis, self._centring, self._errors = axis, centring, warm.errors
 
     def locate(self, x: Floats) -> tuple[float, Floats]:
-        return self._axis.with_slope(self.coordinates, x, self._errors)
+        return self._axis.with_slope(self.coordinates, self._centring, x, self._errors)
 
     def spring(self, x: Floats) -> Floats:
         """Its Hessian, at the target."""
@@ -73,9 +74,11 @@ class _Tied(Objective):
 
 
 class _Walk:
-    def __init__(self, warm: WarmStart, axis: Axis, sign: int, threshold: float) -> None:
+    def __init__(
+        self, warm: WarmStart, centring: Centring, axis: Axis, sign: int, threshold: float
+    ) -> None:
         self.warm, self.axis, self.sign, self.threshold = warm, axis, sign, threshold
-        self.tied, self.optimum = _Tied(warm, axis), warm.compiled.point
+        self.tied, self.optimum = _Tied(warm, centring, axis), warm.compiled.point
         self.edge = axis.edges[sign > 0]
         self.origin = self.tied.locate(warm.x)[0]
         # The points within the threshold, outwards, and those past it, inwards.
@@ -197,6 +200,6 @@ class _Walk:
         return Side(self.inside + self.outside[::-1], end, is_open, self.settled)
 
 
-def walk(warm: WarmStart, axis: Axis, sign: int, threshold: float) -> Side:
+def walk(warm: WarmStart, centring: Centring, axis: Axis, sign: int, threshold: float) -> Side:
     """Downwards for a sign of -1, and upwards for +1."""
-    return _Walk(warm, axis, sign, threshold).run()
+    return _Walk(warm, centring, axis, sign, threshold).run()

@@ -6,7 +6,7 @@ import numpy as np
 
 from popdyn.analysis.refits import WarmStart
 from popdyn.errors import DataError, some
-from popdyn.estimators.centring import refuse_collinear
+from popdyn.estimators.centring import centred_fit
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.foce.descent import newton_step
 from popdyn.estimators.foce.objective import Objective
@@ -72,11 +72,15 @@ class _Foce(Resampler):
     def __init__(self, fit: Fit, population: Population) -> None:
         counts = read_observations(fit.model, fit.data).counts
         super().__init__(fit, population, np.flatnonzero(counts))
-        self._warm = WarmStart(fit)
-        refuse_collinear(self._warm.compiled.objective.residuals, population.medians, "bootstrap")
+        self._centring, centred = centred_fit(fit, "bootstrap")
+        self._warm = WarmStart(centred)
 
     def refit(self, rng: np.random.Generator) -> Floats | str:
-        cells, warm = self.draw(rng), self._warm
+        end = self._centred_refit(self.draw(rng))
+        return end if isinstance(end, str) else self._centring.whole(end)
+
+    def _centred_refit(self, cells: Integers) -> Floats | str:
+        warm = self._warm
         objective = Objective(warm.compiled.objective.residuals, units=cells)
         point = objective.at(warm.off_boundary(warm.x), warm.z[cells], 1e-3)
         if point.value == np.inf:

@@ -5,15 +5,16 @@ the same model in other parameters: `a + b t` becomes `a + (b' - c a) t`, with c
 and b' have unlike effects. Derivatives are then small at each observation, before any sum.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from popdyn.errors import ModelError, some
 from popdyn.estimators.pooled import evenly_spaced
-from popdyn.residuals import Order, Residuals
+from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_natural
+from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 
 # The share of a parameter's effect that others cannot make up for: below which it is centred, below
@@ -95,13 +96,28 @@ class Centring:
         return self.on_eta @ centred @ self.on_eta.T if self else centred
 
     def whole(self, centred: Floats) -> Floats:
-        """The user's medians and U."""
+        """The user's medians and U, for one vector or each row of many."""
         if not self:
             return centred
-        count, index = len(self.population.medians), self.population.index
-        medians = centred[:count].copy()
-        medians[index] = self.phi(medians[index])
-        return np.append(medians, self.on_eta @ centred[count:].reshape(self.on_eta.shape))
+        count, index = len(self.population.medians), np.unique(self.population.index, axis=0)
+        whole, rows = centred.copy(), centred.shape[:-1]
+        whole[..., index] = self.phi(centred[..., index])
+        factors = self.on_eta @ centred[..., count:].reshape(*rows, *self.on_eta.shape)
+        whole[..., count:] = factors.reshape(*rows, self.on_eta.size)
+        return whole
+
+    def fit(self, fit: Fit) -> Fit:
+        """What a refit needs of a FOCE fit, in the centred parameters. Its tables stay the user's."""
+        if not self:
+            return fit
+        identity = np.eye(len(self.shifts))
+        back = Centring(self.population, identity - np.linalg.inv(identity - self.shifts))
+        whole, count = back.whole(fit.arrays["whole"]), len(self.population.medians)
+        factor = whole[count:].reshape(self.on_eta.shape)
+        arrays = {"whole": whole, "z": fit.arrays["z"], "phi": back.phi(fit.arrays["phi"])}
+        arrays["conditional"] = back.covariances(fit.arrays["conditional"])
+        model = Population.of(self.model(), fit.data).model_at(whole[:count], factor @ factor.T)
+        return replace(fit, model=model, arrays=arrays)
 
     def changes(self, centred: Floats, directions: Floats) -> Floats:
         """How `whole` changes along each column of `directions`."""
@@ -134,10 +150,20 @@ class Centring:
         """Of the columns that others are shifted by."""
         natural = phi.copy()
         for column in np.flatnonzero(self.shifts.any(axis=0)):
-            natural[:, column] = to_natural(
-                phi[:, column], self.population.parameters[column].scale
+            natural[..., column] = to_natural(
+                phi[..., column], self.population.parameters[column].scale
             )
         return natural
+
+
+def centred_fit(fit: Fit, caller: str) -> tuple[Centring, Fit]:
+    """A FOCE fit in parameters that a refit can move, and the way back to the user's."""
+    residuals = compile_residuals(fit.model, fit.data, pool=False)
+    if centring := Centring.of(residuals):
+        fit = centring.fit(fit)
+        residuals = compile_residuals(fit.model, fit.data, pool=False)
+    refuse_collinear(residuals, residuals.population.medians, caller)
+    return centring, fit
 
 
 def collinear(names: list[str]) -> str:

@@ -23,6 +23,7 @@ _UPPER_QUARTILE = 1.1503  # of the size of a standard normal value
 _FAR_OUT = 8.0  # by which z.z exceeds its mean
 _VALUES_IN_A_CHUNK = 30_000
 _TINY = 1e-12
+_ROUNDING = 1e-14  # in the eigenvalues of a correlation matrix
 
 
 class Standardised(NamedTuple):
@@ -73,7 +74,7 @@ class Misfit:
         wide = np.pad(omega, (0, len(self._columns) - len(omega)))
         wide = wide[np.ix_(self._columns, self._columns)][:size, :size]
         spread = np.sqrt(wide.diagonal())
-        factor = spread[:, None] * np.linalg.cholesky(_correlation(wide) + 1e-9 * np.eye(size))
+        factor = spread[:, None] * np.linalg.cholesky(_correlation(wide) + _ROUNDING * np.eye(size))
         search = Search(self.residuals.evaluate, factor, longest_steps(self.residuals))
         base, own = (x[np.ix_(cells, self._columns)] for x in (self.medians, self.phi))
         z = np.zeros((len(cells), size))
@@ -217,4 +218,6 @@ def _whitened(eta: Floats, omega: Floats) -> Floats:
     """Independent and standard normal in the population, and zero where Ω is singular."""
     values, vectors = np.linalg.eigh(_correlation(omega))
     spread = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), np.inf))
-    return eta / spread @ (vectors / np.sqrt(np.where(values > 1e-9, values, np.inf))) @ vectors.T
+    return (
+        eta / spread @ (vectors / np.sqrt(np.where(values > _ROUNDING, values, np.inf))) @ vectors.T
+    )

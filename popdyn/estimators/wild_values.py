@@ -1,4 +1,6 @@
-"""Single values that lie far from both the fitted curve and the values around them."""
+"""Values that lie far from both the fitted curve and the values around them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,19 @@ from popdyn.residuals.seam import Moments
 _FAR = 7.0  # in robust SDs of the noise; a normal value is that far once in 10^11
 _ABOVE_NEIGHBOURS = 6.0  # in median deviations, which is four SDs
 _NEIGHBOURS = 6
+_JUMP = 14.0  # in SDs of the noise, and in a trace's median steps
+_OVERWHELMING = _FAR**3  # times a value's distance, at which another bends any curve
+
+
+class _Traces(NamedTuple):
+    """Each output of some cells in the order of time, with an entry for each value."""
+
+    at: Integers  # its position among the observations
+    first: Integers  # the entries of its trace
+    end: Integers
+    residuals: Floats
+    steps: Floats  # from the value before; zero for the first
+    median_step: Floats  # of its trace
 
 
 def find_wild_values(misfit: Misfit) -> Integers:
@@ -19,13 +34,16 @@ def find_wild_values(misfit: Misfit) -> Integers:
     )
     if not len(suspects):
         return suspects
-    wild = _spikes(misfit, own, suspects)
+    wild = _wild_in(_traces(misfit, own, suspects), at_ends=False)
     # A cell's own curve can bend to a wild value and miss the others. The median cell's cannot.
     typical = _residuals(misfit, misfit.moments_at(misfit.medians))
-    bent = np.setdiff1d(_spikes(misfit, typical, suspects), wild)
-    largest = np.zeros(len(misfit.scores))
-    np.maximum.at(largest, seen.cell[bent], np.abs(typical[bent]))
-    wild = np.union1d(bent, wild[np.abs(typical[wild]) >= largest[seen.cell[wild]] / _FAR])
+    clear = _wild_in(_traces(misfit, typical, suspects), at_ends=True)
+    least, shares = (
+        np.zeros(len(misfit.scores)),
+        np.where(np.isin(clear, wild), _OVERWHELMING, _FAR),
+    )
+    np.maximum.at(least, seen.cell[clear], np.abs(typical[clear]) / shares)
+    wild = np.union1d(clear, wild[np.abs(typical[wild]) >= least[seen.cell[wild]]])
     return wild[np.argsort(-np.maximum(np.abs(own), np.abs(typical))[wild], kind="stable")]
 
 
@@ -35,15 +53,26 @@ def _residuals(misfit: Misfit, moments: Moments) -> Floats:
     return np.nan_to_num(misfit.robust(found), nan=0, posinf=1e150, neginf=-1e150)
 
 
-def _spikes(misfit: Misfit, residuals: Floats, cells: Integers) -> Integers:
-    """A Hampel filter, so that neither a noisy cell nor a stretch that the curve misses counts."""
+def _traces(misfit: Misfit, residuals: Floats, cells: Integers) -> _Traces:
     seen = misfit.seen
     at = seen.of_cells(cells)[0]
     trace = seen.cell[at] * len(misfit.residuals.model.observations) + seen.output[at]
     order = np.argsort(trace, kind="stable")
     at, trace = at[order], trace[order]
     first, end = (np.searchsorted(trace, trace, side) for side in ("left", "right"))
-    values = residuals[at]
+    steps = np.where(np.arange(len(at)) > first, np.diff(residuals[at], prepend=0), 0)
+    sizes = np.abs(steps)
+    median_step = sizes[np.lexsort((sizes, trace))][(first + end) // 2]
+    return _Traces(at, first, end, residuals[at], steps, median_step)
+
+
+def _wild_in(traces: _Traces, at_ends: bool) -> Integers:
+    return traces.at[np.union1d(_spikes(traces), _runs(traces, at_ends))]
+
+
+def _spikes(traces: _Traces) -> Integers:
+    """A Hampel filter, so that neither a noisy cell nor a stretch that the curve misses counts."""
+    values, first, end = traces.residuals, traces.first, traces.end
     far = np.flatnonzero((np.abs(values) > _FAR) & (end - first > 2))
     if not len(far):
         return far
@@ -54,8 +83,24 @@ def _spikes(misfit: Misfit, residuals: Floats, cells: Integers) -> Integers:
     around = np.where(inside, values[np.minimum(window, len(values) - 1)], np.nan)
     level = np.nanmedian(around, axis=1)
     scatter = np.nanmedian(np.abs(around - level[:, None]), axis=1)
-    steps = np.where(np.arange(len(at)) > first, np.abs(np.diff(values, prepend=0)), np.inf)
-    in_cell = steps[np.lexsort((steps, trace))][(first + end - 2)[far] // 2] / np.sqrt(2)
     # In a short trace, most steps lead to or from the wild value itself.
-    scatter = np.maximum(scatter, np.where((end - first)[far] > 5, in_cell, 0))
-    return at[far[np.abs(values[far] - level) > np.maximum(_FAR, _ABOVE_NEIGHBOURS * scatter)]]
+    in_cell = np.where((end - first)[far] > 5, traces.median_step[far] / np.sqrt(2), 0)
+    scatter = np.maximum(scatter, in_cell)
+    return far[np.abs(values[far] - level) > np.maximum(_FAR, _ABOVE_NEIGHBOURS * scatter)]
+
+
+def _runs(traces: _Traces, at_ends: bool) -> Integers:
+    """Stretches of under half a trace that it jumps away to and back from, each within a frame.
+
+    A cell that divides or dies jumps once, so a stretch at an end counts only with `at_ends`.
+    """
+    values, entries = traces.residuals, np.arange(len(traces.at))
+    jumps = np.abs(traces.steps) > _JUMP * np.maximum(traces.median_step, 1)
+    starts = np.flatnonzero(jumps | (entries == traces.first))
+    stops = np.append(starts[1:], len(values))
+    first, end, side = traces.first[starts], traces.end[starts], np.sign(values[starts])
+    far = np.minimum.reduceat(values * np.repeat(side, stops - starts), starts) > _FAR
+    away = np.where(starts > first, side * traces.steps[starts] > 0, at_ends)
+    back = np.where(stops < end, side * traces.steps[stops % len(values)] < 0, at_ends)
+    short = (stops - starts > 1) & (2 * (stops - starts) < end - first)
+    return entries[np.repeat(far & away & back & short, stops - starts)]

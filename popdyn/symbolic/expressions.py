@@ -88,6 +88,16 @@ def to_tree(expr: Expr, names: Mapping[Expr, str], place: str = "An expression")
                 joined = ("exp", walk(growth[0].args[0] + sympy.log(abs(number)), depth + 2))
                 others = [walk(x, depth + 1) for x in rest] + [-1] * bool(number < 0)
                 return ("Mul", *sorted([joined, *others], key=repr)) if others else joined
+        if name == "Mul" and node.args[0].is_Number and not 1e-50 < abs(node.args[0]) < 1e50:
+            # So too out of (t / 45)**300.5, where it would underflow to zero.
+            number, *rest = node.args
+            if high := [x for x in rest if x.is_Pow and x.exp.is_Number and abs(x.exp) > 20][:1]:
+                rest.remove(high[0])
+                factor = float(abs(number).evalf(30) ** (1 / high[0].exp))
+                base = ("Mul", *sorted([factor, walk(high[0].base, depth + 3)], key=repr))
+                joined = ("Pow", base, walk(high[0].exp, depth + 2))
+                others = [walk(x, depth + 1) for x in rest] + [-1] * bool(number < 0)
+                return ("Mul", *sorted([joined, *others], key=repr)) if others else joined
         parts = [part for pair in node.args for part in pair] if name == "Piecewise" else node.args
         branches = [walk(part, depth + 1) for part in parts]
         return (name, *(sorted(branches, key=repr) if name in _UNORDERED else branches))

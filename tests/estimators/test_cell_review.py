@@ -47,7 +47,11 @@ def test_a_wild_value_is_named_by_row_with_what_it_does(method, tmp_path):
         {30: 655350},
         {44: 655350},
         {33: 0},
+        {44: -655350},
         {37: 1000, 38: 1000},
+        dict.fromkeys(range(35, 40), 1000),
+        dict.fromkeys(range(30, 34), 1000),
+        dict.fromkeys(range(39, 45), 65535),
         {7: 1000, 100: 1000, 203: 700, 449: -500},
     ],
     ids=str,
@@ -80,6 +84,14 @@ def test_a_wild_value_in_short_traces_is_found(method):
     frame = cells(times=TIMES[::3])
     frame.loc[12, "value"] = 1000
     assert popdyn.wild_values(ESTIMATORS[method].fit(decay(), frame))["observed"].tolist() == [1000]
+
+
+@pytest.mark.parametrize(("last", "wild"), [(27, 8), (59, 0)], ids=["lost", "divided"])
+def test_a_trace_that_jumps_away_has_wild_values_only_if_it_jumps_back(last, wild):
+    frame = popdyn.simulate(decay().with_values(sd=1), np.arange(60) / 2, 30, seed=1)
+    frame.loc[20:last, "value"] *= 0.5
+    found = popdyn.wild_values(popdyn.FOCE().fit(decay(), frame))
+    assert sorted(found["time"]) == frame["time"][20 : 20 + wild].tolist()
 
 
 def test_many_wild_values_make_one_short_warning():

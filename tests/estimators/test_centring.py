@@ -1,5 +1,7 @@
 """Parameters that are nearly collinear, against the normal density of a linear model."""
 
+import re
+
 import numpy as np
 import pytest
 from linear_models import as_rows, best, line, lines
@@ -56,8 +58,45 @@ def test_what_the_arithmetic_cannot_hold_is_not_called_converged(cells, omega, s
     assert not fit.converged and "time_zero='first'" in fit.warnings[0]
 
 
-def test_searches_that_do_not_centre_refuse(cells):
-    fit = popdyn.FOCE().fit(line(), later(cells, 1e6))
-    for call in (popdyn.bootstrap, popdyn.profile, lambda x: popdyn.MBI().fit(x.model, x.data)):
-        with pytest.raises(popdyn.ModelError, match="time_zero='first'"):
-            call(fit)
+def test_mbi_refuses_what_it_cannot_centre(cells):
+    with pytest.raises(popdyn.ModelError, match="time_zero='first'"):
+        popdyn.MBI().fit(line(), later(cells, 1e6))
+
+
+@pytest.fixture(scope="module")
+def near_and_far(cells):
+    return [popdyn.FOCE().fit(line(), x) for x in (cells, later(cells, 1e6))]
+
+
+def test_a_distant_origin_changes_no_misfit_or_influence(cells, near_and_far):
+    near, far = near_and_far
+    np.testing.assert_allclose(far.individuals.misfit, near.individuals.misfit, atol=0.01)
+    table = popdyn.influence(far)
+    _, without = best(as_rows(cells[cells.id != table.index[0]]))
+    found = far.estimates.estimate + table.iloc[0]
+    expected = [without["a"] - 1e6 * without["b"], without["b"], without["sd_b"] ** 2]
+    names = ["a", "b", "var(b)"]
+    assert ((found[names] - expected).abs() < 0.05 * far.estimates.se[names]).all()
+
+
+def test_a_distant_origin_changes_no_bootstrap(near_and_far):
+    near, far = (popdyn.bootstrap(fit, 40, seed=1).estimates for fit in near_and_far)
+    np.testing.assert_allclose(far[["b", "sd", "var(b)"]], near[["b", "sd", "var(b)"]], rtol=0.02)
+    np.testing.assert_allclose(far.a + 1e6 * far.b, near.a, rtol=0.01)
+
+
+def test_a_distant_origin_changes_no_profile(cells, near_and_far):
+    found, rows = popdyn.profile(near_and_far[1]), as_rows(cells)
+    assert not found.warnings
+    for end in ("lower", "upper"):
+        ends = found.intervals[end]
+        for held in ({"b": ends["b"]}, {"sd_b": ends["var(b)"] ** 0.5}, {"b": -ends["a"] / 1e6}):
+            assert best(rows, **held)[0] - best(rows)[0] == pytest.approx(3.841, abs=0.05)
+
+
+def test_a_wild_value_at_a_distant_origin_is_given_with_its_effect(cells):
+    spoilt = later(cells, 1e6).reset_index(drop=True)
+    spoilt.loc[7, "value"] = 500
+    clean = popdyn.FOCE().fit(line(), cells.reset_index(drop=True).drop(7))
+    without = re.search(r"sd is (\S+) instead", popdyn.FOCE().fit(line(), spoilt).warnings[0])[1]
+    assert float(without) == pytest.approx(clean.estimates.estimate["sd"], rel=0.01)

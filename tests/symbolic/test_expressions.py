@@ -47,4 +47,4 @@ def test_what_cannot_be_compiled_and_saved_is_refused_when_declared(m, message):
 def test_a_fraction_too_long_for_a_float_is_refused():
     m = Model("edge")
     with pytest.raises(ModelError, match=r"m\.constant"):
-        m.define("edge", (m.t / 45) ** 300)
+        m.define("edge", m.t / sympy.Integer(45) ** 300)

@@ -12,7 +12,7 @@ from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
 from popdyn.estimators.cell_review import review_cells
 from popdyn.estimators.centring import REMEDY, Centring, collinear, too_collinear
-from popdyn.estimators.foce.leave_out import FoceLeaveOut
+from popdyn.estimators.foce.leave_out import foce_leave_out
 from popdyn.estimators.foce.objective import Objective, Point
 from popdyn.estimators.foce.optimum import Optimum, find_optimum
 from popdyn.estimators.foce.result import as_fit
@@ -77,7 +77,7 @@ class FOCE:
         if names := too_collinear(centred, point.medians) or centring.lost_spreads(point.factor):
             optimum = replace(optimum, problem=collinear(names), remedy=REMEDY)
         fit = as_fit(residuals, centring, objective, optimum, rivals, asdict(self), record)
-        return review_cells(FoceLeaveOut(fit, residuals))
+        return review_cells(foce_leave_out(fit, residuals, centring))
 
     def _search(
         self, objective: Objective, executor: Executor | None, bar: Progress

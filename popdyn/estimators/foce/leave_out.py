@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popdyn.errors import ModelError
-from popdyn.estimators.centring import refuse_collinear
+from popdyn.estimators.centring import Centring, refuse_collinear
 from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.foce.curvature import observed_curvature
 from popdyn.estimators.foce.descent import descend, inverse_of
@@ -16,8 +16,9 @@ from popdyn.estimators.foce.optimum import at_boundary, onto_boundary
 from popdyn.estimators.foce.start import starting_point
 from popdyn.estimators.leave_out import LeaveOut, as_vectors
 from popdyn.estimators.noiseless import NoNoise
-from popdyn.residuals import Residuals
+from popdyn.residuals import Residuals, compile_residuals
 from popdyn.residuals.observations import Floats, Integers
+from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups
 
 _MOST_REFITS = 5
@@ -170,6 +171,32 @@ class FoceLeaveOut(LeaveOut):
             afresh = _descended(objective, objective.restart(start)[0])
             end = min(end, afresh, key=lambda each: each.value)
         return self._coordinates.whole(end.x)
+
+
+class _Centred(FoceLeaveOut):
+    """Steps and refits are taken in the centred parameters, and given in the user's."""
+
+    def __init__(self, fit: Fit, residuals: Residuals, centring: Centring) -> None:
+        super().__init__(fit, residuals)
+        centred, self._whole = centring.fit(fit), centring.whole
+        self._inner = FoceLeaveOut(centred, compile_residuals(centred.model, fit.data, pool=False))
+
+    def without_each(self) -> Floats:
+        return self._whole(self._inner.without_each())
+
+    def without(self, cells: Integers) -> Floats:
+        return self._whole(self._inner.without(cells))
+
+    def roughly_without(self, cells: Integers) -> Floats:
+        return self._whole(self._inner.roughly_without(cells))
+
+    def without_values(self, positions: Integers) -> Floats:
+        return self._whole(self._inner.without_values(positions))
+
+
+def foce_leave_out(fit: Fit, residuals: Residuals, centring: Centring | None = None) -> LeaveOut:
+    centring = Centring.of(residuals) if centring is None else centring
+    return _Centred(fit, residuals, centring) if centring else FoceLeaveOut(fit, residuals)
 
 
 def _descended(objective: Objective, point: Point) -> Point:
