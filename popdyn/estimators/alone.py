@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from popdyn.estimators.noiseless import ExactFits
 from popdyn.estimators.pooled import evenly_spaced, pooled_medians, typical_changes
@@ -109,8 +108,12 @@ def _limits(offsets: Floats) -> Floats:
 def median_cell(population: Population, phi: Floats, cells: Integers) -> Floats:
     """For each row of phi, the median of the rows at its levels."""
     index = population.index[cells]
-    medians = pd.Series(phi.ravel()).groupby(index.ravel()).transform("median")
-    return medians.to_numpy().reshape(phi.shape)
+    values, counts = (
+        phi.ravel()[np.lexsort((phi.ravel(), index.ravel()))],
+        np.bincount(index.ravel()),
+    )
+    first, count = (np.cumsum(counts) - counts)[index], counts[index]
+    return (values[first + (count - 1) // 2] + values[first + count // 2]) / 2
 
 
 def _first_modes(

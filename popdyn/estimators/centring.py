@@ -107,7 +107,7 @@ class Centring:
         return whole
 
     def fit(self, fit: Fit) -> Fit:
-        """What a refit needs of a FOCE fit, in the centred parameters. Its tables stay the user's."""
+        """What a refit needs of a FOCE fit, in the centred parameters. The tables are unchanged."""
         if not self:
             return fit
         identity = np.eye(len(self.shifts))

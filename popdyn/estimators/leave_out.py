@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
-from popdyn.estimators.tables import natural_values
+from popdyn.estimators.tables import natural_columns
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.population import Population
@@ -77,11 +76,11 @@ class LeaveOut(ABC):
     def changes(self, vectors: Floats) -> Floats:
         """From the fit to each of these vectors, with a column for each of its estimates."""
         found = self._quantities(np.vstack([self.fit.arrays["whole"], vectors]))
-        table = np.column_stack([found[name] for name in self.fit.estimates.index])
+        table = np.column_stack([found[name] for name in self.fit.estimates.index.tolist()])
         return table[1:] - table[0]
 
-    def _quantities(self, vectors: Floats) -> pd.DataFrame | dict[str, Floats]:
-        return natural_values(self.population, vectors)
+    def _quantities(self, vectors: Floats) -> dict[str, Floats]:
+        return natural_columns(self.population, vectors)
 
     def _with_lone_levels_unknown(self, vectors: Floats) -> Floats:
         """A level has no median without its only cell."""

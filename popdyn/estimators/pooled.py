@@ -19,6 +19,7 @@ _LEAPS = np.r_[-24:0:2, 2:25:2]  # on logs; other units of time or signal lie th
 _MOST_LEAPS_FOLLOWED = 3
 _CLEAR_GAIN = 10.0
 _MOST_WIDENINGS = 3
+_OTHER_UNIT, _BEYOND_ANY_UNIT = np.log(100), np.log(1e30)  # between the curve and the data
 
 
 class _End(NamedTuple):
@@ -52,25 +53,67 @@ def pooled_medians(residuals: Residuals) -> Floats:
 
     linear = np.array([p.scale == "linear" for p in population.parameters])
     offsets = np.array([np.zeros(len(free)), *guesses, *_other_starts(residuals, bases, ~linear)])
-    sampled, sizes = bases[units], population.typical_change
-    for _ in range(_MOST_WIDENINGS):
-        prior_sd = np.where(linear, 1e4 * sizes, _PRIOR_SD)
-        search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
-        end = _best_end(search, 0 * offsets, offsets * free / prior_sd)
-        # In other units than the data's, even this prior would hold a linear parameter back.
-        needed = np.maximum(np.abs(end.offset), _errors(end.information))
-        if not (end.deviance < np.inf and (linear & free & (needed > 100 * sizes)).any()):
-            break
-        sizes = np.maximum(sizes, needed)
-    offset = np.zeros(len(free))
+    sampled = bases[units]
+
+    def end_about(centre: Floats, starts: Floats, sizes: Floats) -> _End:
+        for _ in range(_MOST_WIDENINGS):
+            prior_sd = np.where(linear, 1e4 * sizes, _PRIOR_SD)
+            search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
+            end = _best_end(search, centre + 0 * starts, starts * free / prior_sd)
+            if not end.deviance < np.inf:
+                return end
+            # In other units than the data's, even this prior would hold a linear parameter back.
+            needed = np.maximum(np.abs(end.offset - centre), _errors(end.information))
+            if not (linear & free & (needed > 100 * sizes)).any():
+                break
+            sizes = np.maximum(sizes, needed)
+        return _off_plateau(search, end, free & ~linear & ~population.noise_terms)
+
+    centre = np.zeros(len(free))
+    end = end_about(centre, offsets, population.typical_change)
+    for logs in _to_data_units(residuals, residuals.cell_of_unit[units], free):
+        rescaled = np.where(linear, sampled.mean(axis=0) * np.expm1(logs), logs)
+        starts = np.delete(offsets, np.s_[1 : 1 + len(guesses)], axis=0)
+        other = end_about(rescaled, starts, population.typical_change * np.exp(logs))
+        if other.deviance < end.deviance - _MARGIN:
+            end, centre = other, rescaled
+    offset = centre
     if end.deviance < np.inf:
-        end = _off_plateau(search, end, free & ~linear & ~population.noise_terms)
-        offset = end.offset + _lean(end.offset, end.information, free & ~linear)
+        offset = end.offset + _lean(end.offset - centre, end.information, free & ~linear)
     if not informative.all():
         # A factor of a varying parameter whose median is zero has an effect only in other cells.
         eta = np.array([p.spread or 0.1 * p.varying for p in population.parameters])
         _check_effects(residuals, bases, [offset, offset + eta, *offsets[1:]], informative)
     return population.medians + offset[population.owner]
+
+
+def _to_data_units(residuals: Residuals, cells: Integers, free: np.ndarray) -> list[Floats]:
+    """If the curve is far from the data's size, logs of the factors that would bring it there.
+
+    A parameter's power of an output's unit follows from Euler's theorem on homogeneous functions.
+    The noise may have that unit or none, so there is an answer for each.
+    """
+    population, seen = residuals.population, residuals.observations
+    phi, at = population.phi()[cells], seen.of_cells(cells)[0]
+    moments = residuals.moments(phi, cells, Order.FIRST)
+    scales = np.array([p.scale for p in population.parameters])
+    by_log = np.where(scales == "linear", phi, scales == "log") * free
+    with np.errstate(all="ignore"):
+        effects = moments.jacobian * np.repeat(by_log, seen.counts[cells], axis=0)
+    logs, ratios = np.zeros(len(free)), []
+    for output, each in enumerate(residuals.model.observations):
+        own, on_logs = seen.output[at] == output, each.scale == "log"
+        curve, values = moments.prediction[own], np.abs(seen.value[at][own])
+        with np.errstate(all="ignore"):
+            top = curve.max(initial=-np.inf) if on_logs else np.log(np.abs(curve).max(initial=0))
+            ratio = np.log(np.sort(values)[9 * len(values) // 10 :][:1].sum()) - top
+        if _OTHER_UNIT < abs(ratio) < _BEYOND_ANY_UNIT and np.isfinite(effects).all():
+            target = own * (1.0 if on_logs else moments.prediction)
+            logs += ratio * np.linalg.lstsq(effects, target, rcond=1e-8)[0].round().clip(-1, 1)
+            ratios.append(ratio)
+    if not logs.any():
+        return []
+    return [logs + np.mean(ratios) * (population.noise_terms & free & (logs == 0)), logs]
 
 
 def _errors(information: Floats) -> Floats:

@@ -70,12 +70,14 @@ def quantities(population: Population, whole: Floats) -> list[Quantity]:
 
 def natural_values(population: Population, whole: Floats) -> pd.DataFrame:
     """A column for each row of the table of estimates, and a row for each row of `whole`."""
-    return pd.DataFrame(
-        {
-            name: to_natural(values, kind) if kind in ("log", "logit") else values
-            for name, kind, values in quantities(population, whole)
-        }
-    )
+    return pd.DataFrame(natural_columns(population, whole))
+
+
+def natural_columns(population: Population, whole: Floats) -> dict[str, Floats]:
+    return {
+        name: to_natural(values, kind) if kind in ("log", "logit") else values
+        for name, kind, values in quantities(population, whole)
+    }
 
 
 def _derived(population: Population, medians: Floats) -> Iterator[Quantity]:

@@ -1,6 +1,7 @@
 """From a population's parameters to each cell's, on their unconstrained scales."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -85,7 +86,7 @@ class Population:
         """The scale of each median."""
         return [self.parameters[column].scale for column in self.owner]
 
-    @property
+    @cached_property
     def correlated(self) -> np.ndarray:
         """Which entries of Ω are free."""
         pairs = [[self.model.correlated(a, b) for b in self.varying] for a in self.varying]
@@ -101,7 +102,7 @@ class Population:
             ]
         )
 
-    @property
+    @cached_property
     def noise_terms(self) -> np.ndarray:
         """Which columns of phi are positive sizes of noise, for which zero is an answer."""
         in_noise = [each.sd for each in self.model.observations if each.sd is not None]

@@ -217,3 +217,12 @@ def test_an_estimated_lag_is_recovered_from_half_of_it(spread):
 def test_dose_rows_are_not_observations_of_zero(shared):
     found = fit(reference_models.phenobarbital(), popdyn.read_data(shared("data/pheno_sd.csv")))
     assert (found.n_observations, found.record["missing"]) == (155, 0)
+
+
+def test_modes_on_a_corner_end_the_search_with_that_cause():
+    m = popdyn.Model("rectified")
+    slope = m.parameter("b", 0.3, spread=1, scale="linear")
+    m.observe("value", sympy.Max(slope, 0) * m.t, sd=m.parameter("sd", 0.3))
+    fit = popdyn.FOCE().fit(m, popdyn.simulate(m.with_values(b=0), range(8), 60, seed=1))
+    assert not fit.converged and "corner of Max" in fit.warnings[0]
+    assert fit.record["evaluations"] < 300

@@ -16,6 +16,8 @@ from popdyn.residuals.seam import TOLERANCE
 SETTLED = 1e-5  # the gain in -2LL that is still expected at an optimum
 _MOST_TRIALS = 12
 _FLATTEST = 1e-11
+_STALLED = 0.01  # the share of the expected gain below which a step has as good as failed
+_MOST_STALLS = 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Descent:
     point: Point
     hessian: Floats  # as the method has come to know it
     decrement: float  # the gain that it still expects
+    stalled: bool = False
 
 
 def inverse_of(hessian: Floats) -> Floats:
@@ -59,7 +62,7 @@ def descend(
     longest = 0.75 * objective.longest[objective.coordinates.columns()]
     n, scored = len(objective.units), hessian is None
     hessian = objective.curvature(point) if hessian is None else hessian
-    decrement = 0.0
+    decrement, stalls = 0.0, 0
     for _ in range(most_iterations if len(point.x) else 0):
         objective.check_noise(point)
         step, decrement = newton_step(hessian, point.gradient, longest)
@@ -71,7 +74,7 @@ def descend(
                 return Descent(point, hessian, np.inf)
             point = finer
             continue
-        if not decrement > goal:
+        if not decrement > goal or stalls == _MOST_STALLS:
             break
         new = _line_search(objective, point, step, precision, point.tolerance)
         if new is None:
@@ -79,11 +82,14 @@ def descend(
                 break
             hessian, scored = objective.curvature(point), True
             continue
+        # Where modes lie on a corner of the model, the objective jumps and the gradient misleads.
+        stalled = point.value - new.value < _STALLED * decrement and new.unsettled.any()
+        stalls = stalls + 1 if stalled else 0
         moved, turned = new.x - point.x, new.gradient - point.gradient
         scored = point.value - new.value > 1 + 0.02 * n
         hessian = objective.curvature(new) if scored else _updated(hessian, moved, turned)
         point = new
-    return Descent(point, hessian, decrement)
+    return Descent(point, hessian, decrement, stalls == _MOST_STALLS)
 
 
 def _updated(hessian: Floats, moved: Floats, turned: Floats) -> Floats:

@@ -28,6 +28,7 @@ from popdyn.runtime.threads import groups, map_threads
 
 FINE = 1e-8  # the decrement to which modes are found where the answer is read off
 _BETTER_MODE = 0.01  # by which deviance + z.z must fall for a cell to change its mode
+_UNSETTLED_MODE = 1e-2
 _NO_SLOPES = np.zeros((0, 0, 0, 0))
 
 
@@ -76,6 +77,11 @@ class Point:
     def decrements(self) -> Floats:
         """How far above its mode each unit's search ended."""
         return np.concatenate([decrements(group.rows) for group in self.groups])
+
+    @property
+    def unsettled(self) -> np.ndarray:
+        """The units whose search ended short of a mode."""
+        return self.decrements > _UNSETTLED_MODE
 
 
 def _last_step(rows: Rows) -> Floats:

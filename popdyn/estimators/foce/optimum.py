@@ -15,7 +15,11 @@ from popdyn.residuals.seam import TOLERANCE
 _ROUNDS = 30
 _BOLD_ROUNDS = 8  # after these, a cell changes its mode only if the objective gains too
 _CLOSE_ENOUGH = 1e-3  # the most that Newton's method may still expect of a converged fit
-_UNSETTLED_MODE = 1e-2
+_MOST_STALLED_ROUNDS = 2
+_AT_CORNER = (
+    "Such cells may lie on a corner of Max, Min, Abs or Piecewise, where FOCE is not defined. "
+    "Smooth the corner, keep the parameter positive with scale='log', or use MBI."
+)
 _DIFFERENCE = 0.1  # in standard errors
 
 
@@ -39,7 +43,7 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
     """Converged means: no gradient, no downward curvature, and no cell with a better mode."""
     point, changes = objective.restart(point)
     hessian: Floats | None = None
-    curvature, last_value = None, np.inf
+    curvature, last_value, stalls = None, np.inf, 0
     problem = "cells kept changing between modes that fit about equally well"
     for attempt in range(_ROUNDS):
         descent = descend(objective, point, hessian, most_iterations=100)
@@ -48,6 +52,9 @@ def find_optimum(objective: Objective, point: Point) -> Optimum:
             return Optimum(
                 descent.point, None, "the model cannot be solved accurately there", changes
             )
+        stalls = stalls + 1 if descent.stalled else 0
+        if stalls >= _MOST_STALLED_ROUNDS and (cells := _unsettled_cells(objective, point)):
+            return Optimum(point, None, cells, changes, _AT_CORNER)
         # Data that have shown several modes earn a wider search, once the near ones are settled.
         for effort in (0, 3) if changes else (1,):
             point, changed = objective.restart(point, effort, cautious=attempt >= _BOLD_ROUNDS)
@@ -150,7 +157,7 @@ def _by_values(objective: Objective, point: Point, root: Floats, flat: Floats) -
 
 
 def _unsettled_cells(objective: Objective, point: Point) -> str | None:
-    residuals, units = objective.residuals, objective.units[point.decrements > _UNSETTLED_MODE]
+    residuals, units = objective.residuals, objective.units[point.unsettled]
     if not len(units):
         return None
     return f"no mode was found for cell {some(residuals.data.ids[residuals.cell_of_unit[units]])}"
