@@ -133,3 +133,12 @@ def test_a_high_power_of_a_sine_where_the_sine_is_negative():
 def test_a_pole_is_not_stepped_over():
     with pytest.raises(popdyn.ModelError, match=r"cannot be solved beyond time 45"):
         popdyn.simulate(resting(lambda m: 1e-9 / (m.t - 45) ** 2), TIMES, 1, seed=1)
+
+
+@pytest.mark.parametrize(("power", "centre"), [(300, 45), (300.5, 45), (300, 45.5)])
+def test_a_hill_function_of_time_may_have_a_very_high_power(power, centre):
+    model = resting(lambda m: (m.t / centre) ** power / (1 + (m.t / centre) ** power))
+    area, _ = quad(
+        lambda t: np.exp(0.02 * (t - 100)) / (1 + (centre / t) ** power), 20, 100, points=[centre]
+    )
+    assert predictions(model, table(TIMES))[-1] == pytest.approx(10 + 10 * area, rel=2e-6)
