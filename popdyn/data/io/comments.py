@@ -18,6 +18,8 @@ def skip_comments(table: Table) -> None:
     header, first = next(iter(table.columns.items()))
     if table.options.comments is False or not isinstance(first, Entries):
         return
+    if "#" not in "".join(map(str, first.levels)):
+        return
     marked = first.where(lambda text: text[:1] == "#" and text.lower() not in MISSING_NUMBER)
     if not marked.any():
         return

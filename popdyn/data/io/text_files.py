@@ -5,13 +5,12 @@ import csv
 import io
 import re
 from functools import partial
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 import numpy as np
 import pandas as pd
 
 from popdyn.data import limits
-from popdyn.data.groups import combined
 from popdyn.data.io.decoding import as_utf8
 from popdyn.data.io.header_rows import SEARCHED_ROWS, Header, find_header
 from popdyn.data.labels import tidy
@@ -168,7 +167,7 @@ def _parse(
             decimal=decimal,
             header=None,
             names=range(width),
-            dtype=types,
+            dtype=types or None,
             keep_default_na=False,
             na_values={i: missing for i in range(width) if i not in types} if types else missing,
             skip_blank_lines=False,  # so that rows keep their numbers
@@ -199,12 +198,13 @@ def _from_bytes(series: pd.Series, kind: str) -> Entries | None:
     """None if an entry fills the width, and so may have been cut short."""
     entries = np.ascontiguousarray(series.to_numpy(), dtype=kind)
     first, *others = entries.view(np.uint64).reshape(-1, entries.itemsize // 8).T
-    codes = pd.factorize(first, size_hint=1024)[0]  # a table that stays in the CPU's cache
-    for word in filter(np.any, others):
-        codes = combined(codes, pd.factorize(word, size_hint=1024)[0])
-    rows = np.zeros(codes.max(initial=-1) + 1, dtype=np.int64)
-    rows[codes] = np.arange(len(codes))
-    texts = entries[rows].tolist()
+    factorize = partial(pd.factorize, size_hint=1024)  # a table that stays in the CPU's cache
+    codes, distinct = factorize(first)
+    for word in takewhile(np.any, others):
+        more, words = factorize(word)
+        codes, pairs = factorize(codes * len(words) + more)
+        distinct = np.column_stack([distinct[pairs // len(words)], words[pairs % len(words)]])
+    texts = np.ascontiguousarray(distinct).view(f"S{distinct[:1].nbytes or 8}").ravel().tolist()
     if max(map(len, texts), default=0) == entries.itemsize:
         return None
     return Entries(codes, tidy_levels([text.decode() for text in texts]))

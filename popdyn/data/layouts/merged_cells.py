@@ -161,6 +161,8 @@ class _Check:
     def label_sign(self, header: str) -> _Sign | None:
         column = self.records.columns[header]
         text, place = column.dtype == object, is_place(header) or is_genotype(header)
+        if not text and column.min() == column.max():
+            return None
         if not (changing := column != column[self.a_row_of_each_cell][self.cells]).any():
             return None
         rows = self.sample(self.cells[changing if text else changing & ~np.isnan(column)])

@@ -56,7 +56,13 @@ def _ask_about_words(
         for i, name in words.items()
         if is_no_cell(name)
         or (among_numbers and name in ("-1", "None"))
-        or (among_numbers and i in closing and lengths[i] == 1 and name.lower() not in _NO_TRACK)
+        or (
+            among_numbers
+            and i in closing
+            and lengths[i] == 1
+            and len(name) > 2
+            and name.lower() not in _NO_TRACK
+        )
         if name not in options.exclude and not options.names_correction(name)
     }
     if 0 < len(doubtful) < len(lengths):
