@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data import description, state
+from popdyn.data.contents import Contents
+from popdyn.data.groups import cell_of_each_row
 from popdyn.data.headers import bare, matching, plain
 from popdyn.data.labels import as_labels, as_text
 from popdyn.data.numbers import finite_numbers
-from popdyn.data.places import Places
 from popdyn.errors import DataError, printable, some, suggest
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Dataset:
+class Dataset(Contents):
     """Time courses of cells, sorted by cell and then by time. `read_data` makes one.
 
     A dataset never changes. To change the data, edit a copy of `frame` and read that.
@@ -33,25 +34,7 @@ class Dataset:
         dose_column: The header of the amounts in an event table, else None.
     """
 
-    ids: np.ndarray
-    starts: np.ndarray
-    times: np.ndarray
-    columns: dict[str, np.ndarray]  # besides id and time: numbers, or objects that are str or None
-    places: Places
-    source: str
-    titles: dict[str, str] = field(default_factory=dict)  # header -> the file's, where they differ
-    aliases: dict[str, str] = field(default_factory=dict)  # another name -> header
-    notes: tuple[str, ...] = ()
-    dose_column: str | None = None
-    # In an event table, the rows on which each observed column is meant to have a value. Under
-    # "time", the table's own rows, if others were added for doses or inputs.
-    due: dict[str, np.ndarray] = field(default_factory=dict)
     _numbers: dict[str, np.ndarray] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        # Callers get these arrays themselves, not copies.
-        for array in (self.ids, self.starts, self.times, *self.columns.values()):
-            array.flags.writeable = False
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -101,16 +84,11 @@ class Dataset:
 
     def missing(self, name: str) -> int:
         """How many of a column's values are missing. Rows that hold something else don't count."""
-        header = self.column(name)
-        empty = pd.isna(self._entries(header))
-        own = self.due.get("time", np.ones(len(empty), dtype=bool))
-        is_input = empty[own].all() and not empty.all()
-        return 0 if is_input else int((empty & own & self.due.get(header, True)).sum())
+        return self.missing_in(self.column(name))
 
     def label(self, name: str) -> str:
         """A column's header as the file has it, unit included, for the axis of a figure."""
-        header = self.column(name)
-        return self.titles.get(header, header)
+        return self.title(self.column(name))
 
     def where(self, i: int) -> str:
         """Where row `i` of `frame` stands in the user's file, such as 'cells.csv, row 12'."""
@@ -144,7 +122,7 @@ class Dataset:
             names.append([bare(header), list(levels)])
             # NaN and zero each have more than one pattern of bits.
             arrays.append(np.where(np.isnan(column), np.nan, column + 0.0))
-        cell = np.repeat(np.arange(len(self.ids)), np.diff(self.starts))
+        cell = cell_of_each_row(self.starts)
         tied = (np.diff(self.times) == 0) & (np.diff(cell) == 0)
         if self.dose_column is None and tied.any():  # around a dose, the order is content
             order = np.lexsort([*arrays, self.times, cell])
@@ -160,7 +138,32 @@ class Dataset:
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The dataset as plain JSON data and numeric arrays, for a saved fit."""
-        return state.pack(self)
+        places = self.places
+        arrays = {"starts": self.starts, "times": self.times}
+        arrays |= {"file": places.file, "row": places.row, "column": places.column}
+        if "time" in self.due:
+            arrays["due_time"] = self.due["time"]
+        levels = {}
+        for i, (header, column) in enumerate(self.columns.items()):
+            if column.dtype == object:
+                column, distinct = pd.factorize(column)
+                levels[header] = distinct.tolist()
+            arrays[f"column{i}"] = column
+            if header in self.due:
+                arrays[f"due{i}"] = self.due[header]
+        plain_data = {
+            "ids": self.ids.tolist(),
+            "headers": list(self.columns),
+            "levels": levels,
+            "source": self.source,
+            "titles": dict(self.titles),
+            "aliases": dict(self.aliases),
+            "notes": list(self.notes),
+            "dose_column": self.dose_column,
+            "files": list(places.files),
+            "wide_columns": list(places.columns),
+        }
+        return plain_data, arrays
 
     @classmethod
     def from_state(cls, plain_data: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Dataset":

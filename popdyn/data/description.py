@@ -1,18 +1,15 @@
 """A dataset in words, for a terminal or a notebook."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from popdyn.data.groups import changes_in
+from popdyn.data.contents import Contents
+from popdyn.data.groups import cell_of_each_row, changes_in
 from popdyn.data.headers import bare
 from popdyn.data.labels import natural_key
 from popdyn.errors import printable, some
-
-if TYPE_CHECKING:
-    from popdyn.data.dataset import Dataset
 
 # A step this many times the usual one has lost at least one frame.
 _GAP = 1.5
@@ -22,18 +19,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def headline(data: "Dataset") -> str:
-    own = int(_own_rows(data).sum())
+def headline(data: Contents) -> str:
+    own = int(data.own_rows.sum())
     added = f" and {len(data.times) - own:,} added" if own < len(data.times) else ""
     return f"{data.source}: {counted(len(data.ids), 'cell')}, {counted(own, 'row')}{added}"
 
 
-def _own_rows(data: "Dataset") -> np.ndarray:
-    """The rows that were not added for doses or inputs."""
-    return data.due.get("time", np.ones(len(data.times), dtype=bool))
-
-
-def as_text(data: "Dataset") -> str:
+def as_text(data: Contents) -> str:
     facts = _facts(data)
     width = min(max(len(name) for name, _ in facts), 30)
     lines = [headline(data), "", *(f"{name:<{width}}  {fact}" for name, fact in facts)]
@@ -41,7 +33,7 @@ def as_text(data: "Dataset") -> str:
     return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
 
 
-def as_html(data: "Dataset") -> str:
+def as_html(data: Contents) -> str:
     left = 'style="text-align:left"'
     rows = "".join(
         f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(fact)}</td></tr>"
@@ -55,20 +47,20 @@ def as_html(data: "Dataset") -> str:
     )
 
 
-def _facts(data: "Dataset") -> list[tuple[str, str]]:
-    cell, own = np.repeat(np.arange(len(data.ids)), np.diff(data.starts)), _own_rows(data)
+def _facts(data: Contents) -> list[tuple[str, str]]:
+    cell, own = cell_of_each_row(data.starts), data.own_rows
     facts = [("cells", f"{some(data.ids)}; {_span(np.bincount(cell[own]))} rows each")]
     facts += _sampling(data, cell[own], data.times[own])
     # These only mark the kind of a row, which the notes count.
     shown = [header for header in data.columns if bare(header) not in ("evid", "mdv")]
-    return facts + [(data.label(header), _column(data, header, cell)) for header in shown]
+    return facts + [(data.title(header), _column(data, header, cell)) for header in shown]
 
 
-def _sampling(data: "Dataset", cell: np.ndarray, sampled: np.ndarray) -> list[tuple[str, str]]:
+def _sampling(data: Contents, cell: np.ndarray, sampled: np.ndarray) -> list[tuple[str, str]]:
     steps = np.where(np.diff(cell) == 0, np.diff(sampled), np.nan)
     times = _span(sampled)
     if not (steps > 0).any():
-        return [(data.label("time"), times)]
+        return [(data.title("time"), times)]
     usual = np.median(steps[steps > 0])
     gaps, longest = steps > _GAP * usual, int(np.nanargmax(steps))
     found = "none"
@@ -78,10 +70,10 @@ def _sampling(data: "Dataset", cell: np.ndarray, sampled: np.ndarray) -> list[tu
             f"{counted(len(np.unique(cell[1:][gaps])), 'cell')}; the longest is from "
             f"{_span(sampled[longest : longest + 2])} in cell {data.ids[cell[longest]]}"
         )
-    return [(data.label("time"), f"{times}; the usual step is {usual:.6g}"), ("gaps", found)]
+    return [(data.title("time"), f"{times}; the usual step is {usual:.6g}"), ("gaps", found)]
 
 
-def _column(data: "Dataset", header: str, cell: np.ndarray) -> str:
+def _column(data: Contents, header: str, cell: np.ndarray) -> str:
     column = data.columns[header]
     present = ~pd.isna(column)
     entries, owners = column[present], cell[present]
@@ -94,13 +86,13 @@ def _column(data: "Dataset", header: str, cell: np.ndarray) -> str:
         parts = [_span(entries)]
     if header == data.dose_column:
         return f"{counted(len(entries), 'dose')} of {parts[0]}"
-    if not present[_own_rows(data)].any():
+    if not present[data.own_rows].any():
         parts.insert(0, "input")
     elif (owners[1:] == owners[:-1]).any() and not changes_in(owners, entries):
         parts.insert(0, "covariate, constant in each cell")
     else:
         parts.insert(0, counted(len(entries), "value"))
-    if missing := data.missing(header):
+    if missing := data.missing_in(header):
         parts.append(f"{missing:,} missing")
     if without := len(data.ids) - len(np.unique(owners)):
         parts.append(f"none in {counted(without, 'cell')}")
@@ -112,7 +104,7 @@ def _span(numbers: np.ndarray) -> str:
     return f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}"
 
 
-def replicate_notes(data: "Dataset") -> list[str]:
+def replicate_notes(data: Contents) -> list[str]:
     """A note if there are replicates."""
     tied = data.times[1:] == data.times[:-1]
     tied[data.starts[1:-1] - 1] = False
@@ -128,6 +120,6 @@ def replicate_notes(data: "Dataset") -> list[str]:
         return []
     return [
         f"{counted(int(twice.sum()), 'row')} with the id and time of another, first at "
-        f"{data.where(int(rows[twice.argmax()]) + 1)}, kept as replicates. If they are other "
-        "cells, list in id= all the columns that name a cell."
+        f"{data.places.describe(int(rows[twice.argmax()]) + 1)}, kept as replicates. If they are "
+        "other cells, list in id= all the columns that name a cell."
     ]

@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 
 
+def cell_of_each_row(starts: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
 def combined(groups: np.ndarray, more: np.ndarray) -> np.ndarray:
     """The groups that two columns of codes make together."""
     return pd.factorize(groups * (more.max() + 1) + more, size_hint=1024)[0]
@@ -19,7 +23,8 @@ def entry_of_each(groups: np.ndarray, column: np.ndarray) -> np.ndarray | None:
 
 
 def changes_in(groups: np.ndarray, column: np.ndarray) -> bool:
-    return entry_of_each(groups, column) is None
+    uniform = column.dtype != object and (column == column[:1]).all()
+    return not uniform and entry_of_each(groups, column) is None
 
 
 def first_of_each(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -42,7 +47,7 @@ def by_cell_and_time(cells: np.ndarray, times: np.ndarray) -> np.ndarray:
     """The stable order of the rows."""
     if ((cells[1:] > cells[:-1]) | ((cells[1:] == cells[:-1]) & (times[1:] >= times[:-1]))).all():
         return np.arange(len(cells))
-    rank, distinct = pd.factorize(times, sort=True)
+    rank, distinct = pd.factorize(times, sort=True, size_hint=1024)
     return _stable_order(cells * len(distinct) + rank)
 
 
@@ -51,4 +56,7 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     if int(keys.max()).bit_length() + shift > 63:
         return np.argsort(keys, kind="stable")
     # Sorting numbers that end in their row is several times faster than a stable argsort.
-    return np.sort(keys.astype(np.int64) << shift | np.arange(len(keys))) & ((1 << shift) - 1)
+    packed = np.left_shift(keys, shift, dtype=np.int64)
+    packed |= np.arange(len(keys))
+    packed.sort()
+    return packed & ((1 << shift) - 1)

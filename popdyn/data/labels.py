@@ -65,5 +65,5 @@ def natural_order(names: list[str]) -> np.ndarray:
     stem = names[0].rstrip("0123456789")
     # Most ids are one stem and a number, and that number is their key.
     if all(map(re.compile(rf"{re.escape(stem)}(?:0|[1-9][0-9]{{0,17}})").fullmatch, names)):
-        return np.argsort([int(name[len(stem) :]) for name in names])
+        return np.argsort([int(name.removeprefix(stem)) for name in names])
     return np.array(sorted(range(len(names)), key=lambda i: natural_key(names[i])))

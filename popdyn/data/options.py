@@ -22,10 +22,12 @@ def listed(entries: Any) -> tuple[str, ...]:
     return tuple(map(str, entries if isinstance(entries, list | tuple | set) else [entries]))
 
 
-def by_measured_column(entries: Any) -> dict[str | None, tuple[str, ...]]:
+def _by_column(entries: Any) -> dict[str | None, tuple[str, ...]]:
     """`background=` or `reference=` as the columns that correct each measured column."""
     if isinstance(entries, Mapping):
-        return {str(name): listed(columns) for name, columns in entries.items() if listed(columns)}
+        return {
+            None if key is None else str(key): listed(c) for key, c in entries.items() if listed(c)
+        }
     return {None: listed(entries)} if listed(entries) else {}
 
 
@@ -69,6 +71,9 @@ class Options:
     time_axes: dict[str, TimeAxis] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in ("id", "sheet", "missing", "drop"):
+            setattr(self, name, listed(getattr(self, name)))
+        self.background, self.reference = map(_by_column, (self.background, self.reference))
         for name in ("time", "value", "separator", "encoding", "time_zero", "level_column", "date"):
             if getattr(self, name) is not None:
                 setattr(self, name, str(getattr(self, name)))

@@ -10,7 +10,7 @@ import pandas as pd
 from popdyn.data.dataset import Dataset
 from popdyn.data.description import replicate_notes
 from popdyn.data.io.files import as_path
-from popdyn.data.options import Options, by_measured_column, listed
+from popdyn.data.options import Options, listed
 from popdyn.data.preparing.corrections import correct
 from popdyn.data.preparing.events import read_events
 from popdyn.data.preparing.exclusion import excluded_ids, without_cells, without_short_cells
@@ -21,6 +21,7 @@ from popdyn.errors import DataError, printable
 
 Columns: TypeAlias = str | Sequence[str]
 
+_OPTIONS = [each.name for each in fields(Options)]
 _ON_A_DATASET = ("exclude", "min_frames", "background", "reference", "check_cells", "other_files")
 
 
@@ -100,35 +101,10 @@ def read_data(
     Raises:
         DataError: If the input is damaged, ambiguous or too large.
     """
-    options = Options(
-        id=listed(id),
-        time=time,
-        value=value,
-        layout=layout,
-        sheet=listed(sheet),
-        header_row=header_row,
-        separator=separator,
-        decimal=decimal,
-        encoding=encoding,
-        missing=listed(missing),
-        drop=listed(drop),
-        frame_interval=frame_interval,
-        time_unit=time_unit,
-        time_zero=None if time_zero is None else str(time_zero),
-        clock=clock,
-        level_column=level_column,
-        date=date,
-        date_order=date_order,
-        comments=comments,
-        check_cells=check_cells,
-        exclude=excluded_ids(exclude, listed(id)),
-        min_frames=min_frames,
-        background=by_measured_column(background),
-        reference=by_measured_column(reference),
-        other_files=tuple(
-            as_path(each) for each in (inputs, exclude) if isinstance(each, str | os.PathLike)
-        ),
-    )
+    given = {name: argument for name, argument in locals().items() if name in _OPTIONS}
+    files = [as_path(each) for each in (inputs, exclude) if isinstance(each, str | os.PathLike)]
+    given |= {"exclude": excluded_ids(exclude, listed(id)), "other_files": tuple(files)}
+    options = Options(**given)
     if isinstance(source, Dataset):
         _refuse_file_options(source, options)
         if inputs is None and not options.corrections:
@@ -148,11 +124,9 @@ def _chosen_cells(data: Dataset, options: Options) -> Dataset:
 
 def _refuse_file_options(data: Dataset, options: Options) -> None:
     defaults = Options()
-    for each in fields(options):
-        if each.name not in _ON_A_DATASET and getattr(options, each.name) != getattr(
-            defaults, each.name
-        ):
+    for name in _OPTIONS:
+        if name not in _ON_A_DATASET and getattr(options, name) != getattr(defaults, name):
             raise DataError(
-                f"{data.source} has been read already, and {each.name}= says how to read a table. "
+                f"{data.source} has been read already, and {name}= says how to read a table. "
                 "Give it with the file, or with the dataset's table, data.frame."
             )

@@ -1,15 +1,23 @@
 """Rows of observations in the file's order: what every layout becomes before it is sorted."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from popdyn.data.dataset import Dataset
-from popdyn.data.groups import by_cell_and_time
+from popdyn.data.groups import by_cell_and_time, cell_of_each_row
 from popdyn.data.labels import natural_order, objects
 from popdyn.data.numbers import finite_numbers
 from popdyn.data.places import Places
 from popdyn.data.time_axis import with_ties
+
+
+class _Sort(NamedTuple):
+    cells: np.ndarray
+    times: np.ndarray
+    order: np.ndarray
+    sorted_times: np.ndarray
 
 
 @dataclass(kw_only=True)
@@ -25,15 +33,14 @@ class Records:
     aliases: dict[str, str] = field(default_factory=dict)
     dose_column: str | None = None
     due: dict[str, np.ndarray] = field(default_factory=dict)
-    # The cells and times that were last sorted, with their order.
-    _sorted: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    _last_sort: _Sort | None = None
 
     @classmethod
     def of(cls, data: Dataset) -> "Records":
         return cls(
             source=data.source,
             ids=data.ids.tolist(),
-            cells=np.repeat(np.arange(len(data.ids)), np.diff(data.starts)),
+            cells=cell_of_each_row(data.starts),
             times=data.times,
             columns=dict(data.columns),
             places=data.places,
@@ -44,14 +51,13 @@ class Records:
             due=dict(data.due),
         )
 
-    @property
-    def order(self) -> np.ndarray:
-        """The rows by cell and time. The checks and the dataset share one sort."""
-        cells, times, order = self._sorted or (None, None, None)
-        if order is None or cells is not self.cells or times is not self.times:
+    def in_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows by cell and time, and their times. The checks and the dataset share one sort."""
+        last = self._last_sort
+        if last is None or last.cells is not self.cells or last.times is not self.times:
             order = by_cell_and_time(self.cells, self.times)
-            self._sorted = self.cells, self.times, order
-        return order
+            last = self._last_sort = _Sort(self.cells, self.times, order, self.times[order])
+        return last.order, last.sorted_times
 
     def numbers(self, header: str) -> np.ndarray:
         return finite_numbers(self.columns[header], self.title(header), self.places.describe)
@@ -70,8 +76,8 @@ class Records:
         )
 
     def to_dataset(self) -> Dataset:
-        lengths, order = np.bincount(self.cells), self.order
-        ends, times = np.cumsum(lengths), self.times[order]
+        (order, times), lengths = self.in_order(), np.bincount(self.cells)
+        ends = np.cumsum(lengths)
         if (tied := with_ties(times, ends)) is not times:
             times = np.empty_like(tied)
             times[order] = tied

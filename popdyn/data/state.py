@@ -1,45 +1,12 @@
-"""A dataset as JSON data and numeric arrays, and back. What comes back is from a file: check it."""
+"""A saved dataset's JSON data and numeric arrays, checked, since they come from a file."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from popdyn.data.labels import objects
 from popdyn.data.places import Places
 from popdyn.errors import DataError
-
-if TYPE_CHECKING:
-    from popdyn.data.dataset import Dataset
-
-
-def pack(data: "Dataset") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    places = data.places
-    arrays = {"starts": data.starts, "times": data.times}
-    arrays |= {"file": places.file, "row": places.row, "column": places.column}
-    if "time" in data.due:
-        arrays["due_time"] = data.due["time"]
-    levels = {}
-    for i, (header, column) in enumerate(data.columns.items()):
-        if column.dtype == object:
-            column, distinct = pd.factorize(column)
-            levels[header] = distinct.tolist()
-        arrays[f"column{i}"] = column
-        if header in data.due:
-            arrays[f"due{i}"] = data.due[header]
-    plain = {
-        "ids": data.ids.tolist(),
-        "headers": list(data.columns),
-        "levels": levels,
-        "source": data.source,
-        "titles": dict(data.titles),
-        "aliases": dict(data.aliases),
-        "notes": list(data.notes),
-        "dose_column": data.dose_column,
-        "files": list(places.files),
-        "wide_columns": list(places.columns),
-    }
-    return plain, arrays
 
 
 def unpack(plain: Any, arrays: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from popdyn.data.options import Options
+from popdyn.data.times.clocks import as_clock
 from popdyn.errors import DataError
 
 PLAIN = {float, int, str, type(None)}
@@ -33,10 +34,7 @@ class Clock:
     shows_seconds: bool
 
     def __str__(self) -> str:
-        minutes, seconds = divmod(round(abs(self.seconds), 6), 60)
-        clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
-        sign = "-" if self.seconds < 0 else "0 days " if self.is_duration else ""
-        return sign + clock.removesuffix(".000000")
+        return "0 days " * (self.is_duration and self.seconds >= 0) + as_clock(self.seconds)
 
 
 def as_entry(value: Any, number_format: str = "h:mm:ss") -> Any:

@@ -40,6 +40,8 @@ def read_text_file(content: bytes, name: str, options: Options) -> Table:
     header = find_header(rows, name, options)
     sample = [row for row in rows[header.body :] if not (row and row[0].startswith("#"))]
     width = max(map(len, [header.names, *sample]))
+    if separator == " ":
+        _refuse_blank_entries(name, lines, header, width)
     start = len("".join(lines[: line_ends[header.body - 1] if header.body else 0]).encode())
     numbered = all(row[:1] == [str(i)] and row[-1] for i, row in enumerate(sample[:3], 1))
     if numbered and content.startswith(b'"1"', start) and width == len(header.names) + 1:
@@ -122,9 +124,19 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
     rows, ends = [], []
     with contextlib.suppress(csv.Error):  # an endless quotation, whose place pandas will tell
         for row in reader:
-            rows.append([tidy(entry) for entry in row])
+            rows.append(list(map(tidy, row)))
             ends.append(reader.line_num)
     return rows, ends
+
+
+def _refuse_blank_entries(name: str, lines: list[str], header: Header, width: int) -> None:
+    """Between spaces an empty entry leaves no trace, and those after it would move left."""
+    for number, line in enumerate(lines[header.body :], header.body + 1):
+        if "  " in line.strip() and len(row := line.split()) < width and all(map(is_time, row)):
+            raise DataError(
+                f"{name}, row {number} has fewer entries than there are columns, and spaces do not "
+                "show which is empty. Write NA for a missing value, or save the table as CSV."
+            )
 
 
 def _without_long_comments(body: bytes, separator: str, width: int) -> bytes:

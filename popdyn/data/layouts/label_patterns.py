@@ -21,6 +21,8 @@ def side_by_side(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(row=rows.index, frame=(gap != 0).cumsum())
     steps = rows.groupby(["cell", "level"])[["row", "frame", "time", "copies"]].diff()
     interrupted = steps["row"] > 1
+    if not interrupted.any():
+        return rows[interrupted].assign(same_frame=False)
     in_turn = (steps["row"] == steps["row"].shift())[interrupted & steps["row"].shift().notna()]
     regular = (steps["frame"] == 1) | ((steps["time"] / steps["time"].median() - 1).abs() < 0.25)
     found = in_turn.mean() > 0.5 or regular[interrupted].mean() > 0.6

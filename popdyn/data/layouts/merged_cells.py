@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from popdyn.data.groups import by_cell_and_time, combined, steps_in_cells
+from popdyn.data.groups import by_cell_and_time, changes_in, combined, steps_in_cells
 from popdyn.data.headers import (
     bare,
     is_genotype,
@@ -192,6 +192,9 @@ class _Check:
         if not label_patterns.never_returns(frame):
             apart = label_patterns.wander_apart(frame)
             return _Sign(first, f"has unrelated values under each {header!r}") if apart else None
+        if not text and bare(header) in ("position", "pos"):
+            # A coordinate differs between the cells of one frame, and a field's number does not.
+            place = not changes_in(pd.factorize(frame["time"])[0], frame["level"].to_numpy())
         # CellProfiler numbers the images of all movies in one run, and its tracks in each anew.
         if place or (self.records.title("id").startswith("TrackObjects") and is_metadata(header)):
             return _Sign(first, f"comes again under another {header!r}")
@@ -258,11 +261,12 @@ class _Check:
         if len(restarting := _cells_that_start_again(cells, times)):
             self.refuse_restarts(self.sample(restarting))
         whole = cells is self.records.cells
-        order = self.records.order if whole else by_cell_and_time(cells, times)
-        lengths = np.bincount(cells)
-        cells, times = np.repeat(np.arange(len(lengths)), lengths), times[order]
-        if (tied := (times[1:] == times[:-1]) & (cells[1:] == cells[:-1])).any():
-            self.refuse_ties(np.unique(cells[1:][tied]))
+        times = self.records.in_order()[1] if whole else times[by_cell_and_time(cells, times)]
+        # In that order, the rows of each cell stop at one of these.
+        ends = np.cumsum(np.bincount(cells))
+        tied = np.flatnonzero(times[1:] == times[:-1]) + 1
+        if len(tied := tied[~np.isin(tied, ends)]):
+            self.refuse_ties(np.unique(np.searchsorted(ends, tied)))
 
     def refuse_restarts(self, rows: np.ndarray) -> None:
         cells = self.cells[rows]

@@ -50,19 +50,14 @@ def _ask_about_words(
     table: Table, codes: np.ndarray, words: dict[int, str], among_numbers: bool
 ) -> None:
     options, lengths = table.options, np.bincount(codes)
-    closing = set(codes[-len(words) :]) if np.median(lengths) > 2 else set()
+    last_rows = codes[-len(words) :] if np.median(lengths) > 2 else []
+    closing = {i for i in last_rows if lengths[i] == 1 and len(words.get(i, "")) > 2}
     doubtful = {
         i: name
         for i, name in words.items()
         if is_no_cell(name)
         or (among_numbers and name in ("-1", "None"))
-        or (
-            among_numbers
-            and i in closing
-            and lengths[i] == 1
-            and len(name) > 2
-            and name.lower() not in _NO_TRACK
-        )
+        or (among_numbers and i in closing and name.lower() not in _NO_TRACK)
         if name not in options.exclude and not options.names_correction(name)
     }
     if 0 < len(doubtful) < len(lengths):

@@ -22,15 +22,6 @@ def correct(records: Records, options: Options) -> Records:
     if not options.corrections:
         return records
     for option, asked in options.corrections:
-        last = asked.rpartition("/")[2]
-        if (
-            sum(name.endswith(f"/{last}") for _, name in options.corrections) > 1
-            and asked in records.ids
-        ):
-            raise DataError(
-                f"{records.source}: {option}= would average {last!r} over wells or files. Pass "
-                f"{option}={last!r} to give each its own."
-            )
         records = _with_column(records, options, option, asked)
     used = [h for _, name in options.corrections for h in _headers(records, name)]
     references = [h for names in options.reference.values() for h in _all(records, names)]
@@ -63,6 +54,12 @@ def _with_column(records: Records, options: Options, option: str, name: str) -> 
         raise DataError(
             f"{records.source}: {option}={name} could be a constant or the cell {name!r}. Write "
             f"{option}='{name}.0' for the constant, or {option}='cell {name}' for the cell."
+        )
+    last = name.rpartition("/")[2]
+    if regions and sum(other.endswith(f"/{last}") for _, other in options.corrections) > 1:
+        raise DataError(
+            f"{records.source}: {option}= would average {last!r} over wells or files. Pass "
+            f"{option}={last!r} to give each its own."
         )
     if regions:
         values = records.numbers(_measured(records, options, option, None))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from popdyn.data.dataset import Dataset
 from popdyn.data.description import counted
-from popdyn.data.groups import changes_in
+from popdyn.data.groups import cell_of_each_row, changes_in
 from popdyn.data.headers import is_id, is_time_or_frame, matching
 from popdyn.data.io.files import read_tables
 from popdyn.data.labels import as_text
@@ -119,7 +119,7 @@ def without_cells(data: Dataset, ids: tuple[str, ...]) -> Dataset:
 def without_short_cells(data: Dataset, least: int | None) -> Dataset:
     if least is None:
         return data
-    cell = np.repeat(np.arange(len(data.ids)), np.diff(data.starts))
+    cell = cell_of_each_row(data.starts)
     rows = np.flatnonzero(_measured_rows(data, cell))
     new = np.append(True, (np.diff(cell[rows]) != 0) | (np.diff(data.times[rows]) != 0))
     frames = np.bincount(cell[rows][new[: len(rows)]], minlength=len(data.ids))
@@ -133,7 +133,7 @@ def _measured_rows(data: Dataset, cell: np.ndarray) -> np.ndarray:
     headers = [data.column("value")] if data.has("value") else [h for h in numeric if h in data.due]
     headers = headers or [h for h in numeric if changes_in(cell, data.columns[h])]
     present = [~pd.isna(data.columns[header]) for header in headers or numeric]
-    return np.any([np.zeros(len(cell), dtype=bool), *present], axis=0) & data.due.get("time", True)
+    return np.any([np.zeros(len(cell), dtype=bool), *present], axis=0) & data.own_rows
 
 
 def _without(data: Dataset, left_out: np.ndarray, why: str, option: str) -> Dataset:

@@ -13,7 +13,7 @@ from popdyn.data.headers import SECONDS, plain, split_unit, time_unit_of
 from popdyn.data.table import Table
 from popdyn.data.time_axis import TimeAxis, converted, distinct_times
 from popdyn.data.times import clocks
-from popdyn.data.times.clocks import CLOCK, DAY, HOUR
+from popdyn.data.times.clocks import CLOCK, DAY, HOUR, as_clock
 from popdyn.errors import DataError
 
 _ELAPSED = re.compile(r"elapsed|duration|since|after|relative|\brel\b")
@@ -208,9 +208,3 @@ def _near_zero(seconds: np.ndarray) -> float:
     if seconds.min() <= STOPWATCH:
         return STOPWATCH
     return min(np.diff(distinct_times(seconds)[:2]).max(initial=0), _FIRST_STEP)
-
-
-def as_clock(seconds: float) -> str:
-    minutes, rest = divmod(round(abs(float(seconds)), 6), 60)
-    text = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:09.6f}".removesuffix(".000000")
-    return "-" * int(seconds < 0) + text

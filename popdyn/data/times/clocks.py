@@ -102,3 +102,9 @@ def nearest_turn(start: float, seconds: np.ndarray, period: float) -> float:
     if first - before <= period / 8:
         return before
     return before + period if before + period - last < first - before else before
+
+
+def as_clock(seconds: float) -> str:
+    minutes, rest = divmod(round(abs(float(seconds)), 6), 60)
+    text = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:09.6f}".removesuffix(".000000")
+    return "-" * int(seconds < 0) + text

@@ -187,3 +187,8 @@ def test_a_zeiss_export(shared):
     written = np.loadtxt(path, skiprows=1, max_rows=60)
     assert data.ids.tolist() == [path.stem]
     np.testing.assert_array_equal([data.times, data.numbers("value")], written[:, 1:3].T)
+
+
+def test_an_empty_entry_between_spaces_moves_no_other(read):
+    with pytest.raises(DataError, match="row 3 has fewer entries"):
+        read("time a b c\n0 5 7 1\n5 6  2\n10 7 9 3\n")

@@ -252,3 +252,10 @@ def test_a_bleach_scrambles_the_values_and_keeps_the_cells():
 def test_no_cell_changes_its_strain(read):
     with pytest.raises(DataError, match=r"id=\['strain', 'cell'\]"):
         read("strain,cell,time,value\nwt,1,0,5\nwt,1,10,6\nko,1,20,5\nko,1,30,6\n")
+
+
+def test_a_coordinate_is_no_field_of_view():
+    table = plate([1])
+    assert len(read_data(table.assign(position=table["cell"] + table["time"] // 30)).ids) == 15
+    fields = plate([1, 2], offset=120).rename(columns={"kind": "position"})
+    assert remedy(fields, "id") == ["position", "cell"]
