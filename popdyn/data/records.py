@@ -85,7 +85,8 @@ class Records:
         ranked = natural_order(self.ids)
         starts = np.append(0, np.cumsum(lengths[ranked]))
         if (np.diff(ranked) < 0).any():
-            moved = np.arange(len(order)) + np.repeat(ends[ranked] - starts[1:], lengths[ranked])
+            moved = np.repeat(ends[ranked] - starts[1:], lengths[ranked])
+            moved += np.arange(len(order))
             order, times = order[moved], times[moved]
         kept = {"id", "time", *self.columns}
         return Dataset(

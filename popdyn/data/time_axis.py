@@ -90,7 +90,7 @@ def with_ties(times: np.ndarray, ends: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         gaps = np.diff(times)
     gaps[ends[:-1] - 1] = np.inf
-    if not ((gaps > 0) & (gaps <= _TIE * max(times.max(), -times.min()))).any():
+    if not gaps[gaps <= _TIE * max(times.max(), -times.min())].any():
         return times
     size = np.maximum(np.abs(times), abs(times.min()))
     heads = np.append(True, gaps > _TIE * size[1:])

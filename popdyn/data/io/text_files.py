@@ -20,7 +20,7 @@ from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError
 
-_SAMPLED_ROWS, _SAMPLED_BYTES = 2_000, 100_000
+_SAMPLED_ROWS, _SAMPLED_BYTES = 1_000, 100_000
 _NO_SEPARATOR = re.compile(r""""[^"]*"|(?<=[0-9])['’\u00a0](?=[0-9])""")  # quoted text; 1'000
 _SPACED_NUMBERS = re.compile(r"(?:(?:[^\s,;|]+|-?[0-9.]+,[0-9.]+) )+(?:-?[0-9.,]+|NA|NaN)")
 

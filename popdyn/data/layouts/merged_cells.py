@@ -318,7 +318,7 @@ def _cells_that_start_again(cells: np.ndarray, times: np.ndarray) -> np.ndarray:
     if (times[1:] >= times[:-1]).all():
         return cells[:0]
     # The first cells spare sorting a large table that is shuffled.
-    for rows in (np.flatnonzero(cells < 500), slice(None)):
+    for rows in (np.flatnonzero(cells < 200), slice(None)):
         steps = steps_in_cells(times[rows], cells[rows])
         if 2 * (steps < 0).sum() > (steps > 0).sum():
             return cells[:0]

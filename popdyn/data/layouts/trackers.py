@@ -50,7 +50,7 @@ def _ask_about_words(
     table: Table, codes: np.ndarray, words: dict[int, str], among_numbers: bool
 ) -> None:
     options, lengths = table.options, np.bincount(codes)
-    last_rows = codes[-len(words) :] if np.median(lengths) > 2 else []
+    last_rows = codes[-len(words) :] if np.median(lengths) > 2 else codes[:0]
     closing = {i for i in last_rows if lengths[i] == 1 and len(words.get(i, "")) > 2}
     doubtful = {
         i: name
