@@ -11,6 +11,7 @@ from popdyn.analysis.arguments import model_of
 from popdyn.analysis.text_tables import Printed
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
+from popdyn.estimators.centring import Centring
 from popdyn.estimators.pooled import evenly_spaced
 from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.residuals.observations import Floats
@@ -86,6 +87,8 @@ def identifiability(
         )
     data = model.data if data is None and isinstance(model, Fit) else read_data(data)
     residuals = compile_residuals(as_start(model_of(model), data), data, pool=False)
+    if centring := Centring.of(residuals):  # which changes no rank
+        residuals = _with_like_effects(centring, data)
     # The rank is lower only at special values, so the highest that is found is the generic one.
     best: tuple[list[_Gap], int] | None = None
     for medians in _generic_medians(residuals):
@@ -108,6 +111,19 @@ def identifiability(
         rank=size - _missing(gaps),
         warnings=[_advice(gap, residuals) for gap in gaps],
     )
+
+
+def _with_like_effects(centring: Centring, data: Dataset) -> Residuals:
+    """The centred model, with each linear value and spread at a size that one cell just feels."""
+    residuals = compile_residuals(model := centring.model(), data, pool=False)
+    phi = residuals.population.phi()
+    seen = residuals.evaluate(phi, np.arange(len(phi)), Order.FIRST)
+    information = seen.information[seen.status == 0].sum(axis=0).diagonal() / len(phi)
+    for p, own in zip(residuals.population.parameters, information, strict=True):
+        if p.scale == "linear" and p.name in centring.names and own > 0:
+            size = {p.name: own**-0.5}
+            model = (model.with_spread(**size) if p.varying else model).with_values(**size)
+    return compile_residuals(model, data, pool=False)
 
 
 def _missing(gaps: list[_Gap]) -> int:

@@ -180,8 +180,10 @@ class Misfit:
         degree of freedom for each value.
         """
         freedom = np.maximum(self.counts - self.n_own, 1)
-        total = self.sums_of_squares + np.sum(self.z**2, axis=1)
-        largest = np.max(self.z**2, axis=1, initial=0)
+        distance = np.sum(self.z**2, axis=1)
+        total = self.sums_of_squares + distance
+        # No single entry of z serves, as each depends on how the parameters are written.
+        largest = np.maximum(distance - max(self.z.shape[1] - 1, 0), 0)
         with np.errstate(all="ignore"):
             np.maximum.at(largest, self.seen.cell, self.one_step.residuals**2)
             # The signed root of the likelihood ratio stays exact where a p-value would underflow.

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from popdyn.estimators.misfit import CLEAR_MISFIT, Misfit
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.seam import Moments
 
 _FAR = 7.0  # in robust SDs of the noise; a normal value is that far once in 10^11
+_FAR_IN_BAD_FRAME = 3.0
+_FEWEST_IN_A_FRAME = 5
 _ABOVE_NEIGHBOURS = 6.0  # in median deviations, which is four SDs
 _NEIGHBOURS = 6
 _JUMP = 14.0  # in SDs of the noise, and in a trace's median steps
@@ -22,6 +25,7 @@ class _Traces(NamedTuple):
     first: Integers  # the entries of its trace
     end: Integers
     residuals: Floats
+    limits: Floats  # beyond which a residual is far
     steps: Floats  # from the value before; zero for the first
     median_step: Floats  # of its trace
 
@@ -29,15 +33,16 @@ class _Traces(NamedTuple):
 def find_wild_values(misfit: Misfit) -> Integers:
     """Their positions among the observations, the wildest first."""
     seen, own = misfit.seen, _residuals(misfit, misfit.moments)
+    limits = np.where(_in_bad_frames(misfit, own), _FAR_IN_BAD_FRAME, _FAR)
     suspects = np.union1d(
-        seen.cell[np.abs(own) > _FAR], np.flatnonzero(misfit.scores > CLEAR_MISFIT)
+        seen.cell[np.abs(own) > limits], np.flatnonzero(misfit.scores > CLEAR_MISFIT)
     )
     if not len(suspects):
         return suspects
-    wild = _wild_in(_traces(misfit, own, suspects), at_ends=False)
+    wild = _wild_in(_traces(misfit, own, limits, suspects), at_ends=False)
     # A cell's own curve can bend to a wild value and miss the others. The median cell's cannot.
     typical = _residuals(misfit, misfit.moments_at(misfit.medians))
-    clear = _wild_in(_traces(misfit, typical, suspects), at_ends=True)
+    clear = _wild_in(_traces(misfit, typical, limits, suspects), at_ends=True)
     least, shares = (
         np.zeros(len(misfit.scores)),
         np.where(np.isin(clear, wild), _OVERWHELMING, _FAR),
@@ -53,7 +58,30 @@ def _residuals(misfit: Misfit, moments: Moments) -> Floats:
     return np.nan_to_num(misfit.robust(found), nan=0, posinf=1e150, neginf=-1e150)
 
 
-def _traces(misfit: Misfit, residuals: Floats, cells: Integers) -> _Traces:
+def _in_bad_frames(misfit: Misfit, residuals: Floats) -> np.ndarray:
+    """The values at a time when most cells are far off to one side, as in a dark frame.
+
+    Such values bend every curve and inflate the noise, so that each alone looks less wild.
+    """
+    seen, sides = misfit.seen, np.sign(residuals) * (np.abs(residuals) > _FAR / 2)
+    if np.count_nonzero(sides) < _FEWEST_IN_A_FRAME:
+        return np.zeros(len(sides), dtype=bool)
+    # A curve can miss a sharp rise in all cells, but their values do not then leave the trace.
+    trace = seen.cell * len(misfit.residuals.model.observations) + seen.output
+    order = np.argsort(trace, kind="stable")
+    with np.errstate(all="ignore"):
+        on_logs = np.array([each.scale == "log" for each in misfit.residuals.model.observations])
+        values = np.where(on_logs[seen.output], np.log(seen.value), seen.value)[order]
+        errors = values - misfit.moments.prediction[order]
+        steps = np.where(np.diff(trace[order]) == 0, np.diff(values), np.nan)
+        leaves = np.minimum(np.r_[np.nan, steps] / errors, -np.r_[steps, np.nan] / errors)
+    sides[order] *= leaves > 0.5
+    frame = pd.factorize(seen.time)[0] * len(misfit.residuals.model.observations) + seen.output
+    off = np.abs(np.bincount(frame, sides))
+    return ((off >= _FEWEST_IN_A_FRAME) & (2 * off > np.bincount(frame)))[frame]
+
+
+def _traces(misfit: Misfit, residuals: Floats, limits: Floats, cells: Integers) -> _Traces:
     seen = misfit.seen
     at = seen.of_cells(cells)[0]
     trace = seen.cell[at] * len(misfit.residuals.model.observations) + seen.output[at]
@@ -63,7 +91,7 @@ def _traces(misfit: Misfit, residuals: Floats, cells: Integers) -> _Traces:
     steps = np.where(np.arange(len(at)) > first, np.diff(residuals[at], prepend=0), 0)
     sizes = np.abs(steps)
     median_step = sizes[np.lexsort((sizes, trace))][(first + end) // 2]
-    return _Traces(at, first, end, residuals[at], steps, median_step)
+    return _Traces(at, first, end, residuals[at], limits[at], steps, median_step)
 
 
 def _wild_in(traces: _Traces, at_ends: bool) -> Integers:
@@ -73,7 +101,7 @@ def _wild_in(traces: _Traces, at_ends: bool) -> Integers:
 def _spikes(traces: _Traces) -> Integers:
     """A Hampel filter, so that neither a noisy cell nor a stretch that the curve misses counts."""
     values, first, end = traces.residuals, traces.first, traces.end
-    far = np.flatnonzero((np.abs(values) > _FAR) & (end - first > 2))
+    far = np.flatnonzero((np.abs(values) > traces.limits) & (end - first > 2))
     if not len(far):
         return far
 
@@ -86,7 +114,9 @@ def _spikes(traces: _Traces) -> Integers:
     # In a short trace, most steps lead to or from the wild value itself.
     in_cell = np.where((end - first)[far] > 5, traces.median_step[far] / np.sqrt(2), 0)
     scatter = np.maximum(scatter, in_cell)
-    return far[np.abs(values[far] - level) > np.maximum(_FAR, _ABOVE_NEIGHBOURS * scatter)]
+    return far[
+        np.abs(values[far] - level) > np.maximum(traces.limits[far], _ABOVE_NEIGHBOURS * scatter)
+    ]
 
 
 def _runs(traces: _Traces, at_ends: bool) -> Integers:

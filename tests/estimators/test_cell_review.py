@@ -8,6 +8,7 @@ import sympy
 
 import popdyn
 from tests.decaying_cells import ESTIMATORS, TIMES, cells, decay, saying
+from tests.reference_models import theophylline
 
 
 def number_without(warning, name):
@@ -92,6 +93,31 @@ def test_a_trace_that_jumps_away_has_wild_values_only_if_it_jumps_back(last, wil
     frame.loc[20:last, "value"] *= 0.5
     found = popdyn.wild_values(popdyn.FOCE().fit(decay(), frame))
     assert sorted(found["time"]) == frame["time"][20 : 20 + wild].tolist()
+
+
+@pytest.mark.parametrize("method", ["FOCE", "STS"])
+def test_a_dark_frame_is_named_in_every_cell(method):
+    frame = cells()
+    frame.loc[frame["time"] == 21, "value"] = 0
+    fit = ESTIMATORS[method].fit(decay(), frame)
+    assert popdyn.wild_values(fit)["time"].tolist() == [21] * 30
+    assert number_without(saying(fit, "are wild")[0], "sd") == pytest.approx(3, rel=0.15)
+
+
+def test_a_sharp_bend_that_the_curve_misses_in_all_cells_is_no_bad_frame():
+    frame = cells()
+    frame["value"] += np.interp(frame["time"], [18, 21, 24, 42], [0, 0, 30, 0])
+    assert popdyn.wild_values(popdyn.FOCE().fit(decay(), frame)).empty
+
+
+def test_estimates_without_a_wild_value_are_those_of_a_new_fit_where_rates_can_swap(shared):
+    frame = pd.read_csv(shared("data/theo_sd.csv")).drop(columns="CMT")
+    frame.loc[30, "DV"] = 200
+    fit, without = (popdyn.FOCE().fit(theophylline(), x) for x in (frame, frame.drop(30)))
+    named = re.findall(r"(\S+) is (\S+) instead of", saying(fit, "wild")[0])
+    assert len(named) > 2
+    for name, value in named:
+        assert float(value) == pytest.approx(estimate(without, name), rel=0.05)
 
 
 def test_many_wild_values_make_one_short_warning():

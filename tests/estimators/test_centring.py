@@ -79,6 +79,18 @@ def test_a_distant_origin_changes_no_misfit_or_influence(cells, near_and_far):
     assert ((found[names] - expected).abs() < 0.05 * far.estimates.se[names]).all()
 
 
+def test_a_distant_origin_changes_no_extreme_cells_misfit(cells):
+    steep = cells.assign(value=cells.value + 8 * cells.time * (cells.id == "4"))
+    near, far = (popdyn.FOCE().fit(line(), x).individuals for x in (steep, later(steep, 1e6)))
+    assert near.misfit.idxmax() == "4"
+    np.testing.assert_allclose(far.misfit, near.misfit, atol=0.01)
+
+
+@pytest.mark.parametrize("shift", [1e4, 1e6])
+def test_a_line_is_identifiable_at_any_origin(cells, shift):
+    assert popdyn.identifiability(line(), later(cells, shift)).identifiable
+
+
 def test_a_distant_origin_changes_no_bootstrap(near_and_far):
     near, far = (popdyn.bootstrap(fit, 40, seed=1).estimates for fit in near_and_far)
     np.testing.assert_allclose(far[["b", "sd", "var(b)"]], near[["b", "sd", "var(b)"]], rtol=0.02)

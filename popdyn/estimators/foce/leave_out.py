@@ -24,6 +24,7 @@ from popdyn.runtime.threads import groups
 _MOST_REFITS = 5
 _LONG_STEP = 0.5  # its squared length, in standard errors
 _GOAL = 2e-3  # in -2LL: a twentieth of a standard error
+_CLEAR_GAIN = 20.0  # in -2LL
 _MOST_ITERATIONS = 60
 _NUMBERS_AT_ONCE = 1_000_000
 
@@ -166,10 +167,11 @@ class FoceLeaveOut(LeaveOut):
             point = nudged if nudged.value < np.inf else point
         end = _descended(objective, point)
         # The estimates of a fit that was badly misled are no guide to the optimum, or to any mode.
-        misled = point.value - end.value > 20 + 2 * len(objective.units)
+        misled = point.value - end.value > _CLEAR_GAIN + 2 * len(objective.units)
         if misled and (start := starting_point(objective)).value < np.inf:
             afresh = _descended(objective, objective.restart(start)[0])
-            end = min(end, afresh, key=lambda each: each.value)
+            # Of two optima that fit about as well, this is the one that a new fit would find.
+            end = afresh if afresh.value < end.value + _CLEAR_GAIN else end
         return self._coordinates.whole(end.x)
 
 

@@ -18,7 +18,7 @@ _CLOSE_ENOUGH = 1e-3  # the most that Newton's method may still expect of a conv
 _MOST_STALLED_ROUNDS = 2
 _AT_CORNER = (
     "Such cells may lie on a corner of Max, Min, Abs or Piecewise, where FOCE is not defined. "
-    "Smooth the corner, keep the parameter positive with scale='log', or use MBI."
+    "Smooth the corner, or keep the parameter positive with scale='log'."
 )
 _DIFFERENCE = 0.1  # in standard errors
 
