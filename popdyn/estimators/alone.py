@@ -34,6 +34,7 @@ _DRAGGED = np.log(100)  # between the pooled fit and the median cell
 _LOOSE = 1.0  # the standard error of a logarithm, above which it may have no maximum
 _FAR = np.log(100)
 _AS_WELL = 1e-3  # in deviance
+_CLEARLY_BETTER = 1.0  # likewise
 _UNFELT = 1e-8  # the information on a logarithm
 
 
@@ -59,7 +60,21 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
     limit = _limits((first - typical)[:, :size])
 
     def work(part: slice) -> CellFits:
-        units, phi, deviance = cells[part], first[part].copy(), first_deviance[part].copy()
+        rows = np.arange(len(cells))[part]
+        fits, deviance = settle(rows, first[rows], first_deviance[rows])
+        if len(gone := np.flatnonzero(fits.runaway)) and judged.any():
+            # A search may have run away from a maximum that lies further off than its starts.
+            search = Search(residuals.evaluate, np.diag(_WIDEST_SD * unit), longest)
+            phi, reached = _distant_modes(search, typical[rows[gone]], cells[rows[gone]], judged)
+            if (better := reached < deviance[gone] - _CLEARLY_BETTER).any():
+                again, _ = settle(rows[gone[better]], phi[better], reached[better])
+                for old, new in zip(fits, again, strict=True):
+                    old[gone[better]] = new
+        bar.advance(len(rows))
+        return fits
+
+    def settle(part: Integers, phi: Floats, deviance: Floats) -> tuple[CellFits, Floats]:
+        units = cells[part]
         exact, gain = np.zeros(len(units), dtype=bool), np.full(len(units), np.inf)
         gone = exact.copy()
         for rounds in (_ROUGH_ROUNDS, _EXACT_ROUNDS):
@@ -84,8 +99,7 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
             gone[rows_left] = _rises_without_end(
                 search, phi[rows_left], deviance[rows_left], units[rows_left], judged
             )
-        bar.advance(len(units))
-        return CellFits(phi, gone, (gain < _SETTLED) | exact, exact)
+        return CellFits(phi, gone, (gain < _SETTLED) | exact, exact), deviance
 
     found = map_threads(work, groups(len(cells), 256))
     fits = CellFits(*map(np.concatenate, zip(*found, strict=True)))
@@ -138,6 +152,19 @@ def _first_modes(
     if (np.abs(typical - centres[cells])[:, :size] > _DRAGGED * unit).any():
         phi, deviance = about(typical)
     return phi, deviance, unit
+
+
+def _distant_modes(
+    search: Search, base: Floats, units: Integers, judged: np.ndarray
+) -> tuple[Floats, Floats]:
+    """The best phi and deviance from starts with one parameter far larger or smaller."""
+    steps = np.diag(_FAR / search.factor.diagonal())[judged]
+    z, row = np.tile([*steps, *-steps], (len(units), 1)), np.arange(len(units))
+    own = np.repeat(row, 2 * len(steps))
+    ends = search.run(base[own], z, units[own], Order.VARYING, 0.05, ROUGH_TOLERANCE, 20)
+    deviances = (heights(ends) - np.sum(z * z, axis=1)).reshape(len(units), -1)
+    best = deviances.argmin(axis=1) + row * deviances.shape[1]
+    return search.phi(base, z[best]), deviances.ravel()[best]
 
 
 def _rises_without_end(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference_models
-from scipy.optimize import curve_fit
+from scipy.optimize import curve_fit, least_squares
 from sympy import exp
 
 import popdyn
@@ -116,3 +116,25 @@ def test_egfp_whose_maxima_lie_in_corners_and_on_ridges(shared):
     fit = popdyn.STS().fit(reference_models.egfp(), frame[frame.id.isin(frame.id.unique()[:60])])
     assert fit.converged and (fit.individuals.status == "used").all()
     np.testing.assert_allclose(fit.estimates.estimate[:5], [244, 0.042, 0.097, 1.11, 7.72], 0.01)
+
+
+def test_a_maximum_far_from_the_other_cells_is_no_runaway(shared):
+    frame = pd.read_csv(shared("data/gal1_induction.csv")).query("strain == 'wild type'").dropna()
+    model = popdyn.models.scaled_to(popdyn.models.logistic_growth(), popdyn.read_data(frame))
+    cells = popdyn.STS().fit(model, frame).individuals
+
+    def errors(p, trace):
+        y0, r, inverse = p
+        return (
+            1 / (inverse / 1e3 + (1 / y0 - inverse / 1e3) * np.exp(-r * trace.time)) - trace.value
+        )
+
+    level, rising = (
+        least_squares(
+            errors, start, bounds=(0, np.inf), x_scale="jac", args=(frame[frame.id == cell],)
+        ).x
+        for cell, start in (("WT_2_1_46", [600, 0.1, 1.6]), ("WT_2_1_4", [400, 0.02, 0.1]))
+    )
+    assert cells.status["WT_2_1_46"] == "used"
+    assert cells.K["WT_2_1_46"] == pytest.approx(1e3 / level[2], rel=1e-3)
+    assert rising[2] < 1e-6 and cells.status["WT_2_1_4"] == "runaway"

@@ -12,7 +12,7 @@ from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.foce.curvature import observed_curvature
 from popdyn.estimators.foce.descent import descend, inverse_of
 from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.optimum import at_boundary, onto_boundary
+from popdyn.estimators.foce.optimum import at_boundary, find_optimum, onto_boundary
 from popdyn.estimators.foce.start import starting_point
 from popdyn.estimators.leave_out import LeaveOut, as_vectors
 from popdyn.estimators.noiseless import NoNoise
@@ -169,9 +169,10 @@ class FoceLeaveOut(LeaveOut):
         # The estimates of a fit that was badly misled are no guide to the optimum, or to any mode.
         misled = point.value - end.value > _CLEAR_GAIN + 2 * len(objective.units)
         if misled and (start := starting_point(objective)).value < np.inf:
-            afresh = _descended(objective, objective.restart(start)[0])
+            afresh = find_optimum(objective, start)
             # Of two optima that fit about as well, this is the one that a new fit would find.
-            end = afresh if afresh.value < end.value + _CLEAR_GAIN else end
+            if afresh.point.value < end.value + _CLEAR_GAIN * afresh.converged:
+                end = afresh.point
         return self._coordinates.whole(end.x)
 
 
