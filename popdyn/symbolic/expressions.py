@@ -95,9 +95,9 @@ def to_tree(expr: Expr, names: Mapping[Expr, str], place: str = "An expression")
                 rest.remove(high[0])
                 factor = float(abs(number).evalf(30) ** (1 / high[0].exp))
                 base = ("Mul", *sorted([factor, walk(high[0].base, depth + 3)], key=repr))
-                joined = ("Pow", base, walk(high[0].exp, depth + 2))
+                power = ("Pow", base, walk(high[0].exp, depth + 2))
                 others = [walk(x, depth + 1) for x in rest] + [-1] * bool(number < 0)
-                return ("Mul", *sorted([joined, *others], key=repr)) if others else joined
+                return ("Mul", *sorted([power, *others], key=repr)) if others else power
         parts = [part for pair in node.args for part in pair] if name == "Piecewise" else node.args
         branches = [walk(part, depth + 1) for part in parts]
         return (name, *(sorted(branches, key=repr) if name in _UNORDERED else branches))
