@@ -132,9 +132,9 @@ def test_a_cell_with_one_observation_counts_and_one_with_none_does_not(decays):
     assert with_empty.individuals.loc["a", ["eta_y0", "eta_k"]].tolist() == [0, 0]
     np.testing.assert_allclose(with_empty.shrinkage, plain.shrinkage, atol=1e-4)
     assert with_empty.record["missing"] == 2 and "Cell a has no observed" in with_empty.warnings[-1]
-    with_one = fit(decay(), pd.concat([decays, table([0], 12.0)]))
+    with_one = fit(decay(), pd.concat([decays, table([0], 12.0).assign(id="999")]))
     assert with_one.n_observations == plain.n_observations + 1
-    assert with_one.individuals.loc["a", "y0"] == pytest.approx(12, rel=0.03)
+    assert with_one.individuals.loc["999", "y0"] == pytest.approx(12, rel=0.03)
 
 
 def test_with_no_random_effect_the_fit_is_the_pooled_one(decays):
