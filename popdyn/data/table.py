@@ -114,7 +114,7 @@ class Table:
             raise DataError(
                 f"{name} has more than one column headed {repeated[0]!r}. Give each its own "
                 "header, leave them out with drop=, or subtract them with background=. If this "
-                "row is not the header, say which is with header_row=."
+                "row is not the header, say which is with header_row=, or 0 for none."
             )
         taken = set(headers)
         for position, (header, column) in enumerate(zip(headers, columns, strict=True), 1):

@@ -23,15 +23,26 @@ def to_records(table: Table) -> Records:
     if layout == "rows":
         return row_per_cell(table, ids or [first])
     if layout == "wide":
+        if time is None and table.options.frame_interval is not None:
+            _refuse_cell_as_frames(table, first)
         return column_per_cell(table, time or first)
     if time is None:
         raise DataError(
             f"{table.name} has no column of times under a usual header; its columns are "
             f"{some(map(repr, table.columns), 20)}. Name it with time=. If the headers themselves "
-            "are the times, pass layout='rows'."
+            "are the times, pass layout='rows'. If the file has no times, add a column of them."
         )
     if not ids:
         raise no_ids(table, "layout='long' needs one")
     if time in ids:
         raise DataError(f"{table.name}: {time!r} cannot be both id and time. Check id= and time=.")
     return row_per_observation(table, ids, time)
+
+
+def _refuse_cell_as_frames(table: Table, first: str) -> None:
+    frames = table.values(first)
+    if frames.dtype != object and ((frames % 1 > 0).any() or len(set(frames)) < len(frames)):
+        raise DataError(
+            f"{table.name}: the first column, {first!r}, does not count frames. Name the column "
+            "that does with time=. If the file has none, add a column of times."
+        )

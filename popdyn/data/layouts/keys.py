@@ -6,7 +6,15 @@ import numpy as np
 import pandas as pd
 
 from popdyn.data.groups import changes_in
-from popdyn.data.headers import bare, first_meaning, is_frame, is_id, is_track, time_rank
+from popdyn.data.headers import (
+    bare,
+    first_meaning,
+    is_frame,
+    is_id,
+    is_track,
+    split_unit,
+    time_rank,
+)
 from popdyn.data.labels import as_text, objects
 from popdyn.data.table import Entries, Table
 from popdyn.errors import DataError, some
@@ -27,6 +35,10 @@ def find_time(table: Table) -> str | None:
     # 'Day' or 'Min' beside 'Frame' may as well be a batch or an intensity.
     if frames and (options.frame_interval is not None or not best or ranks[best[0]] == 2):
         best = frames + (best if options.frame_interval is None else [])
+    # Zeiss heads its count of frames 'Time', beside 'Time [s]'.
+    best.sort(key=lambda header: not split_unit(header)[1])
+    if len(best) == 2 and options.value and _only_counts_frames(table, best[1], beside=best[0]):
+        best.pop()
     if len(best) > 1:
         raise DataError(
             f"{table.name}: the times could be in any of {some(map(repr, best))}. "
@@ -34,6 +46,13 @@ def find_time(table: Table) -> str | None:
         )
     dates = [header for header in table.columns if bare(header) in ("date", "datum")]
     return next(iter(best or [header for header in dates if header != options.date]), None)
+
+
+def _only_counts_frames(table: Table, header: str, beside: str) -> bool:
+    if bare(header) != bare(beside) or split_unit(header)[1] or not split_unit(beside)[1]:
+        return False
+    numbers = table.values(header)
+    return numbers.dtype != object and bool((np.diff(numbers) == 1).all())
 
 
 def find_ids(table: Table) -> list[str]:

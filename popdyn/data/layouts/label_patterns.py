@@ -1,7 +1,7 @@
 """How a label's levels lie within each id: as one cell's history, or as several cells.
 
 The functions take a frame with the columns `cell`, `time`, `level` and `value`, sorted by cell and
-time. `cell` is the id as the file gives it.
+time. `cell` is the id as the file gives it, and `record` the row's place in the file.
 """
 
 import numpy as np
@@ -78,7 +78,20 @@ def never_returns(rows: pd.DataFrame) -> bool:
     return not keys[(keys != keys.shift()).any(axis="columns")].duplicated().any()
 
 
-def loses_identity(rows: pd.DataFrame, may_be_input: bool) -> bool:
+def pasted_together(rows: pd.DataFrame) -> bool:
+    """Whether the file has a table for each level, which goes through the ids one by one.
+
+    One recording comes in the order of its cells or of its times instead.
+    """
+    filed = rows.sort_values("record")
+    level, cell = (filed[key] != filed[key].shift() for key in ("level", "cell"))
+    series = len(filed[["cell", "level"]].drop_duplicates())
+    in_blocks = level.sum() == filed["level"].nunique() and (level | cell).sum() == series
+    timed = filed["time"].is_monotonic_increasing or filed["time"].is_monotonic_decreasing
+    return bool(in_blocks and not timed and filed["cell"].nunique() > 1)
+
+
+def loses_identity(rows: pd.DataFrame, may_be_input: bool, pasted: bool) -> bool:
     """Whether the values after a change of level are unrelated to those before, as other cells'."""
     by_cell = rows.groupby("cell")
     around = pd.DataFrame({lag: by_cell["value"].shift(-lag) for lag in (-2, -1, 0, 1)})
@@ -90,9 +103,16 @@ def loses_identity(rows: pd.DataFrame, may_be_input: bool) -> bool:
     free = len(around) - rows["level"][around.index].nunique() - 2
     correlation = centred.corr().clip(-0.999, 0.999)
     across = correlation.loc[-1, 0]
-    if free < 3 or across >= 0.5:
+    if free < 3:
+        # Too few cells for a correlation, so the break itself has to show.
+        gaps = by_cell["time"].diff()
+        paused = bool(gaps[around.index].median() > 3 * gaps.drop(around.index).max())
+        steps = around[[-2, -1, 0, 1]].diff(axis="columns").abs().mean()
+        leaps = bool(steps[0] > (1 if pasted else 1.5) * (steps[-1] + steps[1]))
+        return (leaps or paused) if pasted else leaps and (paused or not may_be_input)
+    if across >= (0.8 if pasted else 0.5):
         return False
-    if _leaps_back(around.groupby(rows["cell"]).first()):
+    if pasted or _leaps_back(around.groupby(rows["cell"]).first()):
         return True
     # A fast response scrambles the ranks too, and it spreads the cells out or draws them together.
     if may_be_input and not 0.5 < centred[0].std() / centred["first"].std() < 2:

@@ -198,7 +198,10 @@ class _Check:
         # CellProfiler numbers the images of all movies in one run, and its tracks in each anew.
         if place or (self.records.title("id").startswith("TrackObjects") and is_metadata(header)):
             return _Sign(first, f"comes again under another {header!r}")
-        if not is_state(header) and label_patterns.loses_identity(frame, may_be_input=not text):
+        pasted = label_patterns.pasted_together(frame)
+        if (pasted or not is_state(header)) and label_patterns.loses_identity(
+            frame, may_be_input=not (text or pasted), pasted=pasted
+        ):
             return _Sign(first, f"comes again under another {header!r}, with unrelated values")
         return None
 
@@ -212,8 +215,10 @@ class _Check:
         at_once = turns["same_frame"].mean() > 0.5
         if at_once and may_be_replicates and self.are_replicates(frame, apart):
             return None
+        # Cells take turns, while a count or an input may well come back to one value alone.
+        mutual = turns.groupby("cell")["level"].nunique().max() > 1
         if not (at_once or apart) and (
-            not label_patterns.zigzags(frame) or label_patterns.likeness(frame) > 0.8
+            not mutual or not label_patterns.zigzags(frame) or label_patterns.likeness(frame) > 0.8
         ):
             return None
         return _Sign(int(turns["record"].iloc[0]), what, certain=at_once and len(turns) >= _FEW)

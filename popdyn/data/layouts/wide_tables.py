@@ -1,5 +1,6 @@
 """A table with a whole time course in each column, or in each row, as records."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -35,6 +36,9 @@ _OF_LONG_TABLES = ["value", "dv", "label", "objectnumber", "object number", "obj
 _OF_LONG_TABLES += ["replicate", "sample", "name", "condition", "area", "amt", "evid"]
 # A long table with other headers is sought among the tables this narrow, in their first rows.
 _LONG_TABLE_COLUMNS, _ROWS_SEARCHED = 30, 8_000
+_NEARLY_A_TIME = re.compile(
+    r"(?<!\w)\d|^(?:t?o|pre|post|before|after|start|end|initial|final|baseline)$", re.IGNORECASE
+)
 
 
 def column_per_cell(table: Table, time: str) -> Records:
@@ -199,6 +203,25 @@ def _numbers(table: Table, header: str) -> np.ndarray:
     return finite_numbers(values, header, table.where)
 
 
+def _refuse_sample_without_a_time(
+    table: Table, times: list[str], id_headers: list[str], series: np.ndarray
+) -> None:
+    """Ask about a column next to the times that is headed nearly like one and has such values."""
+    order, measured = list(table.columns), pd.DataFrame(series)
+    first, last = order.index(times[0]), order.index(times[-1])
+    low, high = measured.min(axis="columns"), measured.max(axis="columns")
+    for header in order[:first][-1:] + order[last + 1 :][:1]:
+        if header in id_headers or not _NEARLY_A_TIME.search(header):
+            continue
+        values, margin = table.values(header), np.fmax(high - low, high.abs())
+        if values.dtype != object and (abs(values - (low + high) / 2) <= margin).mean() > 0.5:
+            raise DataError(
+                f"{table.name}: {header!r} stands next to the times and holds values like theirs. "
+                f"If it is a sample, head it with its time, or pass drop=[{header!r}]. If it is a "
+                "covariate, pass check_cells=False."
+            )
+
+
 def row_per_cell(table: Table, id_headers: list[str]) -> Records:
     # Here an id alone is a cell whose values are all missing.
     skip_closing_rows(
@@ -223,6 +246,8 @@ def row_per_cell(table: Table, id_headers: list[str]) -> Records:
             "Correct it, name and move the column to the front, or leave it out with drop=."
         )
     series = np.column_stack([_numbers(table, header) for header in headers])
+    if table.options.check_cells:
+        _refuse_sample_without_a_time(table, headers, id_headers, series)
     if len(id_headers) == 1:
         series = series[_skip_rows_of_no_cell(table, id_headers[0], series)]
     cells, ids = read_ids(table, id_headers)

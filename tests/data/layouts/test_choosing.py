@@ -132,3 +132,10 @@ def test_any_labels_order_and_layout_give_the_same_cells(read, seed):
         table = read(text).frame.pivot(index="time", columns="id", values="value")
         assert table.shape == values.shape
         assert table.loc[times, names].to_numpy().tolist() == values.tolist()
+
+
+def test_a_count_of_frames_that_is_headed_time(read):
+    text = "Time,Time [s],Region 1,Region 2\n1,0.0,17,3\n2,0.35,19,4\n3,0.71,18,3\n"
+    assert read(text, value="Region 1").times.tolist() == [0, 0.35, 0.71]
+    with pytest.raises(DataError, match=r"as in time='Time \[s\]'"):
+        read(text)

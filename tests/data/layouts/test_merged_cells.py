@@ -246,7 +246,37 @@ def test_a_few_cells_of_two_strains_are_no_replicates():
 
 def test_a_bleach_scrambles_the_values_and_keeps_the_cells():
     table = plate(["pre", "post"], offset=120).rename(columns={"kind": "phase"})
-    assert len(read_data(table).ids) == 15
+    for order in ("cell", "time"):
+        assert len(read_data(in_order(table, order)).ids) == 15
+
+
+@pytest.mark.parametrize("cells", [2, 3, 40])
+@pytest.mark.parametrize("offset", [120, 1000])
+@pytest.mark.parametrize(
+    ("header", "levels"), [("medium", ["glc", "gal"]), ("phase", ["a", "b"]), ("chip", [1, 2])]
+)
+def test_recordings_pasted_end_to_end_under_any_header(header, levels, offset, cells):
+    table = plate(levels, offset, cells=cells).rename(columns={"kind": header})
+    data = read_data(table, id=remedy(table, "id"))
+    assert courses(data.frame, "id") == courses(table, [header, "cell"])
+
+
+@pytest.mark.parametrize("cells", [1, 3, 40])
+def test_two_parts_of_one_recording_pasted_together(cells):
+    table = plate([1], cells=cells)
+    table["kind"] = np.where(table["time"] < 60, "first", "second")
+    assert len(read_data(in_order(table, "kind")).ids) == cells
+
+
+@pytest.mark.parametrize("rows", ["x,1,20,50\nx,1,30,60", "2,1,100,50\n2,1,110,60"])
+def test_a_single_id_that_breaks_off(read, rows):
+    with pytest.raises(DataError, match=r"id=\['run', 'cell'\]"):
+        read("run,cell,time,value\n1,1,0,5\n1,1,10,6\n" + rows)
+
+
+def test_a_few_cells_that_leap_at_a_stimulus():
+    table = plate([1], cells=2).assign(kind=lambda table: 25 * (table["time"] > 50))
+    assert len(read_data(table.eval("value = value * (1 + kind)")).ids) == 2
 
 
 def test_no_cell_changes_its_strain(read):
@@ -259,3 +289,8 @@ def test_a_coordinate_is_no_field_of_view():
     assert len(read_data(table.assign(position=table["cell"] + table["time"] // 30)).ids) == 15
     fields = plate([1, 2], offset=120).rename(columns={"kind": "position"})
     assert remedy(fields, "id") == ["position", "cell"]
+
+
+def test_a_count_that_comes_back_to_its_value(read):
+    text = "cell,time,spots,value\n1,0,3,17\n1,5,4,19\n1,10,3,18\n2,0,5,27\n2,5,6,32\n2,10,5,28\n"
+    assert read(text).ids.tolist() == ["1", "2"]

@@ -182,3 +182,26 @@ def test_cells_imaged_in_turn(read, names):
 
 def test_a_repeated_background_is_skipped(read):
     assert read("time,a,Background,b,Background\n0,5,1,7,2\n1,6,2,9,1\n").ids.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "headers", ["0*,5,10", "about 0,5,10", "O,5,10", "pre,0,5", "0,5,1O", "0,5,end"]
+)
+def test_a_first_or_last_sample_whose_header_is_no_time(read, headers):
+    text = f"id,{headers}\na,5.1,6.2,8.3\nb,7.5,9.4,10.2\n"
+    with pytest.raises(DataError, match="stands next to the times"):
+        read(text)
+    assert len(read(text, check_cells=False).times) == 4
+
+
+@pytest.mark.parametrize(("header", "value"), [("area", 6), ("CD4", 6), ("size at 0 h", 600)])
+def test_a_covariate_next_to_the_times(read, header, value):
+    data = read(f"id,{header},0,5\na,{value},6.2,8.3\nb,{value + 1},9.4,10.2\n")
+    assert data.frame[header].tolist() == [value, value, value + 1, value + 1]
+
+
+@pytest.mark.parametrize("first", [(0, 0, 3), (0.5, 1.7, 3.2)])
+def test_a_table_without_times_loses_no_cell_to_them(read, first):
+    text = "".join(f"{value},{value + 2},{3 * value}\n" for value in first)
+    with pytest.raises(DataError, match="add a column of times"):
+        read(text, header_row=0, layout="wide", frame_interval=1)
