@@ -13,7 +13,7 @@ from popdyn.residuals import Order
 def ragged():
     model = delayed_birth_death(offset=True, death_column="mu")
     data = traces(delayed_birth_death(), UNEVEN, 11).sample(frac=0.7, random_state=1)
-    data = pd.concat([data, pd.DataFrame({"id": ["empty"], "time": 1.0, "value": np.nan})])
+    data = pd.concat([data, pd.DataFrame({"id": ["10000"], "time": 1.0, "value": np.nan})])
     return residuals_of(model, data.assign(mu=0.02 * data.id.str.len()))
 
 
