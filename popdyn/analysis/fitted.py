@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from popdyn.analysis import sampling_design
+from popdyn.analysis.decorrelation import inverse_root
 from popdyn.data import Dataset
 from popdyn.estimators.foce.coordinates import factor_of
 from popdyn.estimators.tables import individuals_table
 from popdyn.estimators.two_stage import unfitted_cells
-from popdyn.kernels.decorrelation import inverse_root
 from popdyn.residuals import Order, Simulator, compile_residuals, compile_simulator
 from popdyn.residuals.families import draw_cells
 from popdyn.residuals.observations import Floats, Integers

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from popdyn.analysis.templates import input_columns
+from popdyn.codegen.ode.layout import rounding
 from popdyn.data import Dataset
-from popdyn.kernels.layout import rounding
 from popdyn.residuals.observations import (
     Floats,
     Integers,

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 
 from popdyn.codegen import vector_math
 from popdyn.codegen.graph import BOOLEAN, Node, ordered
+from popdyn.codegen.lanes import LANES
 from popdyn.codegen.vector_math import REAL, TRUTH, real
-from popdyn.kernels.lanes import LANES
 
 Place = tuple[str, int]  # "work", "source" or "target", and a row
 Stores = Sequence[tuple[Place, Node]]

@@ -3,7 +3,7 @@
 import math
 import struct
 
-from popdyn.kernels.lanes import LANES
+from popdyn.codegen.lanes import LANES
 
 REAL, WHOLE, TRUTH = (f"<{LANES} x {kind}>" for kind in ("double", "i64", "i1"))
 _LN2_HIGH = struct.unpack("d", struct.pack("Q", 0x3FE62E42FEE00000))[0]  # exact times any exponent

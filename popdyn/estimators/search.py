@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from popdyn.kernels.newton import DECREMENT, HEIGHT, N_NUMBERS, Rows, Rules, advance
+from popdyn.inference.newton import DECREMENT, HEIGHT, N_NUMBERS, Rows, Rules, advance
 from popdyn.residuals import Evaluation, Order, Residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.seam import TOLERANCE

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from popdyn.analysis import text_tables
-from popdyn.analysis.variability import variability
+from popdyn.analysis.prediction.variability import variability
 from popdyn.reporting.naming import listed
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from popdyn.codegen.ode.layout import rounding
 from popdyn.data import Dataset
 from popdyn.errors import DataError
-from popdyn.kernels.layout import rounding
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate
 from popdyn.symbolic.structure import expressions_in

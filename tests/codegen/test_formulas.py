@@ -4,13 +4,13 @@ import sympy
 from scipy import stats
 
 from popdyn.codegen import functions
+from popdyn.codegen.compiling import kernel
 from popdyn.codegen.emitter import Module
 from popdyn.codegen.formulas import compile_formulas
 from popdyn.codegen.graph import Graph
 from popdyn.codegen.interpreter import evaluate
+from popdyn.codegen.lanes import LANES, call, workspace
 from popdyn.codegen.library import library
-from popdyn.kernels.compiling import kernel
-from popdyn.kernels.lanes import LANES, call, workspace
 
 x, y = sympy.symbols("x y", real=True)
 

@@ -21,8 +21,8 @@ SCRIPT = """
 import sympy
 from popdyn.codegen import library
 from popdyn.codegen.formulas import compile_formulas
-from popdyn.kernels.compiling import kernel
-from popdyn.kernels.lanes import call, workspace
+from popdyn.codegen.compiling import kernel
+from popdyn.codegen.lanes import call, workspace
 
 @kernel
 def run(work, address):

@@ -15,16 +15,16 @@ import popdyn
 
 def upgrade(moment):
     if sys.argv[1] == moment:
-        path = pathlib.Path("popdyn/kernels/constants.py")
+        path = pathlib.Path("popdyn/codegen/constants.py")
         path.write_text("ANSWER = 20")
 
 upgrade("before the kernel is imported")
-from popdyn.kernels.answer import answer
+from popdyn.codegen.answer import answer
 upgrade("before the kernel is called")
 print(answer())
 """
 KERNEL = """
-from popdyn.kernels import (
+from popdyn.codegen import (
     compiling,
     constants,
 )
@@ -39,7 +39,7 @@ def answer():
     ("moment", "own"), [("before the kernel is imported", 20), ("before the kernel is called", 1)]
 )
 def test_each_later_process_gets_the_code_that_is_installed(tmp_path, moment, own):
-    kernels = shutil.copytree(sources.PACKAGE, tmp_path / "popdyn") / "kernels"
+    kernels = shutil.copytree(sources.PACKAGE, tmp_path / "popdyn") / "codegen"
     (kernels / "answer.py").write_text(KERNEL)
     environment = os.environ | {"POPDYN_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": ""}
 

@@ -18,8 +18,8 @@ from popdyn.estimators.search import (
     scratch_for,
     spread_points,
 )
-from popdyn.kernels.laplace import cell_terms, predict_modes
-from popdyn.kernels.newton import Rows
+from popdyn.inference.laplace import cell_terms, predict_modes
+from popdyn.inference.newton import Rows
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.seam import TOLERANCE

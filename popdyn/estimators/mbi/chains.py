@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.codegen.compiling import pinned
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
+from popdyn.estimators.mbi.kernels.chains import UNPLACED, Chains, step_chains
+from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
 from popdyn.estimators.mbi.posterior import scratch_for
-from popdyn.kernels.chains import UNPLACED, Chains, step_chains
-from popdyn.kernels.compiling import pinned
-from popdyn.kernels.hierarchy import Hierarchy
-from popdyn.kernels.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
+from popdyn.inference.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.residuals.observations import Floats
 from popdyn.runtime.progress import Progress

@@ -3,9 +3,9 @@
 import numpy as np
 
 from popdyn.estimators.mbi.chains import Stretch
+from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
 from popdyn.estimators.mbi.posterior import scores_at, values_at
-from popdyn.kernels.hierarchy import Hierarchy
-from popdyn.kernels.nuts import N_STATISTICS
+from popdyn.inference.nuts import N_STATISTICS
 
 _MOST_OF_CELLS = 2000  # draws, over all chains
 

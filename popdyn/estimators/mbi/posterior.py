@@ -3,9 +3,9 @@
 import numpy as np
 
 from popdyn.estimators.mbi.bends import bent
+from popdyn.estimators.mbi.kernels.hierarchy import N_MATRICES, N_ROWS, Hierarchy, locate
 from popdyn.estimators.mbi.priors import SCORES, correlation_powers
 from popdyn.estimators.mbi.start import Start
-from popdyn.kernels.hierarchy import N_MATRICES, N_ROWS, Hierarchy, locate
 from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats
 

@@ -6,7 +6,7 @@ The sampler moves the score, so a prior with edges, such as a uniform one, has n
 import numpy as np
 
 from popdyn.errors import ModelError
-from popdyn.kernels.hierarchy import TABLE_EDGE, TABLE_STEP
+from popdyn.estimators.mbi.kernels.hierarchy import TABLE_EDGE, TABLE_STEP
 from popdyn.residuals.families import gamma_log_median, gamma_shape
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_free, to_natural

@@ -12,7 +12,7 @@ from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.verdict import verdict
 from popdyn.estimators.review import count_missing, review
 from popdyn.estimators.tables import individuals_table, shrinkage_table
-from popdyn.kernels.nuts import DIVERGED
+from popdyn.inference.nuts import DIVERGED
 from popdyn.residuals import Residuals
 from popdyn.residuals.observations import Floats
 from popdyn.results.fit import Fit

@@ -7,11 +7,11 @@ import numpy as np
 
 from popdyn.estimators.mbi.chains import Runner, Stretch
 from popdyn.estimators.mbi.draws import Draws
+from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
 from popdyn.estimators.mbi.mixing import FEWEST_DRAWS, GOOD_RHAT, Mixing
 from popdyn.estimators.mbi.posterior import dimension
 from popdyn.estimators.mbi.tuning import retuned, tuned_step
-from popdyn.kernels.hierarchy import Hierarchy
-from popdyn.kernels.nuts import DIVERGED, LEAPS
+from popdyn.inference.nuts import DIVERGED, LEAPS
 from popdyn.residuals.observations import Floats
 
 _TARGETS = 0.8, 0.92, 0.98  # of the acceptance, each tried if the one before it diverges

@@ -4,9 +4,9 @@ import numpy as np
 
 from popdyn.estimators.mbi.bends import best_bends, straightened
 from popdyn.estimators.mbi.chains import Stretch
+from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
 from popdyn.estimators.mbi.posterior import scores_at, values_at, with_sites
-from popdyn.kernels.hierarchy import Hierarchy
-from popdyn.kernels.nuts import STEP
+from popdyn.inference.nuts import STEP
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.observations import Floats
 

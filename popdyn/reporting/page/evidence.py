@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from popdyn.analysis.ebe_checks import EbeChecks, ebe_checks
-from popdyn.analysis.influence import influence
-from popdyn.analysis.onset import Onset
-from popdyn.analysis.predict import predict
-from popdyn.analysis.variability import variability
+from popdyn.analysis.diagnostics.ebe_checks import EbeChecks, ebe_checks
+from popdyn.analysis.diagnostics.influence import influence
+from popdyn.analysis.prediction.onset import Onset
+from popdyn.analysis.prediction.predict import predict
+from popdyn.analysis.prediction.variability import variability
 from popdyn.errors import DataError, ModelError
 from popdyn.reporting.page.level_responses import LevelResponses, onset_of, responses_by_level
 from popdyn.reporting.plot.individuals import ranking

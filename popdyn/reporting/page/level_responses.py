@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.levels import Level, levels_of
-from popdyn.analysis.onset import Onset, find_onset
-from popdyn.analysis.response import STATISTICS, Responses
-from popdyn.analysis.response_intervals import quantile_intervals
+from popdyn.analysis.prediction.onset import Onset, find_onset
+from popdyn.analysis.prediction.response import STATISTICS, Responses
 from popdyn.analysis.templates import assign_templates
+from popdyn.analysis.uncertainty.response_intervals import quantile_intervals
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
 from popdyn.reporting.plot.response import MOST_LEVELS

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from popdyn.analysis.compare import CRITERIA, compare
+from popdyn.analysis.selection.compare import CRITERIA, compare
 from popdyn.reporting.naming import by_data, union
 from popdyn.results.fit import Fit
 from popdyn.results.summary import estimate_table, headlines

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from popdyn.analysis.fitted import cell_estimates
-from popdyn.analysis.variability import eta_contour, eta_density
+from popdyn.analysis.prediction.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
 from popdyn.estimators.two_stage import summarised_cells, unfitted_cells
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from popdyn.analysis import delays
 from popdyn.analysis.levels import levels_of
+from popdyn.analysis.prediction import delays
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, Names, labelled
 from popdyn.reporting.plot import style

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
-from popdyn.analysis.predict import predict
+from popdyn.analysis.prediction.predict import predict
 from popdyn.reporting.naming import chosen
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.keys import Key, points

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import whole_number
-from popdyn.analysis.curves import curves
-from popdyn.analysis.influence import misfit
+from popdyn.analysis.diagnostics.influence import misfit
+from popdyn.analysis.prediction.curves import curves
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, by_data, labelled
 from popdyn.reporting.plot import style

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.fitted import cell_estimates
-from popdyn.analysis.variability import variability
+from popdyn.analysis.prediction.variability import variability
 from popdyn.reporting.naming import Fits, Names, by_data, chosen, labelled, union
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.forest import forest

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.diagnostics.predictive_check import predictive_check as simulated_check
 from popdyn.analysis.levels import levels_of
-from popdyn.analysis.predictive_check import predictive_check as simulated_check
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.keys import Key, band, points
 from popdyn.reporting.plot.outputs import outputs

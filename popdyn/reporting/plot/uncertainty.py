@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
-from popdyn.analysis.profile import Profile
+from popdyn.analysis.uncertainty.profile import Profile
 from popdyn.errors import ModelError
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
 from popdyn.reporting.plot import style

@@ -4,9 +4,9 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError, some
-from popdyn.kernels import traces
-from popdyn.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.guesses import roughness
+from popdyn.residuals.birth_death.kernels import traces
+from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.observations import Floats, Observations
 from popdyn.residuals.population import Population

@@ -4,7 +4,7 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError
-from popdyn.kernels.traces import COPIES, COUNT, FIRST, SCATTER, Design
+from popdyn.residuals.birth_death.kernels.traces import COPIES, COUNT, FIRST, SCATTER, Design
 from popdyn.residuals.covariates import known_values
 from popdyn.residuals.observations import Floats, Integers, Observations, cell_of_rows
 from popdyn.residuals.population import cell_parameters

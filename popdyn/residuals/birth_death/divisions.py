@@ -4,8 +4,8 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError, some
-from popdyn.kernels.traces import Design
 from popdyn.residuals.birth_death.guesses import roughness
+from popdyn.residuals.birth_death.kernels.traces import Design
 from popdyn.residuals.observations import Integers, Observations
 
 _COMMON = 0.25  # of the traces; the delay is then several-fold off

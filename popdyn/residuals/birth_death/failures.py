@@ -4,10 +4,10 @@ import numpy as np
 
 from popdyn.codegen.interpreter import evaluate
 from popdyn.errors import ModelError
-from popdyn.kernels import traces
-from popdyn.kernels.exact_births import MAX_MOLECULES, MAX_PENDING
-from popdyn.kernels.gamma_delay import MAX_SHAPE
 from popdyn.residuals.birth_death.design import unit_table
+from popdyn.residuals.birth_death.kernels import traces
+from popdyn.residuals.birth_death.kernels.exact_births import MAX_MOLECULES, MAX_PENDING
+from popdyn.residuals.birth_death.kernels.gamma_delay import MAX_SHAPE
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.birth_death.program import Compiled, constant_symbols
 from popdyn.residuals.birth_death.runner import Runner

@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from popdyn.kernels import traces
-from popdyn.kernels.traces import COUNT, Design
+from popdyn.residuals.birth_death.kernels import traces
+from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.observations import Floats
 from popdyn.residuals.population import Population, to_free

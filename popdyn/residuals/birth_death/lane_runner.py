@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from popdyn.kernels import traces
-from popdyn.kernels.adjoint import lane_gradients, rows_needed
-from popdyn.kernels.compiling import pinned
-from popdyn.kernels.lanes import workspace
+from popdyn.codegen.compiling import pinned
+from popdyn.codegen.lanes import workspace
+from popdyn.residuals.birth_death.kernels import traces
+from popdyn.residuals.birth_death.kernels.adjoint import lane_gradients, rows_needed
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.birth_death.program import vector_functions
 from popdyn.residuals.birth_death.runner import Runner

@@ -8,10 +8,10 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
-from popdyn.kernels import traces
 from popdyn.residuals.birth_death import checks, design, guesses
 from popdyn.residuals.birth_death.divisions import check_divisions
 from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
+from popdyn.residuals.birth_death.kernels import traces
 from popdyn.residuals.birth_death.lane_runner import LaneRunner
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.birth_death.program import compile_process

@@ -7,7 +7,7 @@ import sympy
 from sympy.core.relational import Relational
 
 from popdyn.errors import ModelError, some
-from popdyn.kernels import traces
+from popdyn.residuals.birth_death.kernels import traces
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Delay, Gamma, Observation, Species

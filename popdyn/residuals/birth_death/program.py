@@ -7,10 +7,10 @@ import numpy as np
 import sympy
 
 from popdyn.codegen.formulas import compile_formulas
-from popdyn.kernels import any_delay, feedback, gamma_delay, traces
-from popdyn.kernels.gamma_lanes import Functions
-from popdyn.kernels.lanes import workspace
-from popdyn.kernels.traces import Formula, Program, Scratch
+from popdyn.codegen.lanes import workspace
+from popdyn.residuals.birth_death.kernels import any_delay, feedback, gamma_delay, traces
+from popdyn.residuals.birth_death.kernels.gamma_lanes import Functions
+from popdyn.residuals.birth_death.kernels.traces import Formula, Program, Scratch
 from popdyn.residuals.birth_death.process import Curve, Process
 from popdyn.residuals.observations import Integers
 from popdyn.residuals.population import cell_parameters

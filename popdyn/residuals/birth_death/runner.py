@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.codegen.compiling import pinned
 from popdyn.errors import DataError
-from popdyn.kernels.birth_death import RECORDED, Results, duals_needed, evaluate_traces
-from popdyn.kernels.compiling import pinned
-from popdyn.kernels.feedback import Grid
-from popdyn.kernels.traces import COUNT, Design
+from popdyn.residuals.birth_death.kernels.feedback import Grid
+from popdyn.residuals.birth_death.kernels.likelihood import (
+    RECORDED,
+    Results,
+    duals_needed,
+    evaluate_traces,
+)
+from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.program import Compiled
 from popdyn.residuals.observations import Floats, Integers
 

@@ -9,10 +9,14 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
-from popdyn.kernels import traces
-from popdyn.kernels.exact_births import MAX_PENDING, Departures, simulate_counts
 from popdyn.residuals.birth_death import design
 from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
+from popdyn.residuals.birth_death.kernels import traces
+from popdyn.residuals.birth_death.kernels.exact_births import (
+    MAX_PENDING,
+    Departures,
+    simulate_counts,
+)
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.birth_death.program import compile_process
 from popdyn.residuals.birth_death.runner import MAX_STEPS, Runner

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.codegen.ode.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.data import Dataset
 from popdyn.errors import DataError
-from popdyn.kernels.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
-from popdyn.kernels.schedule import Schedule
 from popdyn.residuals.observations import (
     Floats,
     Integers,
@@ -15,6 +14,7 @@ from popdyn.residuals.observations import (
     since_start,
 )
 from popdyn.residuals.ode.inputs import changes, own_values
+from popdyn.residuals.ode.kernels.schedule import Schedule
 from popdyn.residuals.population import cell_parameters
 from popdyn.symbolic.model import Model
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.codegen.lanes import LANES
+from popdyn.codegen.ode import layout
 from popdyn.codegen.ode.equations import Task
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
-from popdyn.kernels import layout
-from popdyn.kernels.lanes import LANES
-from popdyn.kernels.noise import correlate
+from popdyn.noise.correlated import correlate
 from popdyn.residuals.observations import Floats, Integers, Observations, since_start
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.runner import Recorded, Runner

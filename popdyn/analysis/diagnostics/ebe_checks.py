@@ -1,0 +1,242 @@
+"""Each cell's estimated η against its covariates, and against the population's assumed shape."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.diagnostics.normality import FEWEST, Shape, shape_of
+from popdyn.analysis.diagnostics.subpopulations import groups_in
+from popdyn.analysis.fitted import cell_estimates
+from popdyn.data.headers import is_id
+from popdyn.errors import DataError, ModelError
+from popdyn.estimators.two_stage import summarised_cells
+from popdyn.residuals.families import gamma_log_median, gamma_shape
+from popdyn.residuals.observations import cell_of_rows, read_observations
+from popdyn.results.fit import Fit
+
+_FEW_VALUES = 10  # a number with no more, such as a replicate's, is tested as a category
+_CLEAR_P, _NOTABLE_SHARE = 0.01, 0.05
+_CELLS_A_LABEL = 3
+_LABEL = re.compile(
+    r"(?:^|[^a-z])(?:fov|field|pos(?:ition)?|site|scene|series|xy|well|dish|plate|chamber|trap|"
+    r"batch|rep(?:licate|eat)?|exp(?:eriment)?|run|movie|clone|colony|lineage|mouse|animal|donor|"
+    r"patient|id|label)(?:$|[^a-z])",
+    re.IGNORECASE,
+)
+_HIGH_SHRINKAGE = 0.3
+_COLUMNS = ["parameter", "covariate", "kind", "cells", "correlation", "explained", "p_value"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EbeChecks:
+    """What `ebe_checks` found.
+
+    Attributes:
+        covariates: For each `parameter` and `covariate`: its `kind`, the number of `cells`,
+            Spearman's `correlation`, the share of the variance of η's ranks that is `explained`,
+            `p_value`, and `p_adjusted` by Holm's method for all the rows.
+        normality: By parameter: `cells`, `shrinkage`, `skewness`, excess `kurtosis` and the
+            `p_value` of normality; and of two normal groups the `bic_gain` over one, the
+            `minor_share` of the cells, and their `separation` in SDs. `groups` is "one", "two",
+            or "apparent" for a second peak that shrinkage, a bound or a symmetry makes.
+        cells: By id, each covariate's value: the mean of a number, or the first category.
+        warnings: The clear findings, each with a remedy.
+    """
+
+    covariates: pd.DataFrame
+    normality: pd.DataFrame
+    cells: pd.DataFrame
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        tables = [self.normality.to_string(float_format="{:.3g}".format)]
+        if len(self.covariates):
+            tables.append(self.covariates.to_string(index=False, float_format="{:.3g}".format))
+        return "\n\n".join([*tables, *self.warnings])
+
+
+def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeChecks:
+    """Look in the empirical Bayes estimates for missing covariates and for subpopulations.
+
+    Args:
+        fit: From any estimator.
+        covariates: Data columns. None: all that differ between cells, except the observed ones,
+            doses, ids, text that nearly every cell has its own of, and a simulation's `true_`
+            columns.
+    """
+    check_fit(fit, "ebe_checks")
+    if not (names := fit.model.varying):
+        raise ModelError(
+            f"No parameter of model {fit.model.name!r} varies between cells, so it has no EBEs. "
+            "Give one a spread with with_spread."
+        )
+    scores, cells = _normal_scores(fit), _by_cell(fit, covariates)
+    rows = [(n, c, *_association(scores[n], cells[c])) for n in names for c in cells]
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    ordered = table["p_value"].dropna().astype(float).sort_values()
+    table["p_adjusted"] = (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1)
+    shapes = [shape_of(scores[name].dropna().to_numpy()) for name in names]
+    normality = pd.DataFrame(shapes, pd.Index(names, name="parameter"), Shape._fields)
+    normality.insert(0, "shrinkage", fit.shrinkage)
+    normality.insert(0, "cells", scores.count())
+    normality["groups"] = [groups_in(fit, k, scores[x].to_numpy()) for k, x in enumerate(names)]
+    return EbeChecks(table, normality, cells, _on_covariates(fit, table) + _on_shapes(normality))
+
+
+def _normal_scores(fit: Fit) -> pd.DataFrame:
+    """η, scaled so that it is normal under the model; NaN for a cell that says nothing of it."""
+    model = fit.model
+    eta = cell_estimates(fit)[[f"eta_{name}" for name in model.varying]].to_numpy(float)
+    variances = model.omega_matrix().diagonal()
+    if model.population == "gamma":
+        shape = gamma_shape(np.sqrt(variances))
+        below = special.gammainc(shape, shape * np.exp(eta + gamma_log_median(shape)))
+        eta = special.ndtri(below.clip(1e-12, 1 - 1e-12))
+    if "conditional" in fit.arrays:
+        # Cells with fewer data shrink more, which alone would look like heavy tails.
+        kept = variances - fit.arrays["conditional"].diagonal(axis1=1, axis2=2)
+        eta = eta / np.sqrt(np.where(kept > 0.01 * variances, kept, np.nan))
+    seen = read_observations(model, fit.data).counts > 0
+    if fit.method == "STS":  # the others stand at a limit of the search, or were set aside
+        seen &= summarised_cells(fit)
+    eta = np.where(seen[:, None] & (variances > 0), eta, np.nan)
+    return pd.DataFrame(eta, index=pd.Index(fit.data.ids, name="id"), columns=model.varying)
+
+
+def _by_cell(fit: Fit, covariates: str | Iterable[str] | None) -> pd.DataFrame:
+    data, cell = fit.data, cell_of_rows(fit.data)
+    if covariates is None:
+        parts = *fit.model.observations, *fit.model.doses
+        used = {data.column(each.column) for each in parts}  # type: ignore[attr-defined]
+        names = [
+            h for h in data.columns if h not in used and not (h.startswith("true_") or is_id(h))
+        ]
+    else:
+        names = [covariates] if isinstance(covariates, str) else list(covariates)
+    found, measured = {}, np.zeros(len(cell), dtype=bool)
+    measured[read_observations(fit.model, data).row] = True
+    for header in map(data.column, names):
+        column = data.frame[header]
+        # A row that only gives a dose counts where the measured rows say nothing.
+        column = column.where(
+            measured | ~(column.notna() & measured).groupby(cell).transform("any")
+        )
+        numeric, grouped = pd.api.types.is_numeric_dtype(column), column.groupby(cell)
+        values = grouped.first()
+        if numeric:  # the mean of equal values may round, and so make two levels of one
+            values = values.where(grouped.min() == grouped.max(), grouped.mean())
+        levels = values.nunique()
+        if levels > 1 and (numeric or 2 * levels <= values.count()):
+            found[header] = values.to_numpy()
+        elif covariates is not None:
+            cause = "does not differ between cells" if levels < 2 else "has too few cells a level"
+            raise DataError(f"{data.source}: {header!r} {cause}. Leave it out of covariates=.")
+    return pd.DataFrame(found, index=pd.Index(data.ids, name="id"))
+
+
+def _association(eta: pd.Series, covariate: pd.Series) -> tuple[str, int, float, float, float]:
+    """By ranks: Spearman's test for a number, and Kruskal and Wallis's for a category."""
+    known = eta.notna() & covariate.notna()
+    ranks, values, count = eta[known].rank(), covariate[known], int(known.sum())
+    numeric, levels = pd.api.types.is_numeric_dtype(values), values.nunique()
+    kind = "number" if numeric and not _are_labels(values, ranks) else "category"
+    if count < FEWEST or levels < 2 or ranks.nunique() < 2:
+        return kind, count, np.nan, np.nan, np.nan
+    correlation, p_value = stats.spearmanr(ranks, values) if numeric else (np.nan, np.nan)
+    if kind == "number":
+        return kind, count, correlation, correlation**2, p_value
+    explained = ranks.groupby(values).transform("mean").var() / ranks.var()
+    return kind, count, correlation, explained, stats.chi2.sf((count - 1) * explained, levels - 1)
+
+
+def _are_labels(values: pd.Series, ranks: pd.Series) -> bool:
+    """Whether numbers only name sets of cells, as those of fields do, and measure nothing."""
+    count, levels = len(values), values.nunique()
+    whole = not (values % 1).any()
+    if whole and 2 * levels <= count and _LABEL.search(str(values.name)):
+        return True
+    if _CELLS_A_LABEL * levels > count:
+        return False
+    if levels <= _FEW_VALUES:
+        return True
+    if not whole:
+        return False
+    # Cells are recorded field by field, and not in the order of any measurement.
+    if (values.diff() != 0).sum() == levels:
+        return True
+    # A measurement acts smoothly, whereas each label has an effect of its own.
+    place = values.rank()
+    smooth = np.polynomial.Polynomial.fit(place, ranks, 3)(place)
+    means = ranks.groupby(values).transform("mean")
+    between, within = means - smooth, ranks - means
+    ratio = (between**2).sum() / (levels - 4) / ((within**2).sum() / (count - levels) or 1)
+    return bool(stats.f.sf(ratio, levels - 4, count - levels) < _CLEAR_P / 10)
+
+
+def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> list[str]:
+    clear = (covariates["p_adjusted"] < _CLEAR_P) & (covariates["explained"] > _NOTABLE_SHARE)
+    rows = [
+        row
+        for row in covariates[clear].itertuples()
+        # Medians of ranks can differ a little between levels that already have their own.
+        if (by := fit.model.parameter_named(row.parameter).by) is None
+        or fit.data.column(by) != row.covariate
+    ]
+    warnings = []
+    for row in rows:
+        remedy = _remedy(fit, row.parameter, row.covariate, row.kind)
+        alike = [x for x in rows if (x.parameter, x.kind) == (row.parameter, row.kind)]
+        if row.kind == "category" and (clearest := min(alike, key=lambda x: x.p_value)) is not row:
+            remedy = f"A parameter has one column of levels, so try {clearest.covariate!r} first."
+        warnings.append(
+            f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of "
+            f"how the cells rank. {remedy}"
+        )
+    return warnings
+
+
+def _remedy(fit: Fit, name: str, column: str, kind: str) -> str:
+    if kind == "number":
+        return f"Consider m.covariate({column!r}) in its equation."
+    own, cell = fit.model.parameter_named(name).by, cell_of_rows(fit.data)
+    labels = pd.Series(fit.data.labels(column), dtype=object)
+    if (labels.groupby(cell).nunique() != 1).any():
+        return f"Give each cell one value of that column, and then give {name} by={column!r}."
+    # A parameter has one column of levels, so a new one must keep the old levels apart.
+    if own and pd.Series(fit.data.labels(own)).groupby(labels).nunique().max() > 1:
+        return f"Add a column that joins {own!r} and {column!r}, and give {name} by= that column."
+    return f"Give {name} by={column!r}" + (f" in place of {own!r}." if own else ".")
+
+
+def _on_shapes(normality: pd.DataFrame) -> list[str]:
+    warnings = []
+    for row in normality.itertuples():
+        if row.groups == "two":
+            warnings.append(
+                f"The cells fall into two groups in {row.Index}, the smaller holding "
+                f"{row.minor_share:.0%}. Look for a column that tells them apart and give "
+                f"{row.Index} by= that column, or fit the groups separately."
+            )
+        elif row.groups == "apparent":
+            warnings.append(
+                f"The EBEs of {row.Index} have a second peak that is no sign of a subpopulation. "
+                "They gather where the traces cannot place them: at the median, at a bound, or "
+                "where parameters can swap roles. Do not sort cells by them."
+            )
+        elif row.p_value < _CLEAR_P / len(normality):
+            warnings.append(
+                f"{row.Index} is not distributed between cells as the model assumes (skewness "
+                f"{row.skewness:.2g}, excess kurtosis {row.kurtosis:.2g}), so simulated extremes "
+                "may mislead. Look for odd cells or a subgroup with plot.ebe_histograms."
+            )
+        if row.shrinkage > _HIGH_SHRINKAGE:
+            warnings.append(
+                f"The EBEs of {row.Index} have {row.shrinkage:.0%} shrinkage, which can hide a "
+                "covariate or a group, or suggest a false one. Test it in the model, with compare."
+            )
+    return warnings

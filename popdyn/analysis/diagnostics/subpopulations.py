@@ -1,0 +1,68 @@
+"""Whether two peaks among the cells' estimates are two kinds of cell."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from popdyn.analysis.diagnostics.normality import upper_group
+from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.residuals import Order, Residuals, compile_residuals
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.results.fit import Fit
+
+_SCOUTS = 20
+_UNEQUAL, _APART, _ALIKE = 2.0, 3.5, 0.5
+
+
+def groups_in(fit: Fit, column: int, scores: Floats) -> Literal["one", "two", "apparent"]:
+    """For one varying parameter, from its normal scores, which are NaN for cells to ignore."""
+    cells = np.flatnonzero(~np.isnan(scores))
+    if (upper := upper_group(scores[cells])) is None:
+        return "one"
+    likelihood = fit.settings.get("likelihood", "default")
+    residuals = compile_residuals(fit.model, fit.data, likelihood, pool=False)
+    eta = (fit.arrays["phi"] - residuals.population.phi())[cells, : len(fit.model.varying)]
+    variances = _conditional(fit, residuals, cells)[:, column, column]
+    if _piled(eta[:, column], variances, upper) or _mirrored(residuals, cells, eta, upper):
+        return "apparent"
+    return "two"
+
+
+def _conditional(fit: Fit, residuals: Residuals, cells: Integers) -> Floats:
+    """The covariance of each cell's η, given its data."""
+    if "conditional" in fit.arrays:
+        return fit.arrays["conditional"][cells]
+    factor = factor_of(fit.model.omega_matrix())
+    size = len(factor)
+    information = residuals.evaluate(fit.arrays["phi"][cells], cells, Order.FIRST).information
+    precision = np.eye(size) + factor.T @ np.nan_to_num(information[:, :size, :size]) @ factor
+    return factor @ np.linalg.inv(precision) @ factor.T
+
+
+def _piled(eta: Floats, variances: Floats, upper: NDArray[np.bool_]) -> bool:
+    """Whether one group is merely the cells that are too poorly measured to be told from the other.
+
+    Estimates gather wherever traces stop responding to a parameter: at the median, at a bound,
+    or where two parameters are equal and can swap roles. Their errors are large there. An error
+    that all cells have makes no peak.
+    """
+    gap = abs(np.median(eta[upper]) - np.median(eta[~upper]))
+    better, worse = sorted(np.sqrt(np.median(variances[group])) for group in (upper, ~upper))
+    return bool(worse > _UNEQUAL * better and gap < _APART * worse)
+
+
+def _mirrored(residuals: Residuals, cells: Integers, eta: Floats, upper: NDArray[np.bool_]) -> bool:
+    """Whether the groups' centres give much the same traces, unlike the point between them."""
+    high, low = np.median(eta[upper], axis=0), np.median(eta[~upper], axis=0)
+    within = np.where(upper[:, None], eta - high, eta - low).std(axis=0)
+    middle, step = (high + low) / 2, (high - low) / 2 * (np.abs(high - low) > within)
+    scouts = cells[:: -(-len(cells) // _SCOUTS)]
+
+    def traces(eta: Floats) -> Floats:
+        at = residuals.moments(residuals.population.phi(eta=eta)[scouts], scouts)
+        return np.nan_to_num([at.prediction, np.sqrt(at.total_variance)])
+
+    first, between, second = (traces(middle + side * step) for side in (-1, 0, 1))
+    detour = min(np.linalg.norm(first - between), np.linalg.norm(second - between))
+    return bool(np.linalg.norm(first - second) < _ALIKE * detour)

@@ -1,0 +1,148 @@
+"""How soon, how far and for how long the cells of a population respond."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis import sampling_design
+from popdyn.analysis.arguments import (
+    Seed,
+    fraction,
+    generator,
+    model_of,
+    output_named,
+    whole_number,
+)
+from popdyn.analysis.levels import level_table
+from popdyn.analysis.prediction import excursions as ex
+from popdyn.analysis.prediction import following
+from popdyn.analysis.prediction.following import Follower
+from popdyn.analysis.prediction.onset import Onset, find_onset
+from popdyn.analysis.templates import Covariates, assign_templates, template_cells
+from popdyn.data import limits
+from popdyn.errors import ModelError
+from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.residuals import compile_simulator
+from popdyn.residuals.families import draw_cells
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.results.fit import Fit
+from popdyn.runtime.progress import progress
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.parameters import finite_number
+
+STATISTICS = ["response_time", "half_time", "amplitude", "amplitude_percent", "duration"]
+
+
+def response_statistics(
+    source: Model | Fit,
+    cells: int = 100_000,
+    covariates: Covariates = None,
+    onset: float | None = 0,
+    level: float = 0.5,
+    column: str | None = None,
+    seed: Seed = None,
+    *,
+    until: float | None = None,
+) -> pd.DataFrame:
+    """Draw cells from the population, and describe each one's response, without noise.
+
+    The figures are those of Almquist et al. 2015, doi:10.1371/journal.pone.0124050.
+
+    Args:
+        source: A model, or a fit, whose estimates are then used.
+        cells: How many.
+        covariates: A dict of constants, or a table in the data's own form. Whatever a dict
+            leaves out comes from a fit's own cells.
+        onset: When the baseline is taken, and from when times count. None: at each cell's
+            stimulus, if its inputs or the model tell when that comes, as in the report.
+        level: The fraction of the amplitude that `half_time` and `duration` refer to.
+        column: Which observed column, if there are several.
+        seed: The same seed gives the same table.
+        until: When to stop looking. None: once the cell has recovered or settled.
+
+    Returns:
+        A row for each cell. `amplitude` is the largest deviation from the baseline, up or down,
+        also as `amplitude_percent` of it. `response_time` is the time until then, and `inf` for a
+        plateau. `half_time` is when `level` is first passed, and `duration` the total time beyond
+        it, `inf` without recovery. A cell that does not respond has neither of the two times.
+        Where the cells are of several levels (of `by=`, or of an input), the index says which.
+    """
+    rng, count = generator(seed), whole_number(cells, "cells", 1, limits.ROWS)
+    responses = Responses(source, covariates, onset, level, column, until)
+    chosen = assign_templates(len(responses.templates.ids), count, rng)
+    table = pd.DataFrame(responses.of_new_cells(chosen, rng), columns=STATISTICS)
+    levels = responses.levels.iloc[chosen]
+    levels = levels.rename(columns={name: f"{name} (level)" for name in STATISTICS})
+    return table.set_index([*(levels[name] for name in levels), table.index])
+
+
+class Responses:
+    """A model with its inputs, ready to describe the response of any cell."""
+
+    def __init__(
+        self,
+        source: Model | Fit,
+        covariates: Covariates,
+        onset: float | Onset | None,
+        level: float,
+        column: str | None,
+        until: float | None = None,
+        span: float | None = None,
+    ) -> None:
+        """`span` stops looking that long after each cell's own onset."""
+        self._span = span
+        model = model_of(source)
+        level, output = fraction(level, "level", 0.5), output_named(model, column)
+        self.templates = templates = template_cells(source, covariates)
+        self.levels = level_table(model, templates)
+        if onset is None or isinstance(onset, Onset):
+            self._onsets = (onset or find_onset(model, templates)).times
+        else:
+            self._onsets = np.full(len(templates.ids), finite_number(onset, "onset"))
+        origins = self._onsets.clip(model.start)
+        if until is not None and (until := finite_number(until, "until")) <= origins.max():
+            raise ModelError(
+                f"until is {until:g}. Give a time after {origins.max():g}, when the response "
+                "begins."
+            )
+        design = sampling_design.at_times(model, templates, origins[:, None])
+        simulator = compile_simulator(model, *design)
+        experiment = max(templates.times.max(), origins.max()) - model.start or 1.0
+        self.population = simulator.population
+        self._follower = Follower(simulator, output, origins.min(), level, experiment, until)
+
+    def of_new_cells(self, cells: Integers, rng: np.random.Generator) -> Floats:
+        """The STATISTICS of a new cell on each of these templates."""
+        population = self.population
+        factor = factor_of(population.model.omega_matrix())
+        return self.of(draw_cells(population, population.medians, factor, rng, cells), cells)
+
+    def of(self, phi: Floats, cells: Integers) -> Floats:
+        """The STATISTICS of each row of phi, with the inputs of these templates."""
+        follower, model, onsets = self._follower, self.population.model, self._onsets[cells]
+        fates, figures = np.empty(len(cells), np.int64), np.empty((len(cells), ex.N_FIGURES))
+        with progress(f"Following cells of {model.name}", len(cells)) as bar:
+            for onset, rows in pd.Series(onsets).groupby(onsets).indices.items():
+                until = follower.until if self._span is None else onset + self._span
+                from_onset = replace(follower, origin=max(onset, model.start), until=until)
+                fates[rows], figures[rows] = from_onset.follow(phi[rows], cells[rows], bar)
+        baseline, amplitude, peak, first, beyond, final, resolution = figures.T[: ex.CALM_SINCE]
+        periodic, half = fates == following.PERIODIC, follower.level * amplitude
+        plateau = ~periodic & (final >= amplitude - resolution)
+        lasting = np.where(periodic, figures[:, ex.LATER_HIGH], final) > half
+        with np.errstate(divide="ignore", invalid="ignore"):
+            percent = 100 * amplitude / np.abs(baseline)
+        peak, beyond = np.where(plateau, np.inf, peak), np.where(lasting, np.inf, beyond)
+        found = np.column_stack([peak - onsets, first - onsets, amplitude, percent, beyond])
+        found[fates == following.FLAT] = np.nan, np.nan, 0, 0, 0
+        found[(fates == following.ENDLESS) & (follower.until is self._span is None)] = np.inf
+        if len(failed := np.flatnonzero(fates == following.FAILED)):
+            cause = follower.simulator.explain(phi[failed[0]], cells[failed[0]])
+            summary = f"{len(failed):,} of {len(cells):,} simulated cells could not be followed"
+            if len(failed) > following.MOST_FAILED * len(cells):
+                raise ModelError(f"{summary}. {cause}")
+            warnings.warn(f"{summary}, and their rows are empty. {cause}", stacklevel=4)
+            found[failed] = np.nan
+        return found

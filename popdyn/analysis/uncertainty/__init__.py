@@ -1,0 +1,1 @@
+"""Intervals beyond those in the table of estimates."""

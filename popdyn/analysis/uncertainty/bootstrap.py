@@ -1,0 +1,160 @@
+"""Intervals from refits of resampled cells."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import Seed, fraction, generator, whole_number
+from popdyn.analysis.text_tables import Printed
+from popdyn.analysis.uncertainty.refits import check_refittable
+from popdyn.analysis.uncertainty.resampling import FEW_CELLS, Resampler, resampler_of
+from popdyn.errors import ModelError, some
+from popdyn.estimators.tables import Uncertainty, estimates_table, natural_values
+from popdyn.residuals.observations import Floats
+from popdyn.residuals.population import Population
+from popdyn.results.fit import Fit
+from popdyn.results.numbers import format_interval, format_number
+from popdyn.runtime.tasks import until_stopped
+
+_MOST_SAMPLES = 100_000
+_MOST_TASKS = 100  # each carries the data to its worker
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Bootstrap(Printed):
+    """Refits of resampled cells, and the intervals that they give.
+
+    Attributes:
+        intervals: By name, as in `fit.estimates`: `estimate`, `se`, `bias`, and the percentiles
+            `lower` and `upper`.
+        estimates: A row for each refit that converged, indexed by its number.
+        failures: Why each of the other refits failed, by number.
+        samples: How many refits were asked for.
+        level: Of the intervals.
+        interrupted: Whether the work was stopped early.
+        warnings: Each names the cause and a remedy.
+    """
+
+    intervals: pd.DataFrame
+    estimates: pd.DataFrame
+    failures: pd.Series
+    samples: int
+    level: float
+    interrupted: bool
+    warnings: list[str]
+
+    def _printed(self) -> tuple[str, list[list[str]], list[str]]:
+        rows = [["", "estimate", "se", f"{100 * self.level:g}% interval"]]
+        for name, estimate, se, _, lower, upper in self.intervals.itertuples():
+            numbers = [format_number(value, se) for value in (estimate, se)]
+            rows.append([name, *numbers, format_interval(lower, upper, se)])
+        counts = f"{len(self.estimates)} of {self.samples} refits used, {len(self.failures)} failed"
+        return f"Bootstrap over cells: {counts}.", rows, []
+
+
+def bootstrap(
+    fit: Fit,
+    samples: int = 200,
+    seed: Seed = None,
+    *,
+    level: float = 0.95,
+    executor: Executor | None = None,
+) -> Bootstrap:
+    """Draw cells with replacement, within each level of a `by=` column, and fit them again.
+
+    Args:
+        fit: A FOCE or STS fit that converged.
+        samples: How many refits.
+        seed: The same seed gives the same result, with or without an executor.
+        level: Of the intervals.
+        executor: Runs the refits.
+
+    Ctrl-C returns the refits that had finished.
+    """
+    check_refittable(fit, "bootstrap", ("FOCE", "STS"))
+    samples = whole_number(samples, "samples", 2, _MOST_SAMPLES)
+    level, entropy = fraction(level, "level", 0.95), int(generator(seed).integers(2**63))
+    population = Population.of(fit.model, fit.data)
+    resampler = resampler_of(fit, population)
+    size = 1 if executor is None else -(-samples // _MOST_TASKS)
+    tasks = [(resampler, entropy, k, min(k + size, samples)) for k in range(0, samples, size)]
+    done, stop = until_stopped(_refits, tasks, executor, f"Bootstrap of {fit.model.name}")
+    ends = {number: end for batch in done.values() for number, end in batch.items()}
+    failures = pd.Series({k: end for k, end in ends.items() if isinstance(end, str)}, dtype=str)
+    wholes = {number: end for number, end in ends.items() if not isinstance(end, str)}
+    if not wholes:
+        raise ModelError(
+            f"All {len(ends)} refits of {fit.model.name!r} failed: {failures.mode()[0]}. "
+            "Try fewer varying parameters or omega='diagonal', or use popdyn.profile."
+        )
+    estimates = natural_values(population, np.array(list(wholes.values())))
+    estimates.index = pd.Index(wholes, name="refit")
+
+    # A refit that begins on a flat ridge stays there, and would make it look well determined.
+    uncertainty = Uncertainty(fit.arrays["root"], fit.arrays["flat"])
+    table, flat = estimates_table(population, fit.arrays["whole"], uncertainty, len(fit.data.ids))
+    estimates[flat] = np.nan
+    warnings = _warnings(resampler, failures, len(estimates), flat, level)
+    if zero := [f"var({x})" for x in fit.model.varying if not fit.omega.loc[x, x]]:
+        warnings.append(
+            f"{some(zero)} is zero in the fit, and at that boundary a bootstrap's interval is too "
+            "narrow. Use popdyn.profile for its upper end."
+        )
+    if stop:
+        warnings.insert(0, f"Stopped by {stop} after {len(ends)} of {samples} refits.")
+    return Bootstrap(
+        intervals=_intervals(table["estimate"], estimates, level),
+        estimates=estimates,
+        failures=failures.rename_axis("refit").rename("cause"),
+        samples=samples,
+        level=level,
+        interrupted=stop is not None,
+        warnings=warnings,
+    )
+
+
+def _refits(resampler: Resampler, entropy: int, first: int, end: int) -> dict[int, Floats | str]:
+    return {k: resampler.refit(np.random.default_rng([entropy, k])) for k in range(first, end)}
+
+
+def _intervals(estimate: pd.Series, refits: pd.DataFrame, level: float) -> pd.DataFrame:
+    table = estimate.to_frame().reindex(columns=["estimate", "se", "bias", "lower", "upper"])
+    moving = refits.loc[:, refits.max() > refits.min()]
+    table["se"], table["bias"] = moving.std(), moving.mean() - estimate
+    if len(moving.columns):
+        # The k-th of n refits stands at k / (n + 1); the usual rule would narrow the interval.
+        tails = [(1 - level) / 2, (1 + level) / 2]
+        ends = np.nanquantile(moving, tails, axis=0, method="weibull")
+        table.loc[moving.columns, ["lower", "upper"]] = ends.T
+    return table
+
+
+def _warnings(
+    resampler: Resampler, failures: pd.Series, used: int, flat: list[str], level: float
+) -> list[str]:
+    warnings = []
+    if len(failures):
+        causes = some([f"{cause} ({n})" for cause, n in failures.value_counts().items()], 3)
+        warnings.append(
+            f"{len(failures)} of {used + len(failures)} refits failed and are left out: {causes}. "
+            "If the extreme resamples are the ones that fail, the intervals are too narrow; "
+            "compare with popdyn.profile."
+        )
+    if flat:
+        warnings.append(
+            f"These data do not determine {some(flat, 12)}, so there is no interval to give. "
+            "popdyn.identifiability shows which trade off."
+        )
+    if used < (needed := round(2 / (1 - level)) - 1):
+        warnings.append(
+            f"A {100 * level:g}% interval needs at least {needed} refits, so these, from {used}, "
+            "are too narrow. Ask for more samples."
+        )
+    if (fewest := resampler.smallest_group) < FEW_CELLS:
+        warnings.append(
+            f"Only {fewest} cells are resampled together, which understates how experiments "
+            "differ, so the intervals are too narrow. Compare with popdyn.profile."
+        )
+    return warnings

@@ -1,0 +1,156 @@
+"""Intervals on the quantiles of the response statistics, from a fit's own uncertainty."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, whole_number
+from popdyn.analysis.levels import levels_in
+from popdyn.analysis.prediction.response import STATISTICS, Responses
+from popdyn.analysis.templates import Covariates, assign_templates
+from popdyn.errors import ModelError
+from popdyn.estimators.foce.coordinates import Coordinates
+from popdyn.residuals.families import eta_of_normals
+from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.population import Population
+from popdyn.results.fit import Fit
+from popdyn.runtime.progress import progress
+from popdyn.runtime.threads import groups
+
+_CELLS_FOR_THE_ESTIMATE = 100  # for each cell of a draw
+_CELLS_AT_ONCE = 50_000
+_NUDGE = 0.05
+_NOTABLE_SLOPE = 0.05  # of a statistic's logarithm, along a nudge
+
+
+def response_intervals(
+    fit: Fit,
+    quantiles: Any = (0.05, 0.5, 0.95),
+    *,
+    draws: int = 400,
+    cells: int = 500,
+    covariates: Covariates = None,
+    onset: float | None = 0,
+    level: float = 0.5,
+    column: str | None = None,
+    until: float | None = None,
+    seed: Seed = None,
+) -> pd.DataFrame:
+    """Say how well the data determine the quantiles, between cells, of `response_statistics`.
+
+    Populations are drawn from the posterior of an MBI fit, or else from the normal approximation
+    of the estimates. Each is given the same random cells, so that few are needed.
+
+    Args:
+        fit: A converged fit, from any estimator.
+        quantiles: Fractions of the cells.
+        draws: How many populations.
+        cells: How many cells in each. The estimate itself uses 100 times as many.
+        covariates: As in `response_statistics`.
+        onset: Likewise.
+        level: Likewise.
+        column: Likewise.
+        until: Likewise.
+        seed: The same seed gives the same table.
+
+    Returns:
+        `statistic`, `quantile`, `estimate`, and the 95% interval from `lower` to `upper`, which is
+        empty for a statistic that depends on parameters that the data do not determine. Cells of
+        several levels (of `by=`, or of an input) get rows for each, and the index says which.
+    """
+    check_fit(fit, "response_intervals")
+    shares, rng = fractions(quantiles, "quantiles"), generator(seed)
+    draws, cells = (
+        whole_number(draws, "draws", 40, 10_000),
+        whole_number(cells, "cells", 50, 10_000),
+    )
+    if not (fit.converged and fit.arrays.keys() & {"root", "whole_draws"}):
+        raise ModelError(
+            f"This {fit.method} fit of {fit.model.name!r} did not converge, so it has no "
+            "uncertainty to carry. Follow the advice in fit.warnings, and fit again."
+        )
+    responses = Responses(fit, covariates, onset, level, column, until)
+    tables = []
+    for each in levels_in(responses.levels):
+        members = np.flatnonzero(each.members)
+        table = quantile_intervals(fit, responses, members, shares, draws, cells, rng)
+        if each.name:
+            labels = responses.levels.iloc[members[:1].repeat(len(table))]
+            table.index = labels.set_index(list(labels)).index
+        tables.append(table)
+    return pd.concat(tables)
+
+
+def quantile_intervals(
+    fit: Fit,
+    responses: Responses,
+    members: Integers,
+    shares: Floats,
+    draws: int,
+    cells: int,
+    rng: np.random.Generator,
+    times_as_many: int = _CELLS_FOR_THE_ESTIMATE,
+) -> pd.DataFrame:
+    """For cells like these templates. The estimate has `times_as_many` cells as a draw."""
+    fitted, population = Population.of(fit.model, fit.data), responses.population
+    centre, nudges = fit.arrays["whole"], _nudges(fit, fitted)
+    wholes = np.vstack([centre, centre + nudges, centre - nudges, _drawn(fit, draws, rng)])
+    medians, factors = Coordinates.of(fitted).split(wholes)
+    # The covariates may pick some of the fit's levels, or a new level of a fixed parameter.
+    place = pd.Index(fitted.names).get_indexer(population.names)
+    medians = np.where(place >= 0, medians[:, place], population.medians)
+
+    templates = members[assign_templates(len(members), cells, rng)]
+    normals = rng.standard_normal((cells, population.n_varying))
+    found = []
+    with progress(f"Intervals on the responses of {fit.model.name}", len(medians)) as bar:
+        for part in groups(len(medians), _CELLS_AT_ONCE // cells):
+            phi = medians[part][:, population.index[templates]]
+            phi[..., : population.n_varying] += [
+                eta_of_normals(fit.model.population, factor, normals) for factor in factors[part]
+            ]
+            each = responses.of(np.concatenate(phi), np.tile(templates, len(phi)))
+            found.append(_quantiles(each.reshape(len(phi), cells, -1).swapaxes(1, 2), shares))
+            bar.advance(len(phi))
+        many = members[assign_templates(len(members), times_as_many * cells, rng)]
+        estimate = _quantiles(responses.of_new_cells(many, rng).T, shares)
+    own, up, down, spread = np.split(np.concatenate(found), 1 + len(nudges) * np.arange(3))
+    with np.errstate(all="ignore"):
+        # The few cells of the draws share a sampling error, which the estimate's many reveal.
+        scale = np.nan_to_num(estimate / own[0], nan=1, posinf=1)
+        ends = _quantiles(np.moveaxis(spread, 0, -1), np.array([0.025, 0.975]))
+        free = np.abs(up - down).max(axis=0, initial=0) / (2 * _NUDGE)
+        ends[free > _NOTABLE_SLOPE * np.abs(own[0])] = np.nan
+    ends *= np.where(scale > 0, scale, 1)[..., None]
+    return pd.DataFrame(
+        {
+            "statistic": np.repeat(STATISTICS, len(shares)),
+            "quantile": np.tile(shares, len(STATISTICS)),
+            "estimate": estimate.ravel(),
+            "lower": ends[..., 0].ravel(),
+            "upper": ends[..., 1].ravel(),
+        }
+    )
+
+
+def _quantiles(values: Floats, shares: Floats) -> Floats:
+    """Along the last axis, skipping NaN. They are values themselves, so `inf` does no harm."""
+    known = np.sum(~np.isnan(values), axis=-1, keepdims=True)
+    return np.take_along_axis(np.sort(values), (known * shares).astype(np.int64), axis=-1)
+
+
+def _drawn(fit: Fit, count: int, rng: np.random.Generator) -> Floats:
+    """Whole vectors: the medians, then the factor of Ω."""
+    if (posterior := fit.arrays.get("whole_draws")) is not None:
+        return rng.choice(posterior, count, replace=count > len(posterior))
+    half = rng.standard_normal((-(-count // 2), fit.arrays["root"].shape[1]))
+    return fit.arrays["whole"] + np.vstack([half, -half])[:count] @ fit.arrays["root"].T
+
+
+def _nudges(fit: Fit, population: Population) -> Floats:
+    """A small step along each direction that the data leave free."""
+    size = population.n_varying
+    units = population.typical_change[np.append(population.owner, np.arange(size).repeat(size))]
+    flat = fit.arrays.get("flat", np.zeros((len(units), 0))).T
+    return _NUDGE * flat / np.abs(flat / units).max(axis=1, keepdims=True, initial=0)

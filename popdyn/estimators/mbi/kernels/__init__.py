@@ -1,0 +1,1 @@
+"""The compiled posterior, and the chains that sample it."""

@@ -1,0 +1,58 @@
+"""Linear algebra on matrices so small that a call into LAPACK would cost more than the work."""
+
+import math
+from typing import Any
+
+from popdyn.codegen.compiling import inlined
+
+
+@inlined
+def factorise(a: Any, size: int) -> bool:
+    """Cholesky in the lower triangle, with reciprocals on the diagonal. False if not positive."""
+    for j in range(size):
+        pivot = a[j, j]
+        for k in range(j):
+            pivot -= a[j, k] * a[j, k]
+        if not 0 < pivot < math.inf:
+            return False
+        a[j, j] = 1 / math.sqrt(pivot)
+        for i in range(j + 1, size):
+            total = a[i, j]
+            for k in range(j):
+                total -= a[i, k] * a[j, k]
+            a[i, j] = total * a[j, j]
+    return True
+
+
+@inlined
+def solve(factor: Any, x: Any, size: int) -> None:
+    """In place, with a matrix that `factorise` has been through."""
+    for i in range(size):
+        total = x[i]
+        for k in range(i):
+            total -= factor[i, k] * x[k]
+        x[i] = total * factor[i, i]
+    for i in range(size - 1, -1, -1):
+        total = x[i]
+        for k in range(i + 1, size):
+            total -= factor[k, i] * x[k]
+        x[i] = total * factor[i, i]
+
+
+@inlined
+def factorise_in_z(out: Any, spare: Any, u: Any, matrix: Any, weight: float, ridge: float) -> bool:
+    """Factorise `weight * u.T @ matrix @ u + ridge`, for a lower triangular u."""
+    size = len(u)
+    for i in range(size):
+        for b in range(size):
+            total = 0.0
+            for j in range(b, size):
+                total += matrix[i, j] * u[j, b]
+            spare[i, b] = weight * total
+    for a in range(size):
+        for b in range(a + 1):
+            total = ridge if a == b else 0.0
+            for i in range(a, size):
+                total += u[i, a] * spare[i, b]
+            out[a, b] = total
+    return factorise(out, size)

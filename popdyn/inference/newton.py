@@ -1,0 +1,206 @@
+"""Newton's method on F(z) = deviance(base + U z) + z.z, for many rows at once.
+
+The caller evaluates the deviance at the points asked for, so the method knows no model.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from popdyn.codegen.compiling import helper, inlined, kernel
+from popdyn.inference.matrices import factorise_in_z, solve
+
+# The numbers that a row keeps. Slopes are of F along its direction.
+(
+    HEIGHT,  # F at the accepted point
+    DECREMENT,  # how much lower Newton's method expects to get from there
+    SLOPE,
+    LENGTH,  # of the step being tried, as a fraction of the direction
+    LOW,  # the longest step that was too short, with F and its slope there
+    LOW_HEIGHT,
+    LOW_SLOPE,
+    HIGH,  # the shortest that was too long
+    HIGH_HEIGHT,
+    HIGH_SLOPE,
+    TRIALS,  # in this line search
+    ITERATIONS,
+    N_NUMBERS,
+) = range(13)
+
+_MOST_TRIALS = 16
+
+
+class Rows(NamedTuple):
+    """A search's memory, a row for each start. The last four are as in an Evaluation."""
+
+    base: Any
+    z: Any
+    direction: Any
+    numbers: Any
+    gradient: Any
+    information: Any
+    hessian: Any
+    information_slope: Any
+
+
+class Rules(NamedTuple):
+    factor: Any  # U, lower triangular
+    longest: Any  # the most that one step may change each column of phi
+    precision: float  # the decrement at which a row is done
+    noise: float  # in F, from a numerical solver
+    most_iterations: int
+    rivals: Any  # for each row, z and F of a mode that it is meant to beat; or empty
+
+
+@inlined
+def _next_length(numbers: Any, corners: bool) -> float:
+    """A step between the one that was too short and the one that was too long."""
+    low, width = numbers[LOW], numbers[HIGH] - numbers[LOW]
+    rise = numbers[HIGH_HEIGHT] - numbers[LOW_HEIGHT]
+    left, right = numbers[LOW_SLOPE] * width, numbers[HIGH_SLOPE] * width
+    if not math.isfinite(rise):
+        return low + 0.2 * width
+    if right > 0 and left < rise < right and corners and numbers[TRIALS] > 1:
+        # Where the two tangents cross, which is where a corner would be.
+        return low + width * min(max((rise - right) / (left - right), 1e-3), 1 - 1e-3)
+    curvature = rise - left
+    fraction = -0.5 * left / curvature if curvature > 0 else 0.5
+    return low + width * min(max(fraction, 0.1), 0.9)
+
+
+@inlined
+def _accepts(numbers: Any, height: float, slope: float, noise: float, corners: bool) -> bool:
+    """The strong Wolfe conditions. A trial that fails them becomes an end of the bracket."""
+    length, steep = numbers[LENGTH], -numbers[SLOPE]
+    lower = height <= numbers[HEIGHT] - 1e-4 * length * steep + noise
+    if numbers[TRIALS] >= _MOST_TRIALS:
+        return lower
+    bracketed = numbers[HIGH] < math.inf
+    flat = (0.5 if bracketed else 0.9) * steep
+    clearly_lower = height < numbers[HEIGHT] - noise
+    if not lower or (slope > flat and (corners or not clearly_lower)):
+        numbers[HIGH], numbers[HIGH_HEIGHT], numbers[HIGH_SLOPE] = length, height, slope
+        return False
+    if corners and bracketed and slope < -flat:
+        numbers[LOW], numbers[LOW_HEIGHT], numbers[LOW_SLOPE] = length, height, slope
+        return False
+    return True
+
+
+@helper
+def _keep(rows: Rows, row: int, seen: Any, at: int) -> None:
+    n_first, n_second = seen.gradient.shape[1], seen.hessian.shape[1]
+    for p in range(n_first):
+        rows.gradient[row, p] = seen.gradient[at, p]
+        for q in range(n_first):
+            rows.information[row, p, q] = seen.information[at, p, q]
+    for a in range(n_second):
+        for p in range(n_first):
+            rows.hessian[row, a, p] = seen.hessian[at, a, p]
+        for b in range(n_second):
+            for p in range(n_first):
+                rows.information_slope[row, a, b, p] = seen.information_slope[at, a, b, p]
+
+
+@inlined
+def _outclassed(rows: Rows, rules: Rules, row: int, cholesky: Any) -> bool:
+    """Whether a row is heading for its rival, or for a mode that is clearly worse."""
+    size, numbers, rival = len(rules.factor), rows.numbers[row], rules.rivals[row]
+    if numbers[HEIGHT] < rival[size]:
+        return False
+    distance = 0.0
+    for b in range(size):
+        total = 0.0
+        for a in range(b, size):
+            gap = rows.z[row, a] + rows.direction[row, a] - rival[a]
+            total += gap * (cholesky[a, b] if a > b else 1 / cholesky[a, a])
+        distance += 0.5 * total * total
+    hopeless = (
+        numbers[ITERATIONS] > 2 and numbers[HEIGHT] - 20 * numbers[DECREMENT] > rival[size] + 2
+    )
+    return distance < 0.25 or hopeless
+
+
+@helper
+def _aim(rows: Rows, rules: Rules, row: int, scratch: Any) -> bool:
+    """Choose a direction from the accepted point, whose gradient is in scratch. False if done."""
+    u, size, numbers, step = rules.factor, len(rules.factor), rows.numbers[row], rows.direction[row]
+    cholesky, spare, gradient = scratch[0], scratch[1], scratch[2, 0]
+    exact = rows.hessian.shape[1] > 0 and factorise_in_z(
+        cholesky, spare, u, rows.hessian[row], 1.0, 2.0
+    )
+    numbers[DECREMENT] = math.inf
+    if not (exact or factorise_in_z(cholesky, spare, u, rows.information[row], 2.0, 2.0)):
+        return False
+    for a in range(size):
+        step[a] = -gradient[a]
+    solve(cholesky, step, size)
+    slope, length = 0.0, 1.0
+    for a in range(size):
+        slope += gradient[a] * step[a]
+        change = 0.0
+        for b in range(a + 1):
+            change += u[a, b] * step[b]
+        if abs(change) * length > rules.longest[a]:
+            length = rules.longest[a] / abs(change)
+    numbers[SLOPE], numbers[DECREMENT], numbers[LENGTH] = slope, -0.5 * slope, length
+    numbers[LOW], numbers[LOW_HEIGHT], numbers[LOW_SLOPE] = 0.0, numbers[HEIGHT], slope
+    numbers[HIGH], numbers[TRIALS] = math.inf, 0
+    numbers[ITERATIONS] += 1
+    if len(rules.rivals) and _outclassed(rows, rules, row, cholesky):
+        return False
+    return numbers[DECREMENT] > rules.precision and numbers[ITERATIONS] <= rules.most_iterations
+
+
+@kernel
+def advance(rows: Rows, rules: Rules, seen: Any, active: Any, phi: Any, scratch: Any) -> int:
+    """Take in the Evaluation `seen` of the first rows of `active`.
+
+    Moves the rows that go on to the front of `active`, puts their next points in `phi`, and
+    returns their number. `numbers` starts as zeros, and HEIGHT ends infinite where a start fails.
+    """
+    u, size, corners, going = rules.factor, len(rules.factor), seen.hessian.shape[1] > 0, 0
+    gradient, trial = scratch[2, 0], scratch[3, 0]
+    for at in range(len(seen.deviance)):
+        row = active[at]
+        numbers = rows.numbers[row]
+        height, slope = seen.deviance[at], 0.0
+        for b in range(size):
+            trial[b] = rows.z[row, b] + numbers[LENGTH] * rows.direction[row, b]
+            height += trial[b] * trial[b]
+            gradient[b] = 2 * trial[b]
+            for a in range(b, size):
+                gradient[b] += u[a, b] * seen.gradient[at, a]
+            slope += gradient[b] * rows.direction[row, b]
+
+        first = numbers[ITERATIONS] == 0
+        if first and not height < math.inf:
+            numbers[HEIGHT] = numbers[DECREMENT] = math.inf
+            continue
+        if first or _accepts(numbers, height, slope, rules.noise, corners):
+            numbers[HEIGHT] = height
+            for b in range(size):
+                rows.z[row, b] = trial[b]
+            _keep(rows, row, seen, at)
+            if not _aim(rows, rules, row, scratch):
+                continue
+        else:
+            numbers[TRIALS] += 1
+            if numbers[TRIALS] < _MOST_TRIALS:
+                numbers[LENGTH] = _next_length(numbers, corners)
+                if not corners and -numbers[SLOPE] * numbers[LENGTH] < 0.1 * rules.precision:
+                    continue  # at a corner, which only the exact Hessian could follow
+            elif numbers[TRIALS] == _MOST_TRIALS and numbers[LOW] > 0:
+                numbers[LENGTH] = numbers[LOW]
+            else:
+                continue
+
+        for p in range(phi.shape[1]):
+            phi[going, p] = rows.base[row, p]
+        for a in range(size):
+            for b in range(a + 1):
+                phi[going, a] += u[a, b] * (
+                    rows.z[row, b] + numbers[LENGTH] * rows.direction[row, b]
+                )
+        active[going] = row
+        going += 1
+    return going

@@ -1,0 +1,182 @@
+"""The no-U-turn sampler with a unit metric, as a machine that stops wherever it needs a gradient.
+
+The caller writes the gradient at `vectors[POSITION]` to `vectors[GRADIENT]` and calls `advance`,
+so the sampler knows no model, and many chains can share one call of a likelihood. Hoffman and
+Gelman 2014, arXiv:1111.4246, with the multinomial choice of Betancourt 2017, arXiv:1701.02434.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from popdyn.codegen.compiling import helper, inlined
+
+MOST_DOUBLINGS = 8
+
+# A chain's vectors. A trajectory grows at one end; the momenta of both ends point outwards.
+(
+    POSITION,
+    GRADIENT,
+    MOMENTUM,
+    OTHER_END,  # its position, gradient and momentum
+    _,
+    _,
+    DRAW,  # its position and gradient
+    DRAW_GRADIENT,
+    CANDIDATE,  # likewise, the draw from the half that is being added
+    _,
+    FIRST,  # the momentum at the start of the subtree that has just been completed
+    SUM,  # of that subtree's momenta
+    WAITING,  # by height, the subtree that waits for its other half: first, sum and last
+) = range(13)
+N_VECTORS = WAITING + 3 * MOST_DOUBLINGS
+
+# A chain's numbers. The first N_STATISTICS describe a draw once it is made.
+(
+    STEP,
+    LEAPS,
+    ACCEPTANCE,
+    DIVERGED,
+    DENSITY,  # its logarithm, at the draw
+    CANDIDATE_DENSITY,
+    JITTERED_STEP,
+    ENERGY,  # at the trajectory's start
+    WEIGHT,
+    HALF_WEIGHT,
+    DOUBLINGS,
+    LEAF,  # the number of points in the half that is being added
+    N_NUMBERS,
+) = range(13)
+N_STATISTICS = DENSITY + 1
+
+_DIVERGENCE = 1000.0
+_JITTER = 0.1  # of the step, so that no trajectory has one length for ever
+
+
+@inlined
+def _uniform(state: Any) -> float:
+    """In (0, 1], by SplitMix64: a numpy Generator takes longer to pass than a leap to make."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (float((z ^ (z >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53
+
+
+@helper
+def _copy_point(vectors: Any, source: int, target: int) -> None:
+    for row in range(2):
+        for i in range(vectors.shape[1]):
+            vectors[target + row, i] = vectors[source + row, i]
+
+
+@helper
+def _leap(vectors: Any, step: float) -> None:
+    """A leapfrog step as far as the point where it needs the next gradient."""
+    for i in range(vectors.shape[1]):
+        vectors[MOMENTUM, i] += 0.5 * step * vectors[GRADIENT, i]
+        vectors[POSITION, i] += step * vectors[MOMENTUM, i]
+
+
+@helper
+def _double(vectors: Any, numbers: Any, state: Any) -> None:
+    """Choose an end to grow, and let the trajectory so far wait for its other half."""
+    backwards, old = _uniform(state) <= 0.5, WAITING + 3 * int(numbers[DOUBLINGS])
+    for i in range(vectors.shape[1]):
+        for row in range(3 * backwards):
+            other = vectors[OTHER_END + row, i]
+            vectors[OTHER_END + row, i] = vectors[POSITION + row, i]
+            vectors[POSITION + row, i] = other
+        vectors[old, i] = -vectors[OTHER_END + MOMENTUM, i]
+        vectors[old + 1, i] = -vectors[SUM, i] if backwards else vectors[SUM, i]
+        vectors[old + 2, i] = vectors[MOMENTUM, i]
+    numbers[LEAF] = numbers[HALF_WEIGHT] = 0.0
+    _leap(vectors, numbers[JITTERED_STEP])
+
+
+@helper
+def settle(vectors: Any, numbers: Any, density: float) -> None:
+    """Take the position, whose gradient is there, as the chain's draw."""
+    _copy_point(vectors, POSITION, DRAW)
+    numbers[DENSITY] = density
+
+
+@helper
+def depart(vectors: Any, numbers: Any, state: Any) -> None:
+    """Begin a trajectory from the chain's draw."""
+    _copy_point(vectors, DRAW, POSITION)
+    _copy_point(vectors, DRAW, OTHER_END)
+    numbers[ENERGY] = -numbers[DENSITY]
+    for i in range(vectors.shape[1]):
+        normal = math.sqrt(-2 * math.log(_uniform(state))) * math.cos(2 * math.pi * _uniform(state))
+        vectors[MOMENTUM, i] = vectors[SUM, i] = normal
+        vectors[OTHER_END + MOMENTUM, i] = -normal
+        numbers[ENERGY] += 0.5 * normal * normal
+    numbers[LEAPS] = numbers[ACCEPTANCE] = numbers[DIVERGED] = numbers[DOUBLINGS] = 0.0
+    numbers[WEIGHT] = 1.0
+    numbers[JITTERED_STEP] = numbers[STEP] * (1 + _JITTER * (2 * _uniform(state) - 1))
+    _double(vectors, numbers, state)
+
+
+@helper
+def _joined_turns(vectors: Any, height: int) -> bool:
+    """Join the completed subtree to the one that waits, and test the whole for a U-turn.
+
+    Each half is also tested with the nearest point of the other. Without that, a trajectory on a
+    normal density can come full circle unnoticed, and double again and again.
+    """
+    old, a, b, c, d, e, f = WAITING + 3 * height, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for i in range(vectors.shape[1]):
+        first, inner, last = vectors[old, i], vectors[FIRST, i], vectors[MOMENTUM, i]
+        whole = vectors[old + 1, i] + vectors[SUM, i]
+        early, late = vectors[old + 1, i] + inner, vectors[old + 2, i] + vectors[SUM, i]
+        a, b = a + whole * first, b + whole * last
+        c, d = c + early * first, d + early * inner
+        e, f = e + late * vectors[old + 2, i], f + late * last
+        vectors[FIRST, i], vectors[SUM, i] = first, whole
+    return min(a, b, c, d, e, f) <= 0
+
+
+@helper
+def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
+    """Move on to the next position; or return True, with a new draw."""
+    step, error = numbers[JITTERED_STEP], -density - numbers[ENERGY]
+    for i in range(vectors.shape[1]):
+        vectors[MOMENTUM, i] += 0.5 * step * vectors[GRADIENT, i]
+        error += 0.5 * vectors[MOMENTUM, i] ** 2
+        vectors[FIRST, i] = vectors[SUM, i] = vectors[MOMENTUM, i]
+    weight = math.exp(min(-error, 600.0)) if error < _DIVERGENCE else 0.0
+    numbers[LEAPS] += 1
+    numbers[ACCEPTANCE] += (min(weight, 1.0) - numbers[ACCEPTANCE]) / numbers[LEAPS]
+    if not error < _DIVERGENCE:
+        numbers[DIVERGED] = 1.0
+        return True
+
+    numbers[HALF_WEIGHT] += weight
+    if _uniform(state) * numbers[HALF_WEIGHT] <= weight:
+        _copy_point(vectors, POSITION, CANDIDATE)
+        numbers[CANDIDATE_DENSITY] = density
+    height = 0
+    while int(numbers[LEAF]) >> height & 1:
+        if _joined_turns(vectors, height):
+            return True
+        height += 1
+    if height < numbers[DOUBLINGS]:
+        for row in range(3):
+            source = (FIRST, SUM, MOMENTUM)[row]
+            for i in range(vectors.shape[1]):
+                vectors[WAITING + 3 * height + row, i] = vectors[source, i]
+        numbers[LEAF] += 1
+        _leap(vectors, step)
+        return False
+
+    # The new half is favoured, which leaves the density intact and moves further.
+    if _uniform(state) * numbers[WEIGHT] <= numbers[HALF_WEIGHT]:
+        _copy_point(vectors, CANDIDATE, DRAW)
+        numbers[DENSITY] = numbers[CANDIDATE_DENSITY]
+    numbers[WEIGHT] += numbers[HALF_WEIGHT]
+    numbers[DOUBLINGS] += 1
+    if _joined_turns(vectors, height) or numbers[DOUBLINGS] == MOST_DOUBLINGS:
+        return True
+    _double(vectors, numbers, state)
+    return False

@@ -1,1 +1,0 @@
-"""Compiled numerics that know no model."""

@@ -1,0 +1,1 @@
+"""How a value is measured: a file for each family of noise."""

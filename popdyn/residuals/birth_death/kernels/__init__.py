@@ -1,0 +1,1 @@
+"""Compiled moments, likelihoods and exact simulation of birth and death."""

@@ -1,0 +1,126 @@
+"""The exact likelihood of counted molecules: X' = Binomial(X, a) + Poisson(b) over each step."""
+
+import math
+from typing import Any
+
+from popdyn.codegen.compiling import helper, inlined
+from popdyn.residuals.birth_death.kernels.duals import chain, constant, value
+from popdyn.residuals.birth_death.kernels.traces import (
+    CARRIED,
+    DEATH,
+    DECAY,
+    MEAN,
+    N_NOTES,
+    RATE,
+    SPREAD,
+    VARIANCE,
+)
+
+_NEGLIGIBLE = 1e-14  # of the largest term
+_WIDE = 9.0  # the SD of the number of survivors, beyond which terms are skipped
+
+
+@inlined
+def _log_factorial(table: Any, k: int) -> float:
+    return table[k] if k < len(table) else math.lgamma(k + 1.0)
+
+
+@helper
+def _ways(table: Any, x: int, y: int, k: int) -> float:
+    return -_log_factorial(table, k) - _log_factorial(table, x - k) - _log_factorial(table, y - k)
+
+
+@helper
+def _survivors(table: Any, x: int, y: int, log_odds: float) -> tuple[float, float]:
+    """Over k survivors with the weights odds^k / (k! (x-k)! (y-k)!): the log sum, and mean k."""
+    # The largest weight is where (x - k) (y - k) odds = k.
+    inverse_odds = math.exp(-log_odds)
+    half = 0.5 * (x + y + inverse_odds)
+    mode = float(x) * y / (half + math.sqrt(abs(half * half - float(x) * y)))
+    most = x if x < y else y
+    centre = int(mode) if mode < most else most
+    width = 1 / math.sqrt(1 / (centre + 1) + 1 / (x - centre + 1) + 1 / (y - centre + 1))
+    peak, total, shift, stride = _ways(table, x, y, centre), 1.0, 0.0, 1
+    if width < _WIDE:
+        odds, k, weight = 1 / inverse_odds, float(centre), 1.0
+        while weight > _NEGLIGIBLE and k < most:
+            weight *= odds * (x - k) * (y - k) / (k + 1)
+            k += 1
+            total, shift = total + weight, shift + (k - centre) * weight
+        k, weight = float(centre), 1.0
+        while weight > _NEGLIGIBLE and k > 0:
+            k -= 1
+            weight *= inverse_odds * (k + 1) / ((x - k) * (y - k))
+            total, shift = total + weight, shift + (k - centre) * weight
+    else:
+        # A wide, smooth bell is summed as exactly from every few terms as from all of them.
+        stride = int(width / 1.5)
+        for side in range(2):
+            step = stride if side else -stride
+            at, weight = centre + step, 1.0
+            while 0 <= at <= most and weight > _NEGLIGIBLE:
+                weight = math.exp((at - centre) * log_odds + _ways(table, x, y, at) - peak)
+                total, shift = total + weight, shift + (at - centre) * weight
+                at += step
+    return centre * log_odds + peak + math.log(total * stride), centre + shift / total
+
+
+@inlined
+def _note(row: Any, x: float, a: Any, b: Any) -> None:
+    """The step's mean and variance, and what the variance tells beyond the mean (none, if Poisson).
+
+    That is the information of the best quadratic estimating function, from the cumulants.
+    """
+    thinned = x * a * (1 - a)
+    mean, variance = x * a + b, thinned + b + 1e-100
+    third = value(thinned) * (1 - 2 * value(a)) + value(b)
+    fourth = value(thinned) * (1 - 6 * value(a) * (1 - value(a))) + value(b)
+    v = value(variance)
+    rest = fourth + 2 * v * v - third * third / v
+    row[MEAN], row[VARIANCE] = mean, variance
+    row[SPREAD] = chain(1 / rest if rest > 1e-9 else 0.0, 1.0, variance - third / v * mean)
+
+
+@helper
+def count_deviance(
+    cell: Any,
+    times: Any,
+    values: Any,
+    mean: Any,
+    copies: int,
+    table: Any,
+    conditional: bool,
+    noting: bool,
+    notes: Any,
+) -> Any:
+    """`values` is the sum of `copies` traces, which is one trace with as many times the births."""
+    loglik = before = hazard = a = constant(0.0)
+    reached, span, x = 0.0, -1.0, 0
+    kept = lost = log_lost = 0.0
+    for j in range(len(times)):
+        if times[j] - reached != span:
+            span = times[j] - reached
+            hazard = cell[DEATH] * span
+            kept, lost = math.exp(-value(hazard)), -math.expm1(-value(hazard))
+            a, log_lost = chain(kept, -kept, hazard), math.log(lost)
+        mu, y = copies * cell[RATE] * mean[j], int(values[j])
+        b = mu - a * before
+        if noting:
+            row = notes + j * N_NOTES
+            _note(row, float(x) if conditional else 0.0, a, b if conditional else mu)
+            row[DECAY], row[CARRIED] = a, mu
+        born = float(y - x)
+        if x > 0 and lost > 0 and value(b) > 0:
+            log_b = math.log(value(b))
+            log_sum, k = _survivors(table, x, y, -value(hazard) - log_lost - log_b)
+            loglik += _log_factorial(table, x) + x * log_lost + y * log_b + log_sum - b
+            loglik = chain(chain(loglik, (x - k) * kept / lost - k, hazard), (y - k) / value(b), b)
+        elif born > 0 and value(b) > 0:
+            loglik += born * math.log(value(b)) - _log_factorial(table, y - x) - b
+            loglik = chain(loglik, born / value(b), b)
+        elif born == 0 and (x == 0 or lost == 0):
+            loglik -= b
+        elif conditional:
+            return constant(math.inf)
+        reached, before, x = times[j], mu, y
+    return -2 * loglik

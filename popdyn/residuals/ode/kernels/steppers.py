@@ -1,0 +1,264 @@
+"""One step for each lane of the mask, explicit or stiff, and the control of its length.
+
+A stepper leaves the new state in TRIAL and returns the row of its error estimate.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from popdyn.codegen.compiling import helper, inlined
+from popdyn.codegen.lanes import (
+    absolute,
+    call,
+    larger,
+    load,
+    marked,
+    positive,
+    rough_inverse_root,
+    smaller,
+    store,
+    where,
+)
+from popdyn.codegen.ode.layout import (
+    CROSSING,
+    DRIFT,
+    ERROR,
+    LATER,
+    MASK,
+    NOW,
+    NUDGE,
+    PASSED_OVER,
+    RATE,
+    SPARE,
+    START,
+    STEEP,
+    STEP,
+    STIFFNESS,
+    STOP,
+    TAKEN,
+    TIME,
+    TRIAL,
+    WIDTH,
+    Program,
+)
+
+# Rodas5P: Steinebach 2023, BIT Numer Math 63:27, doi:10.1007/s10543-023-00967-x.
+_LAST = [-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256]
+_A_ROWS = [
+    [],
+    [3.0],
+    [2.849394379747939, 0.45842242204463923],
+    [-6.954028509809101, 2.489845061869568, -10.358996098473584],
+    [2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641],
+    [*_LAST, 0.030198172008377946],
+    [*_LAST, 0.030198172008377946, 1.0],
+    [*_LAST, 0.030198172008377946, 1.0, 1.0],
+]
+_C_ROWS = [
+    [],
+    [-14.155112264123755],
+    [-17.97296035885952, -2.859693295451294],
+    [147.12150275711716, -1.41221402718213, 71.68940251302358],
+    [165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306],
+    [24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125,
+     -0.6610691825249471],
+    [30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783,
+     -19.097331116725623, -28.087943162872662],
+    [37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047,
+     -40.06618937091002, -54.66780262877968, -9.48861652309627],
+]  # fmt: skip
+_A, _C = (np.array([row + [0.0] * (8 - len(row)) for row in rows]) for rows in (_A_ROWS, _C_ROWS))
+_NODES = np.array(
+    [0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1]
+)
+_DRIFTS = np.array(
+    [0.21193756319429014, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734,
+     2.325825639765069, 0, 0, 0]
+)  # fmt: skip
+
+# Dormand and Prince 1980, doi:10.1016/0771-050X(80)90013-3: the last row gives the new state.
+_EXPLICIT = np.array(
+    [
+        [1 / 5, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+    ]
+)
+_EXPLICIT_NODES = np.array([1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+_EXPLICIT_ERROR = np.array(
+    [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]
+)
+_HALVING_ERROR = 100.0  # a squared error at which the next try is about half as long
+
+
+@inlined
+def choose_length(work: Any) -> None:
+    """The proposed step, stretched or split so that no sliver is left before the stop."""
+    now, stop, step = load(work, NOW), load(work, STOP), load(work, STEP)
+    remaining = stop - now
+    reaches = 1.05 * step - remaining
+    later = where(reaches, stop, now + smaller(0.5 * remaining, step))
+    # The length is what the clock advances by, so that a distant origin of time costs no digits.
+    store(work, TAKEN, where(load(work, MASK), later - now, 0.0))
+    store(work, LATER, later)
+
+
+@inlined
+def _shortest(work: Any) -> Any:
+    """A step that is about to be lost in rounding."""
+    return 2e-15 * absolute(load(work, NOW)) + 1e-8 * load(work, WIDTH)
+
+
+@helper
+def resolve_inputs(work: Any, p: Program, lanes: int) -> None:
+    """Halve the step until no function of time can hide in it, or until it is the shortest."""
+    now, shortest = load(work, NOW), _shortest(work)
+    while True:
+        call(work, p.inspect, 0, 0)
+        h = load(work, TAKEN)
+        lanes &= positive(load(work, STEEP) + load(work, CROSSING)) & positive(h - shortest)
+        if not lanes:
+            break
+        coarse, later = marked(lanes), now + 0.5 * h
+        store(work, LATER, where(coarse, later, load(work, LATER)))
+        store(work, TAKEN, where(coarse, later - now, h))
+        store(work, STEP, where(coarse, h, load(work, STEP)))
+    mask = load(work, MASK)
+    if p.cross and positive(mask * load(work, CROSSING)):
+        store(work, MASK, mask * load(work, CROSSING))
+        call(work, p.cross, 0, 0)
+        store(work, MASK, mask)
+
+
+@inlined
+def _explicit_stage(work: Any, p: Program, stage: int, argument: int) -> None:
+    """Inlined with a constant `stage`, so that its loop over earlier stages unrolls."""
+    size, h = p.n_equations, load(work, TAKEN)
+    for k in range(size):
+        change = _EXPLICIT[stage, 0] * load(work, p.stages + k)
+        for j in range(1, stage + 1):
+            change = change + _EXPLICIT[stage, j] * load(work, p.stages + j * size + k)
+        store(work, argument + k, load(work, p.state + k) + h * change)
+    inside = load(work, NOW) + _EXPLICIT_NODES[stage] * h
+    store(work, TIME, load(work, LATER) if stage >= 4 else inside)
+    call(work, p.rates, argument, p.stages + (stage + 1) * size)
+
+
+@helper
+def explicit_step(work: Any, p: Program) -> int:
+    """Needs the rates at the present state in RATE, and leaves those at the new one in stage 6."""
+    size = p.n_equations
+    trial, spare, error = p.stages + TRIAL * size, p.stages + SPARE * size, p.stages + 7 * size
+    _explicit_stage(work, p, np.int64(0), spare)
+    _explicit_stage(work, p, np.int64(1), spare)
+    _explicit_stage(work, p, np.int64(2), spare)
+    _explicit_stage(work, p, np.int64(3), spare)
+    _explicit_stage(work, p, np.int64(4), spare)
+    _explicit_stage(work, p, np.int64(5), trial)
+    h = load(work, TAKEN)
+    for k in range(size):
+        estimate = _EXPLICIT_ERROR[0] * load(work, p.stages + k)
+        for j in range(2, 7):
+            estimate = estimate + _EXPLICIT_ERROR[j] * load(work, p.stages + j * size + k)
+        store(work, error + k, h * estimate)
+    return error
+
+
+@helper
+def stiff_step(work: Any, p: Program) -> int:
+    size, h = p.n_equations, load(work, TAKEN)
+    trial, force, first = p.stages + TRIAL * size, p.stages + SPARE * size, p.stages + size
+    per_step = 1.0 / h
+    for stage in range(8):
+        for k in range(size):
+            argument = load(work, p.state + k)
+            for j in range(stage):
+                argument = argument + _A[stage, j] * load(work, first + j * size + k)
+            store(work, trial + k, argument)
+        store(work, TIME, load(work, NOW) + _NODES[stage] * h)
+        call(work, p.rates, trial, force)
+        for k in range(size):
+            total = load(work, force + k)
+            for j in range(stage):
+                total = total + _C[stage, j] * per_step * load(work, first + j * size + k)
+            store(work, force + k, total)
+        store(work, TIME, load(work, NOW))
+        store(work, DRIFT, _DRIFTS[stage] * h)
+        call(work, p.stage, force, first + stage * size)
+    last = first + 7 * size
+    for k in range(size):
+        store(work, trial + k, load(work, trial + k) + load(work, last + k))
+    return last
+
+
+@helper
+def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, tolerance: float) -> None:
+    """Accept the step in the lanes where its error allows, and propose the next length.
+
+    Errors are relative to each state's size. A sensitivity counts for what `changes` of its
+    parameters would do to its state. Every equation is watched: a settled state has no error
+    at any length of step, while its derivatives still blow up beyond the stable length.
+    """
+    size, h = p.n_equations, load(work, TAKEN)
+    trial, spare = p.stages + TRIAL * size, p.stages + SPARE * size
+    total = rates_apart = states_apart = 0.0 * h
+    # A second derivative's rate can be singular, as for Max(x - c, 0)^1.5 where x passes c.
+    # No step is short enough for that, so their say fades well before a step is lost in rounding.
+    shortest, elapsed = _shortest(work), load(work, NOW) - load(work, START)
+    fading = smaller(h / (1e-7 * elapsed + 1e5 * shortest), 1.0)
+    # A state that runs out in a finite time, or leaves zero, has no relative accuracy there.
+    singular = 30.0 * shortest - h
+    going_on = load(work, STOP) - load(work, LATER)
+    for k in range(size):
+        new = load(work, trial + k)
+        if k < p.n_states:
+            scale = larger(absolute(load(work, p.state + k)), absolute(new))
+            scale = scale + load(work, p.floor + k) + where(singular, load(work, p.guess + k), 0.0)
+            store(work, p.scale + k, scale)
+            # One step carries a signal only so far down a chain, and a sample must not find a
+            # state empty for that reason.
+            scale = where(going_on + absolute(new), scale, 1e-200)
+        else:
+            scale = load(work, p.scale + owners[k]) + changes[k] * absolute(new)
+        weight = changes[k] / scale
+        if k >= p.first_second_order:
+            weight = weight * fading
+        relative = weight * load(work, error + k)
+        total = total + relative * relative
+        # The last two explicit stages share a time, so they measure the fastest rate.
+        apart = weight * (load(work, p.stages + 6 * size + k) - load(work, p.stages + 5 * size + k))
+        rates_apart = rates_apart + apart * apart
+        apart = weight * (new - load(work, spare + k))
+        states_apart = states_apart + apart * apart
+    store(work, STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
+
+    # Only the shortest step crosses a jump in time, and none could place the jump better.
+    squared = total * where(load(work, CROSSING), 0.0, 1.0 / tolerance**2)
+    if p.windows:
+        call(work, p.windows, trial, 0)
+        unseen = where(load(work, PASSED_OVER), where(singular, 0.0, _HALVING_ERROR), 0.0)
+        squared = squared + unseen
+    accepted = where(1.0 - squared, load(work, MASK), 0.0)
+    store(work, ERROR, squared)
+    for i in range(p.n_states if positive(load(work, NUDGE)) else 0):
+        old, new = load(work, p.state + i), load(work, trial + i)
+        back = load(work, NUDGE) * absolute(new)
+        store(work, trial + i, where(new - old, new - back, where(old - new, new + back, new)))
+    for k in range(size):
+        store(work, p.state + k, where(accepted, load(work, trial + k), load(work, p.state + k)))
+        rate = p.stages + RATE * size + k
+        store(work, rate, where(accepted, load(work, p.stages + 6 * size + k), load(work, rate)))
+    for i in range(p.n_states):
+        store(work, p.peak + i, larger(absolute(load(work, p.state + i)), load(work, p.peak + i)))
+    store(work, NOW, where(accepted, load(work, LATER), load(work, NOW)))
+
+    # The error grows as h^5, so its square to the power -1/10 would be exact.
+    proposal = h * smaller(larger(0.82 * rough_inverse_root(squared), 0.1), 6.0)
+    old = load(work, STEP)
+    # A step that a stop cut short says little about how long the next can be.
+    proposal = where(where(accepted, proposal - 5.0 * h, 0.0), larger(proposal, old), proposal)
+    store(work, STEP, where(load(work, MASK), proposal, old))

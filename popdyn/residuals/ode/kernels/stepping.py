@@ -1,0 +1,138 @@
+"""Moving a set of lanes towards their stops, and noticing those that cannot get there."""
+
+from typing import Any
+
+import numpy as np
+
+from popdyn.codegen.compiling import helper, inlined
+from popdyn.codegen.lanes import absolute, call, first, larger, load, marked, positive, store, where
+from popdyn.codegen.ode import layout
+from popdyn.codegen.ode.layout import (
+    ALL_STEPS,
+    ERROR,
+    MASK,
+    NOW,
+    STEP,
+    STEPS,
+    STOP,
+    STRAINED,
+    TAKEN,
+    Program,
+)
+from popdyn.residuals.ode.kernels.schedule import RESTING, STATUS
+from popdyn.residuals.ode.kernels.steppers import (
+    choose_length,
+    explicit_step,
+    judge,
+    resolve_inputs,
+    stiff_step,
+)
+
+MAX_STEPS = 50_000  # between two rows of a schedule
+_MANY_STEPS = 20
+_STIFF_AFTER = 6  # strained steps
+
+
+@inlined
+def note(own: Any, lanes: int, field: int, value: int) -> None:
+    while lanes:
+        own[first(lanes), field] = value
+        lanes &= lanes - 1
+
+
+@inlined
+def leap(work: Any, p: Program, own: Any, lanes: int) -> None:
+    """All the way at once, by the model's closed form."""
+    mask, now, stop = marked(lanes), load(work, NOW), load(work, STOP)
+    store(work, MASK, mask)
+    store(work, TAKEN, where(mask, stop - now, 0.0))
+    call(work, p.leap, 0, 0)
+    finite = lanes
+    for i in range(p.n_states):
+        size = absolute(load(work, p.state + i))
+        store(work, p.peak + i, larger(load(work, p.peak + i), size))
+        finite &= positive(np.inf - size)
+    store(work, NOW, where(marked(finite), stop, now))
+    note(own, lanes & ~finite, STATUS, layout.STEP_VANISHED)
+
+
+@helper
+def renew_rates(work: Any, p: Program, own: Any, lanes: int) -> int:
+    """After a change, start explicitly again. Returns the lanes that are at rest, or broken."""
+    store(work, layout.TIME, load(work, NOW))
+    call(work, p.rates, p.state, p.stages)
+    store(work, STRAINED, where(marked(lanes), 0.0, load(work, STRAINED)))
+    activity = absolute(load(work, p.stages))
+    for k in range(1, p.n_equations):
+        activity = activity + absolute(load(work, p.stages + k))
+    broken = lanes & ~positive(np.inf - activity)
+    resting = lanes & ~broken & ~positive(activity) if p.autonomous else 0
+    note(own, broken, STATUS, layout.NOT_FINITE)
+    note(own, resting, RESTING, 1)
+    return broken | resting
+
+
+@inlined
+def _renew_floors(work: Any, p: Program, accepted: Any) -> None:
+    """Only where a state is small, or where many steps suggest that one is rounding noise."""
+    due = load(work, STEPS) - _MANY_STEPS
+    for i in range(p.n_states):
+        small = larger(load(work, p.guess + i), load(work, p.floor + i))
+        due = larger(small - absolute(load(work, p.state + i)), due)
+    due = where(due, accepted, 0.0)
+    if positive(due):
+        store(work, MASK, due)
+        store(work, layout.TIME, load(work, NOW))
+        call(work, p.floors, 0, 0)
+
+
+@inlined
+def _after_step(work: Any, p: Program, own: Any, lanes: int, tracing: bool) -> int:
+    mask, now, step = load(work, MASK), load(work, NOW), load(work, STEP)
+    accepted, left = where(1.0 - load(work, ERROR), mask, 0.0), load(work, STOP) - now
+    steps, all_steps = load(work, STEPS) + mask, load(work, ALL_STEPS) + mask
+    strain = where(load(work, layout.STIFFNESS), where(left - 40.0 * step, accepted, 0.0), 0.0)
+    strained = load(work, STRAINED) + strain
+    store(work, STEPS, steps)
+    store(work, ALL_STEPS, all_steps)
+    store(work, STRAINED, strained)
+    _renew_floors(work, p, accepted)
+
+    exhausted = positive(steps - MAX_STEPS)
+    vanished = ~(positive(now + 0.25 * step - now) & positive(step - 1e-200))
+    needs_stiff = 0 if p.stage else positive(strained - (_STIFF_AFTER - 1))
+    failed = lanes & (exhausted | vanished | needs_stiff)
+    if failed:
+        note(own, failed & needs_stiff, STATUS, layout.NEEDS_STIFF)
+        note(own, failed & vanished, STATUS, layout.STEP_VANISHED)
+        note(own, failed & exhausted, STATUS, layout.TOO_MANY_STEPS)
+    traced = positive(where(load(work, layout.SETTLING), 0.0, accepted)) if tracing else 0
+    return failed | traced | (lanes & ~positive(left))
+
+
+@helper
+def advance(
+    work: Any,
+    p: Program,
+    own: Any,
+    lanes: int,
+    owners: Any,
+    changes: Any,
+    tolerance: float,
+    tracing: bool,
+) -> int:
+    """Step until some lanes reach their stop, fail or owe a point of a curve. Returns those."""
+    halted = 0
+    while not halted:
+        stiff = lanes & positive(load(work, STRAINED) - (_STIFF_AFTER - 1))
+        for implicit in range(2):
+            group = stiff if implicit else lanes & ~stiff
+            if group:
+                store(work, MASK, marked(group))
+                choose_length(work)
+                if p.inspect:
+                    resolve_inputs(work, p, group)
+                error = stiff_step(work, p) if implicit else explicit_step(work, p)
+                judge(work, p, error, owners, changes, tolerance)
+                halted |= _after_step(work, p, own, group, tracing)
+    return halted

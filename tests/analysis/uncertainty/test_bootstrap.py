@@ -1,0 +1,138 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference_models as models
+from linear_models import as_rows, best, line, lines
+
+import popdyn
+from popdyn.analysis.uncertainty import resampling
+from popdyn.estimators.tables import natural_values
+from popdyn.residuals.population import Population
+
+fit = popdyn.FOCE().fit
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return fit(line(), lines(60))
+
+
+def refits(fitted, count):
+    """The table of each resample's cells, and its warm refit."""
+    population, frame = Population.of(fitted.model, fitted.data), fitted.data.frame
+    resampler = resampling.resampler_of(fitted, population)
+    for seed in range(count):
+        ids = fitted.data.ids[resampler.draw(np.random.default_rng(seed))]
+        copies = [frame[frame.id == id].assign(id=k) for k, id in enumerate(ids)]
+        whole = resampler.refit(np.random.default_rng(seed))
+        yield pd.concat(copies), natural_values(population, whole[None]).iloc[0]
+
+
+def test_errors_match_the_closed_form_for_a_mean(fitted):
+    found = popdyn.bootstrap(fitted, 400, seed=1)
+    # In a balanced design the medians are the means of the cells' own least-squares lines.
+    slopes = np.polyfit(range(5), as_rows(fitted.data.frame).T, 1)[0]
+    error, row = slopes.std() / np.sqrt(len(slopes)), found.intervals.loc["b"]
+    assert row.se == pytest.approx(error, rel=0.1) and abs(row.bias) < 0.2 * error
+    ends = slopes.mean() + 1.96 * error * np.array([-1, 1])
+    np.testing.assert_allclose(row[["lower", "upper"]], ends, atol=0.35 * error)
+    assert found.estimates.shape == (400, 7) and not found.warnings and found.failures.empty
+
+
+@pytest.mark.parametrize("estimator", [popdyn.FOCE(), popdyn.STS()], ids=["FOCE", "STS"])
+def test_a_warm_refit_equals_a_fresh_fit_of_the_resampled_table(shared, estimator):
+    model, data = popdyn.models.mig1(), popdyn.read_data(shared("data/mig1_sim.csv"))
+    if isinstance(estimator, popdyn.STS):
+        model, data = line(), lines()
+    for table, warm in refits(estimator.fit(model, data), 3):
+        fresh = estimator.fit(model, table).estimates
+        assert ((warm - fresh.estimate) / fresh.se).abs().max() < 0.03
+
+
+def test_refits_follow_cells_that_change_their_mode(shared):
+    frame = pd.read_csv(shared("data/egfp.csv"))
+    fitted = fit(models.egfp(), frame[frame.id.isin(frame.id.unique()[:60])])
+    for table, warm in refits(fitted, 1):
+        fresh = fit(fitted.model, table).estimates
+        assert ((warm - fresh.estimate) / fresh.se).abs().max() < 0.3
+
+
+def test_refits_leave_a_variance_of_zero_and_return_to_it():
+    fitted = fit(line("diagonal"), lines(20, seed=24, slope_spread=0))
+    assert fitted.omega.loc["b", "b"] == 0
+    pairs = [
+        (warm["var(b)"], best(as_rows(table), correlation=0)[1]["sd_b"] ** 2)
+        for table, warm in refits(fitted, 12)
+    ]
+    ours, exact = np.transpose(pairs)
+    np.testing.assert_allclose(ours, exact, atol=5e-4)
+    assert (ours == 0).any() and ours.max() > 0.005
+    assert "var(b) is zero" in popdyn.bootstrap(fitted, 40, seed=1).warnings[0]
+
+
+def test_each_level_keeps_its_number_of_cells_and_empty_cells_stay_out():
+    frame = lines().assign(dish=lambda f: np.where(f.id.astype(int) > 3, "large", "small"))
+    frame.loc[frame.id == "30", "value"] = np.nan
+    fitted = fit(line(by="dish"), frame)
+    for table, _ in refits(fitted, 5):
+        assert table.groupby("dish").id.nunique().to_dict() == {"large": 26, "small": 3}
+    found = popdyn.bootstrap(fitted, 40, seed=1)
+    assert found.failures.empty and "Only 3 cells" in found.warnings[0]
+
+
+def test_a_seed_fixes_each_refit_whatever_the_row_order_or_their_number(fitted):
+    shuffled = fit(line(), fitted.data.frame.sample(frac=1, random_state=1))
+    first, more = popdyn.bootstrap(fitted, 5, seed=3), popdyn.bootstrap(shuffled, 8, seed=3)
+    pd.testing.assert_frame_equal(first.estimates, more.estimates[:5])
+    assert not first.estimates.equals(popdyn.bootstrap(fitted, 5, seed=4).estimates)
+    assert "at least 39 refits" in first.warnings[0]
+
+
+def test_failures_are_counted_and_an_interrupt_keeps_what_had_finished(fitted, monkeypatch):
+    whole, refit, calls = popdyn.bootstrap(fitted, 6, seed=1), resampling._Foce.refit, []
+
+    def troubled(self, rng):
+        calls.append(None)
+        if len(calls) == 7:
+            raise KeyboardInterrupt
+        return "the gradient is not yet zero" if len(calls) in (2, 4) else refit(self, rng)
+
+    monkeypatch.setattr(resampling._Foce, "refit", troubled)
+    found = popdyn.bootstrap(fitted, 100, seed=1)
+    assert found.interrupted and list(found.failures.index) == [1, 3]
+    pd.testing.assert_frame_equal(found.estimates, whole.estimates.drop([1, 3]))
+    for text in ("4 of 100 refits used, 2 failed", "after 6 of 100", "not yet zero (2)"):
+        assert text in repr(found)
+    monkeypatch.setattr(resampling._Foce, "refit", lambda *_: "no mode was found")
+    with pytest.raises(popdyn.ModelError, match=r"All 3 refits .* no mode was found"):
+        popdyn.bootstrap(fitted, 3)
+
+
+def test_memory_grows_only_by_the_estimates(fitted):
+    peaks = []
+    for samples in (10, 60):
+        tracemalloc.start()
+        popdyn.bootstrap(fitted, samples, seed=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 50 * 2000
+
+
+def test_bad_input_is_named(fitted):
+    with pytest.raises(popdyn.DataError, match="4 cells are too few"):
+        popdyn.bootstrap(fit(line("diagonal"), lines(4)))
+    frame = lines().assign(dish=lambda f: np.where(f.id == "1", "lone", "rest"))
+    with pytest.raises(popdyn.DataError, match=r"only one cell has a\[lone\]"):
+        popdyn.bootstrap(fit(line(by="dish"), frame))
+    for arguments, message in [
+        ((fitted, 0), "samples is 0"),
+        ((fitted, 10**9), "to 100,000"),
+        ((fitted, 10, "one"), "seed is"),
+        ((replace(fitted, converged=False),), "converged"),
+        ((replace(fitted, method="MBI"),), "by MBI"),
+    ]:
+        with pytest.raises(popdyn.ModelError, match=message):
+            popdyn.bootstrap(*arguments)
