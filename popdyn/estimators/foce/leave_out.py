@@ -12,7 +12,7 @@ from popdyn.estimators.foce.coordinates import Coordinates
 from popdyn.estimators.foce.curvature import observed_curvature
 from popdyn.estimators.foce.descent import descend, inverse_of
 from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.optimum import at_boundary, onto_boundary
+from popdyn.estimators.foce.optimum import at_boundary, find_optimum, onto_boundary
 from popdyn.estimators.foce.start import starting_point
 from popdyn.estimators.leave_out import LeaveOut, as_vectors
 from popdyn.estimators.noiseless import NoNoise
@@ -24,6 +24,7 @@ from popdyn.runtime.threads import groups
 _MOST_REFITS = 5
 _LONG_STEP = 0.5  # its squared length, in standard errors
 _GOAL = 2e-3  # in -2LL: a twentieth of a standard error
+_CLEAR_GAIN = 20.0  # in -2LL
 _MOST_ITERATIONS = 60
 _NUMBERS_AT_ONCE = 1_000_000
 
@@ -166,10 +167,12 @@ class FoceLeaveOut(LeaveOut):
             point = nudged if nudged.value < np.inf else point
         end = _descended(objective, point)
         # The estimates of a fit that was badly misled are no guide to the optimum, or to any mode.
-        misled = point.value - end.value > 20 + 2 * len(objective.units)
+        misled = point.value - end.value > _CLEAR_GAIN + 2 * len(objective.units)
         if misled and (start := starting_point(objective)).value < np.inf:
-            afresh = _descended(objective, objective.restart(start)[0])
-            end = min(end, afresh, key=lambda each: each.value)
+            afresh = find_optimum(objective, start)
+            # Of two optima that fit about as well, this is the one that a new fit would find.
+            if afresh.point.value < end.value + _CLEAR_GAIN * afresh.converged:
+                end = afresh.point
         return self._coordinates.whole(end.x)
 
 
