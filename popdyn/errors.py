@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from popdyn.messages import Message, with_terms
+
 # Characters that steer a terminal, or the direction of text. A line break is left alone.
 _CONTROL = re.compile("[\\x00-\\x09\\x0b-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 
@@ -14,8 +16,11 @@ def printable(text: str) -> str:
 
 
 class _InputError(ValueError):
-    def __str__(self) -> str:
-        return printable(super().__str__())
+    def __init__(self, message: str = "") -> None:
+        super().__init__(Message(printable(with_terms(message))))
+
+    def __str__(self) -> Message:
+        return Message(self.args[0])
 
 
 class DataError(_InputError):

@@ -6,6 +6,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import fields
 
+from popdyn.cli import terms
 from popdyn.cli.data_options import DataOptions
 
 _FLAGS = "|".join(
@@ -114,6 +115,7 @@ _REWRITES: list[tuple[str, object]] = [
 
 
 def in_options(text: str) -> str:
+    text = terms.in_options(text)
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
     return text
