@@ -20,12 +20,12 @@ from benchmarks.rows import cpu_seconds
 from popdyn.residuals import compile_residuals
 from popdyn.residuals.seam import Order
 
-FOCE = "popdyn.estimators.foce"
+FOCE, LAPLACE = "popdyn.estimators.foce", "popdyn.inference.laplace"
 STAGES = {
     "start": f"{FOCE}.estimator.starting_point",
-    "descent": f"{FOCE}.optimum.descend",
-    "other modes": f"{FOCE}.objective.Objective.restart",
-    "errors": f"{FOCE}.optimum.observed_curvature",
+    "descent": f"{LAPLACE}.optimum.descend",
+    "other modes": f"{LAPLACE}.objective.Objective.restart",
+    "errors": f"{LAPLACE}.optimum.observed_curvature",
     "tables": f"{FOCE}.estimator.as_fit",
 }
 SOLVER = {"in the solver": "popdyn.residuals.ode.runner._solve"}

@@ -5,18 +5,17 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from popdyn.analysis import sampling_design
 from popdyn.analysis.decorrelation import inverse_root
+from popdyn.arrays import Floats, Integers, Mask
 from popdyn.data import Dataset
-from popdyn.estimators.foce.coordinates import factor_of
-from popdyn.estimators.tables import individuals_table
-from popdyn.estimators.two_stage import unfitted_cells
+from popdyn.estimators.sts.second_stage import unfitted_cells
+from popdyn.inference.tables import individuals_table
+from popdyn.population import Population
+from popdyn.population.coordinates import factor_of
+from popdyn.population.families import draw_cells
 from popdyn.residuals import Order, Simulator, compile_residuals, compile_simulator
-from popdyn.residuals.families import draw_cells
-from popdyn.residuals.observations import Floats, Integers
-from popdyn.residuals.population import Population
 from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups, map_threads
@@ -88,7 +87,7 @@ class Fitted:
         return limits
 
     @property
-    def censored(self) -> NDArray[np.bool_]:
+    def censored(self) -> Mask:
         return (self.seen.value <= self._limits[0]) | (self.seen.value >= self._limits[1])
 
     @property
@@ -125,7 +124,7 @@ class Fitted:
         return np.where(unknown, np.nan, found)
 
     @cached_property
-    def design(self) -> tuple[Dataset, sampling_design.Mask]:
+    def design(self) -> tuple[Dataset, Mask]:
         return sampling_design.at_observations(self.model, self.data, self.seen)
 
     @cached_property

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from popdyn.arrays import Floats
 from popdyn.data import Dataset
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import Floats, cell_of_rows
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate, Dose
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from popdyn.analysis.inputs import first_change
+from popdyn.arrays import Mask
 from popdyn.data import Dataset
 from popdyn.data.labels import natural_key
 from popdyn.residuals.observations import cell_of_rows
@@ -18,7 +18,7 @@ MOST_AMOUNTS = 8  # an input with more values than this is a continuous quantity
 
 class Level(NamedTuple):
     name: str  # such as "strain wt, dose 25"; empty if all cells are alike
-    members: NDArray[np.bool_]
+    members: Mask
 
 
 def level_table(model: Model, data: Dataset) -> pd.DataFrame:

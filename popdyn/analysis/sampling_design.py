@@ -4,21 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from popdyn.analysis.templates import input_columns
+from popdyn.arrays import Floats, Integers, Mask
 from popdyn.codegen.ode.layout import rounding
 from popdyn.data import Dataset
-from popdyn.residuals.observations import (
-    Floats,
-    Integers,
-    Observations,
-    cell_of_rows,
-    noise_covariates,
-)
+from popdyn.residuals.observations import Observations, cell_of_rows, noise_covariates
 from popdyn.symbolic.model import Model
-
-Mask = NDArray[np.bool_]
 
 
 def as_observed(model: Model, templates: Dataset) -> tuple[Dataset, Mask]:

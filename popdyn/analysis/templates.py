@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import model_of
+from popdyn.arrays import Integers
 from popdyn.data import Dataset, read_data
 from popdyn.data.headers import is_id, is_time_or_frame, matching
 from popdyn.data.labels import as_text, objects
 from popdyn.data.places import Places
 from popdyn.errors import DataError, ModelError, some, suggest
+from popdyn.population import Population
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import Integers
-from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import finite_number

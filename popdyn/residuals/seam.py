@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
-from popdyn.residuals.observations import Floats, Integers, Observations
-from popdyn.residuals.population import Population
+from popdyn.population import Population
+from popdyn.residuals.observations import Observations
 from popdyn.symbolic.model import Model
 
 TOLERANCE = 1e-7

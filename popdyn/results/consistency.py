@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from popdyn.residuals.population import Population
+from popdyn.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.plain import require
 

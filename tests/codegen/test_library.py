@@ -14,7 +14,7 @@ import popdyn
 from popdyn.codegen.library import target_machine
 from popdyn.codegen.ode.equations import Task, equations_of
 from popdyn.codegen.ode.program import _Builder
-from popdyn.residuals.population import cell_parameters
+from popdyn.population import cell_parameters
 from popdyn.runtime import cache
 
 SCRIPT = """

@@ -5,8 +5,8 @@ import pandas as pd
 
 from popdyn.analysis.arguments import check_fit, whole_number
 from popdyn.analysis.fitted import Fitted
-from popdyn.estimators.tables import Z95
-from popdyn.residuals.observations import Floats
+from popdyn.arrays import Floats
+from popdyn.inference.tables import Z95
 from popdyn.results.fit import Fit
 
 

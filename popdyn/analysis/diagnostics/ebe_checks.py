@@ -14,8 +14,8 @@ from popdyn.analysis.diagnostics.subpopulations import groups_in
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.data.headers import is_id
 from popdyn.errors import DataError, ModelError
-from popdyn.estimators.two_stage import summarised_cells
-from popdyn.residuals.families import gamma_log_median, gamma_shape
+from popdyn.estimators.sts.second_stage import summarised_cells
+from popdyn.population.families import gamma_log_median, gamma_shape
 from popdyn.residuals.observations import cell_of_rows, read_observations
 from popdyn.results.fit import Fit
 

@@ -9,13 +9,13 @@ import pandas as pd
 
 from popdyn.analysis.arguments import model_of
 from popdyn.analysis.text_tables import Printed
+from popdyn.arrays import Floats
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
-from popdyn.estimators.centring import Centring
-from popdyn.estimators.pooled import evenly_spaced
+from popdyn.inference.cells.pooled import evenly_spaced
+from popdyn.inference.centring import Centring
+from popdyn.population import as_start
 from popdyn.residuals import Order, Residuals, compile_residuals
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import as_start
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 

@@ -7,12 +7,12 @@ import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.errors import ModelError
-from popdyn.estimators.foce.leave_out import foce_leave_out
-from popdyn.estimators.leave_out import LeaveOut
 from popdyn.estimators.mbi.leave_out import MbiLeaveOut
-from popdyn.estimators.misfit import Misfit
-from popdyn.estimators.sts_leave_out import StsLeaveOut
-from popdyn.estimators.wild_values import find_wild_values
+from popdyn.estimators.sts.leave_out import StsLeaveOut
+from popdyn.inference.checks.misfit import Misfit
+from popdyn.inference.checks.wild_values import find_wild_values
+from popdyn.inference.laplace.leave_out import foce_leave_out
+from popdyn.inference.leave_out import LeaveOut
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
 

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 from scipy.special import expit, logit
 
-from popdyn.residuals.observations import Floats
+from popdyn.arrays import Floats, Mask
 
 FEWEST = 8
 _MOST_FOR_SHAPIRO = 5000
@@ -25,7 +24,7 @@ class Shape(NamedTuple):
     separation: float = np.nan  # of the groups' means, in that SD
 
 
-def upper_group(sample: Floats) -> NDArray[np.bool_] | None:
+def upper_group(sample: Floats) -> Mask | None:
     """Which values are of the upper group, if the sample clearly falls into two."""
     if len(sample) < FEWEST or not np.ptp(sample):
         return None
@@ -43,7 +42,7 @@ def shape_of(sample: Floats) -> Shape:
     return Shape(np.mean(x**3), np.mean(x**4) - 3, test(x).pvalue, *_two_groups(x)[:-1])
 
 
-def _two_groups(x: Floats) -> tuple[float, float, float, NDArray[np.bool_]]:
+def _two_groups(x: Floats) -> tuple[float, float, float, Mask]:
     """By expectation-maximisation from several splits at once. `x` has mean 0 and variance 1."""
     upper = (x > np.quantile(x, _SPLITS)[:, None]).astype(float)
     for _ in range(_MOST_STEPS):

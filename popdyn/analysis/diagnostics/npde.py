@@ -6,7 +6,8 @@ from scipy.special import ndtri
 
 from popdyn.analysis.decorrelation import rank_among_simulated
 from popdyn.analysis.fitted import Fitted
-from popdyn.residuals.observations import Floats, Integers, cell_of_rows, order_matters
+from popdyn.arrays import Floats, Integers
+from popdyn.residuals.observations import cell_of_rows, order_matters
 from popdyn.runtime.progress import progress
 
 FEWEST_SIMULATIONS, _USUAL_SIMULATIONS = 100, 2000

@@ -8,8 +8,9 @@ import pandas as pd
 
 from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, whole_number
 from popdyn.analysis.fitted import Fitted
+from popdyn.arrays import Floats, Integers
 from popdyn.errors import DataError
-from popdyn.residuals.observations import Floats, Integers, cell_of_rows
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 

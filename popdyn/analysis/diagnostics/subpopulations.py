@@ -3,12 +3,11 @@
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from popdyn.analysis.diagnostics.normality import upper_group
-from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.arrays import Floats, Integers, Mask
+from popdyn.population.coordinates import factor_of
 from popdyn.residuals import Order, Residuals, compile_residuals
-from popdyn.residuals.observations import Floats, Integers
 from popdyn.results.fit import Fit
 
 _SCOUTS = 20
@@ -40,7 +39,7 @@ def _conditional(fit: Fit, residuals: Residuals, cells: Integers) -> Floats:
     return factor @ np.linalg.inv(precision) @ factor.T
 
 
-def _piled(eta: Floats, variances: Floats, upper: NDArray[np.bool_]) -> bool:
+def _piled(eta: Floats, variances: Floats, upper: Mask) -> bool:
     """Whether one group is merely the cells that are too poorly measured to be told from the other.
 
     Estimates gather wherever traces stop responding to a parameter: at the median, at a bound,
@@ -52,7 +51,7 @@ def _piled(eta: Floats, variances: Floats, upper: NDArray[np.bool_]) -> bool:
     return bool(worse > _UNEQUAL * better and gap < _APART * worse)
 
 
-def _mirrored(residuals: Residuals, cells: Integers, eta: Floats, upper: NDArray[np.bool_]) -> bool:
+def _mirrored(residuals: Residuals, cells: Integers, eta: Floats, upper: Mask) -> bool:
     """Whether the groups' centres give much the same traces, unlike the point between them."""
     high, low = np.median(eta[upper], axis=0), np.median(eta[~upper], axis=0)
     within = np.where(upper[:, None], eta - high, eta - low).std(axis=0)

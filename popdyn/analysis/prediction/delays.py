@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from popdyn.analysis.arguments import model_of
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.interpreter import evaluate
 from popdyn.errors import ModelError
+from popdyn.population import Population
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import Floats, Integers, cell_of_rows
-from popdyn.residuals.population import Population
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model

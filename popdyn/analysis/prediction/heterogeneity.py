@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.levels import levels_in
 from popdyn.analysis.text_tables import Printed
+from popdyn.arrays import Floats, Mask
 from popdyn.data.labels import as_text
 from popdyn.errors import DataError, ModelError, some, suggest
-from popdyn.residuals.observations import Floats, cell_of_rows
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
 
@@ -89,7 +89,7 @@ def _levels(source: Fit | pd.DataFrame, cells: pd.DataFrame, by: Iterable[str]) 
     return pd.DataFrame({x: y.to_numpy(object) for x, y in found.items()}, index=range(len(cells)))
 
 
-def _matched(*tables: pd.DataFrame) -> Iterator[tuple[str, list[NDArray[np.bool_]]]]:
+def _matched(*tables: pd.DataFrame) -> Iterator[tuple[str, list[Mask]]]:
     """Each level's name, and the rows of each table that belong to it."""
     fullest = max(tables, key=lambda table: table.shape[1])
     for each in levels_in(fullest) if fullest.shape[1] else ():

@@ -6,9 +6,10 @@ import pandas as pd
 from popdyn.analysis.arguments import fraction, output_named
 from popdyn.analysis.prediction.response import STATISTICS
 from popdyn.analysis.prediction.smoothing import smoothing_splines
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset, read_data
 from popdyn.errors import DataError, ModelError, suggest
-from popdyn.residuals.observations import Floats, Integers, cell_of_rows
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups
 from popdyn.symbolic.parameters import finite_number

@@ -9,11 +9,11 @@ import sympy
 
 from popdyn.analysis import sampling_design
 from popdyn.analysis.inputs import first_change
+from popdyn.arrays import Floats
 from popdyn.codegen.interpreter import evaluate
 from popdyn.data import Dataset
+from popdyn.population import Population
 from popdyn.residuals import compile_simulator
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.structure import expressions_in

@@ -17,16 +17,16 @@ from popdyn.analysis.arguments import (
 )
 from popdyn.analysis.levels import level_table
 from popdyn.analysis.prediction import excursions as ex
-from popdyn.analysis.prediction import following
-from popdyn.analysis.prediction.following import Follower
+from popdyn.analysis.prediction import windows
 from popdyn.analysis.prediction.onset import Onset, find_onset
+from popdyn.analysis.prediction.windows import Follower
 from popdyn.analysis.templates import Covariates, assign_templates, template_cells
+from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
-from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.population.coordinates import factor_of
+from popdyn.population.families import draw_cells
 from popdyn.residuals import compile_simulator
-from popdyn.residuals.families import draw_cells
-from popdyn.residuals.observations import Floats, Integers
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.symbolic.model import Model
@@ -129,19 +129,19 @@ class Responses:
                 from_onset = replace(follower, origin=max(onset, model.start), until=until)
                 fates[rows], figures[rows] = from_onset.follow(phi[rows], cells[rows], bar)
         baseline, amplitude, peak, first, beyond, final, resolution = figures.T[: ex.CALM_SINCE]
-        periodic, half = fates == following.PERIODIC, follower.level * amplitude
+        periodic, half = fates == windows.PERIODIC, follower.level * amplitude
         plateau = ~periodic & (final >= amplitude - resolution)
         lasting = np.where(periodic, figures[:, ex.LATER_HIGH], final) > half
         with np.errstate(divide="ignore", invalid="ignore"):
             percent = 100 * amplitude / np.abs(baseline)
         peak, beyond = np.where(plateau, np.inf, peak), np.where(lasting, np.inf, beyond)
         found = np.column_stack([peak - onsets, first - onsets, amplitude, percent, beyond])
-        found[fates == following.FLAT] = np.nan, np.nan, 0, 0, 0
-        found[(fates == following.ENDLESS) & (follower.until is self._span is None)] = np.inf
-        if len(failed := np.flatnonzero(fates == following.FAILED)):
+        found[fates == windows.FLAT] = np.nan, np.nan, 0, 0, 0
+        found[(fates == windows.ENDLESS) & (follower.until is self._span is None)] = np.inf
+        if len(failed := np.flatnonzero(fates == windows.FAILED)):
             cause = follower.simulator.explain(phi[failed[0]], cells[failed[0]])
             summary = f"{len(failed):,} of {len(cells):,} simulated cells could not be followed"
-            if len(failed) > following.MOST_FAILED * len(cells):
+            if len(failed) > windows.MOST_FAILED * len(cells):
                 raise ModelError(f"{summary}. {cause}")
             warnings.warn(f"{summary}, and their rows are empty. {cause}", stacklevel=4)
             found[failed] = np.nan

@@ -15,12 +15,12 @@ from popdyn.analysis.arguments import (
     whole_number,
 )
 from popdyn.analysis.templates import Covariates, assign_templates, template_cells
+from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
-from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.population.coordinates import factor_of
+from popdyn.population.families import draw_cells
 from popdyn.residuals import Simulator, compile_simulator
-from popdyn.residuals.families import draw_cells
-from popdyn.residuals.observations import Floats, Integers
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.runtime.threads import groups, map_threads

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from popdyn.residuals.observations import Floats, Integers
+from popdyn.arrays import Floats, Integers
 
 # Penalties, in cubed sampling intervals: from interpolation to a window of about 300 samples.
 _PENALTIES = np.logspace(-4, 10, 43)

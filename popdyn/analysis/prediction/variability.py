@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
-from popdyn.estimators.foce.coordinates import factor_of
-from popdyn.estimators.tables import Z95
-from popdyn.residuals.families import draw_cells, eta_of_normals, gamma_shape
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population, to_natural
+from popdyn.arrays import Floats
+from popdyn.inference.tables import Z95
+from popdyn.population import Population
+from popdyn.population.coordinates import factor_of
+from popdyn.population.families import draw_cells, eta_of_normals, gamma_shape
+from popdyn.population.scales import to_natural
 from popdyn.results.fit import Fit
 from popdyn.symbolic.parts import Derived
 

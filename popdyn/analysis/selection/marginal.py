@@ -7,14 +7,14 @@ import pandas as pd
 from scipy.stats import qmc
 
 from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
-from popdyn.analysis.importance import REPLICATES, TRIAL_DRAWS, Integrals, Sampler
-from popdyn.analysis.modes import Modes, find_modes
 from popdyn.analysis.text_tables import Printed
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
-from popdyn.estimators.foce.estimator import at_model_values, resume
-from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.search import Search
+from popdyn.inference.cells.modes import Modes, find_modes
+from popdyn.inference.cells.search import Search
+from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.start import at_model_values, resume
+from popdyn.inference.sampling.importance import REPLICATES, TRIAL_DRAWS, Integrals, Sampler
 from popdyn.residuals import compile_residuals
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from popdyn.residuals.population import Population
+from popdyn.population import Population
 from popdyn.results.fit import Fit
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from popdyn.analysis.arguments import Seed, fraction, generator, whole_number
+from popdyn.analysis.arguments import Seed, check_refittable, fraction, generator, whole_number
 from popdyn.analysis.text_tables import Printed
-from popdyn.analysis.uncertainty.refits import check_refittable
 from popdyn.analysis.uncertainty.resampling import FEW_CELLS, Resampler, resampler_of
+from popdyn.arrays import Floats
 from popdyn.errors import ModelError, some
-from popdyn.estimators.tables import Uncertainty, estimates_table, natural_values
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population
+from popdyn.inference.tables import Uncertainty, estimates_table, natural_values
+from popdyn.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_interval, format_number
 from popdyn.runtime.tasks import until_stopped

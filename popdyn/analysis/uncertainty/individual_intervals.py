@@ -6,10 +6,10 @@ from scipy.special import ndtri
 
 from popdyn.analysis.arguments import check_fit, fraction
 from popdyn.analysis.fitted import Fitted, cell_estimates
+from popdyn.arrays import Floats
 from popdyn.errors import ModelError
+from popdyn.population import Population
 from popdyn.residuals import Order
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 
 _NUDGE = 1e-6

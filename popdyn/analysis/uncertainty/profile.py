@@ -9,16 +9,16 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from popdyn.analysis.arguments import fraction
+from popdyn.analysis.arguments import check_refittable, fraction
 from popdyn.analysis.text_tables import Printed
 from popdyn.analysis.uncertainty.profile_axes import Axis, axes_named
 from popdyn.analysis.uncertainty.profile_walk import DIP, Side, walk
-from popdyn.analysis.uncertainty.refits import WarmStart, check_refittable
 from popdyn.errors import some
-from popdyn.estimators.centring import Centring, centred_fit
-from popdyn.estimators.foce.optimum import find_optimum
-from popdyn.estimators.tables import natural_values
-from popdyn.residuals.population import Population
+from popdyn.inference.centring import Centring, centred_fit
+from popdyn.inference.laplace.optimum import find_optimum
+from popdyn.inference.laplace.refits import WarmStart
+from popdyn.inference.tables import natural_values
+from popdyn.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
 from popdyn.runtime.tasks import until_stopped

@@ -11,12 +11,13 @@ from itertools import combinations
 import numpy as np
 import sympy
 
+from popdyn.arrays import Floats
 from popdyn.errors import ModelError, suggest
-from popdyn.estimators.centring import Centring
-from popdyn.estimators.foce.coordinates import Coordinates
-from popdyn.estimators.tables import quantities
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population, to_natural
+from popdyn.inference.centring import Centring
+from popdyn.inference.tables import quantities
+from popdyn.population import Population
+from popdyn.population.coordinates import Coordinates
+from popdyn.population.scales import to_natural
 from popdyn.symbolic.model import Model
 
 _NUDGE = 1e-5  # in standard errors

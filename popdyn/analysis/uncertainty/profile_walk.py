@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popdyn.analysis.uncertainty.profile_axes import Axis
-from popdyn.analysis.uncertainty.refits import WarmStart
-from popdyn.estimators.centring import Centring
-from popdyn.estimators.foce.descent import Descent, inverse_of
-from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.residuals.observations import Floats
+from popdyn.arrays import Floats
+from popdyn.inference.centring import Centring
+from popdyn.inference.laplace.descent import Descent, inverse_of
+from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.refits import WarmStart
 
 DIP = 0.05  # a fall in -2LL that is more than the refits' own error
 _STRIDE = 0.36  # as a share of the way to the threshold, in the root of the rise

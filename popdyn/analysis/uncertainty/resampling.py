@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from popdyn.analysis.uncertainty.refits import WarmStart
+from popdyn.arrays import Floats, Integers
 from popdyn.errors import DataError, some
-from popdyn.estimators.centring import centred_fit
-from popdyn.estimators.foce.coordinates import factor_of
-from popdyn.estimators.foce.descent import newton_step
-from popdyn.estimators.foce.objective import Objective
-from popdyn.estimators.foce.optimum import find_optimum, onto_boundary
-from popdyn.estimators.two_stage import summarise, summarised_cells
-from popdyn.residuals.observations import Floats, Integers, read_observations
-from popdyn.residuals.population import Population
+from popdyn.estimators.sts.second_stage import summarise, summarised_cells
+from popdyn.inference.centring import centred_fit
+from popdyn.inference.laplace.descent import newton_step
+from popdyn.inference.laplace.objective import Objective
+from popdyn.inference.laplace.optimum import find_optimum, onto_boundary
+from popdyn.inference.laplace.refits import WarmStart
+from popdyn.population import Population
+from popdyn.population.coordinates import factor_of
+from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 
 FEW_CELLS = 10

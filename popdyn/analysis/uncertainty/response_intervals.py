@@ -9,11 +9,11 @@ from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, who
 from popdyn.analysis.levels import levels_in
 from popdyn.analysis.prediction.response import STATISTICS, Responses
 from popdyn.analysis.templates import Covariates, assign_templates
+from popdyn.arrays import Floats, Integers
 from popdyn.errors import ModelError
-from popdyn.estimators.foce.coordinates import Coordinates
-from popdyn.residuals.families import eta_of_normals
-from popdyn.residuals.observations import Floats, Integers
-from popdyn.residuals.population import Population
+from popdyn.population import Population
+from popdyn.population.coordinates import Coordinates
+from popdyn.population.families import eta_of_normals
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.runtime.threads import groups

@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from popdyn.arrays import Floats
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
-from popdyn.estimators.cell_review import review_cells
-from popdyn.estimators.centring import REMEDY, Centring, collinear, too_collinear
-from popdyn.estimators.foce.leave_out import foce_leave_out
-from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.optimum import Optimum, find_optimum
 from popdyn.estimators.foce.result import as_fit
-from popdyn.estimators.foce.start import starting_point
-from popdyn.estimators.noiseless import NoNoise
+from popdyn.inference.cells.noiseless import NoNoise
+from popdyn.inference.centring import REMEDY, Centring, collinear, too_collinear
+from popdyn.inference.checks.cell_review import review_cells
+from popdyn.inference.laplace.leave_out import foce_leave_out
+from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.optimum import Optimum, find_optimum
+from popdyn.inference.laplace.start import at_model_values, solved, starting_point
+from popdyn.population import as_start
+from popdyn.population.scales import to_free, to_natural
 from popdyn.residuals import compile_residuals
-from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import as_start, to_free, to_natural
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import Progress, progress
 from popdyn.runtime.tasks import as_finished
@@ -120,34 +121,6 @@ def _at_zero_noise(objective: Objective, exact: NoNoise) -> tuple[Objective, Opt
         return held, find_optimum(held, solved(held, held.at(whole[free], z)))
     except NoNoise as another:  # of a second output
         return _at_zero_noise(held, another)
-
-
-def at_model_values(objective: Objective) -> Point:
-    coordinates = objective.coordinates
-    point = solved(objective, objective.at(coordinates.held[coordinates.free]))
-    for _ in range(5):
-        point, changed = objective.restart(point, effort=3)
-        if not changed:
-            break
-    return point
-
-
-def solved(objective: Objective, point: Point) -> Point:
-    """The point, or a ModelError on the first cell that fails there."""
-    if point.value == np.inf:
-        row = int(np.argmax(~np.isfinite(point.terms)))
-        cause = objective.residuals.explain(
-            point.medians[objective.index[row]], objective.units[row]
-        )
-        name = objective.residuals.model.name
-        raise ModelError(f"Model {name!r} cannot be evaluated at these values. {cause}")
-    return point
-
-
-def resume(fit: Fit) -> tuple[Objective, Point]:
-    """A FOCE fit's objective, with a unit for each cell, and the point where the fit ended."""
-    objective = Objective(compile_residuals(fit.model, fit.data, pool=False))
-    return objective, objective.at(fit.arrays["whole"][objective.coordinates.free], fit.arrays["z"])
 
 
 class _End(NamedTuple):

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from popdyn.arrays import Floats
 from popdyn.errors import some
-from popdyn.estimators.centring import Centring
-from popdyn.estimators.foce.descent import SETTLED
-from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.optimum import Optimum, at_boundary
-from popdyn.estimators.noiseless import show_as_zero, zero_noise_warning
-from popdyn.estimators.review import count_missing, review
-from popdyn.estimators.tables import (
+from popdyn.inference.cells.noiseless import show_as_zero, zero_noise_warning
+from popdyn.inference.centring import Centring
+from popdyn.inference.checks.review import count_missing, review
+from popdyn.inference.laplace.descent import SETTLED
+from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.optimum import Optimum, at_boundary
+from popdyn.inference.tables import (
     FLAT_LENGTH,
     NO_INFORMATION,
     Z95,
@@ -23,7 +24,6 @@ from popdyn.estimators.tables import (
     shrinkage_table,
 )
 from popdyn.residuals import Order, Residuals
-from popdyn.residuals.observations import Floats
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.results.fit import Fit
 

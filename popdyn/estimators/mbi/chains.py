@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import pinned
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
-from popdyn.estimators.mbi.kernels.chains import UNPLACED, Chains, step_chains
-from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
-from popdyn.estimators.mbi.posterior import scratch_for
-from popdyn.inference.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
+from popdyn.estimators.mbi.chain_steps import UNPLACED, Chains, step_chains
+from popdyn.estimators.mbi.positions import scratch_for
+from popdyn.inference.sampling.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
+from popdyn.population.hierarchy import Hierarchy
 from popdyn.residuals import Residuals, compile_residuals
-from popdyn.residuals.observations import Floats
 from popdyn.runtime.progress import Progress
 from popdyn.runtime.tasks import as_finished
 from popdyn.runtime.threads import map_threads, thread_count

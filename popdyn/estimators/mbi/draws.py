@@ -3,9 +3,9 @@
 import numpy as np
 
 from popdyn.estimators.mbi.chains import Stretch
-from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
-from popdyn.estimators.mbi.posterior import scores_at, values_at
-from popdyn.inference.nuts import N_STATISTICS
+from popdyn.estimators.mbi.positions import scores_at, values_at
+from popdyn.inference.sampling.nuts import N_STATISTICS
+from popdyn.population.hierarchy import Hierarchy
 
 _MOST_OF_CELLS = 2000  # draws, over all chains
 

@@ -9,17 +9,16 @@ import pandas as pd
 
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, suggest
-from popdyn.estimators.cell_review import review_cells
-from popdyn.estimators.mbi import priors
 from popdyn.estimators.mbi.chains import Runner
 from popdyn.estimators.mbi.leave_out import MbiLeaveOut
-from popdyn.estimators.mbi.posterior import laplace_hierarchy
+from popdyn.estimators.mbi.positions import laplace_hierarchy
 from popdyn.estimators.mbi.result import as_fit
 from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.start import find_start
+from popdyn.inference.checks.cell_review import review_cells
+from popdyn.population import as_start, priors
+from popdyn.population.families import FAMILIES, check_family
 from popdyn.residuals import compile_residuals
-from popdyn.residuals.families import FAMILIES, check_family
-from popdyn.residuals.population import as_start
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.symbolic.model import Model

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from popdyn.estimators.foce.leave_out import FoceLeaveOut, Prior
-from popdyn.estimators.mbi.priors import MEDIAN_SD, SCORES, given_tables
-from popdyn.estimators.mbi.quantities import reported
-from popdyn.residuals.observations import Floats
+from popdyn.arrays import Floats
+from popdyn.inference.laplace.leave_out import FoceLeaveOut, Prior
+from popdyn.population.priors import MEDIAN_SD, SCORES, given_tables
+from popdyn.population.quantities import reported
 
 
 class MbiLeaveOut(FoceLeaveOut):

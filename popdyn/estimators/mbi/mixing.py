@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.estimators.mbi.draws import Draws
-from popdyn.estimators.mbi.quantities import reported
-from popdyn.residuals.observations import Floats, Integers
-from popdyn.residuals.population import Population
+from popdyn.population import Population
+from popdyn.population.quantities import reported
 
 GOOD_RHAT = 1.01
 _GOOD_RHAT_OF_CELLS = 1.1  # looser, since among thousands some are high by chance

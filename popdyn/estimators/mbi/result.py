@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from popdyn.estimators.foce.coordinates import factor_of
+from popdyn.arrays import Floats
 from popdyn.estimators.mbi.draws import Draws
 from popdyn.estimators.mbi.mixing import Mixing
 from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.verdict import verdict
-from popdyn.estimators.review import count_missing, review
-from popdyn.estimators.tables import individuals_table, shrinkage_table
-from popdyn.inference.nuts import DIVERGED
+from popdyn.inference.checks.review import count_missing, review
+from popdyn.inference.sampling.nuts import DIVERGED
+from popdyn.inference.tables import individuals_table, shrinkage_table
+from popdyn.population.coordinates import factor_of
 from popdyn.residuals import Residuals
-from popdyn.residuals.observations import Floats
 from popdyn.results.fit import Fit
 
 _LEVELS = 0.5, 0.025, 0.975

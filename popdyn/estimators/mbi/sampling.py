@@ -5,14 +5,14 @@ from concurrent.futures import BrokenExecutor
 
 import numpy as np
 
+from popdyn.arrays import Floats
 from popdyn.estimators.mbi.chains import Runner, Stretch
 from popdyn.estimators.mbi.draws import Draws
-from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
 from popdyn.estimators.mbi.mixing import FEWEST_DRAWS, GOOD_RHAT, Mixing
-from popdyn.estimators.mbi.posterior import dimension
+from popdyn.estimators.mbi.positions import dimension
 from popdyn.estimators.mbi.tuning import retuned, tuned_step
-from popdyn.inference.nuts import DIVERGED, LEAPS
-from popdyn.residuals.observations import Floats
+from popdyn.inference.sampling.nuts import DIVERGED, LEAPS
+from popdyn.population.hierarchy import Hierarchy
 
 _TARGETS = 0.8, 0.92, 0.98  # of the acceptance, each tried if the one before it diverges
 _WINDOWS = 25, 50, 100, 150, 200

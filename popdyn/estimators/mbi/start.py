@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from popdyn.estimators.centring import refuse_collinear
-from popdyn.estimators.foce.coordinates import factor_of
-from popdyn.estimators.foce.descent import descend
-from popdyn.estimators.foce.estimator import solved
-from popdyn.estimators.foce.objective import Objective, Point
-from popdyn.estimators.foce.start import starting_point
-from popdyn.estimators.mbi.priors import MEDIAN_SD, SCORES
+from popdyn.arrays import Floats
+from popdyn.inference.centring import refuse_collinear
+from popdyn.inference.laplace.descent import descend
+from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.start import solved, starting_point
+from popdyn.population.coordinates import factor_of
+from popdyn.population.priors import MEDIAN_SD, SCORES
 from popdyn.residuals import Evaluation, Order, Residuals
-from popdyn.residuals.observations import Floats
 
 _GOAL = 0.01
 _MOST_ITERATIONS = 60

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from popdyn.estimators.mbi.bends import best_bends, straightened
+from popdyn.arrays import Floats
 from popdyn.estimators.mbi.chains import Stretch
-from popdyn.estimators.mbi.kernels.hierarchy import Hierarchy
-from popdyn.estimators.mbi.posterior import scores_at, values_at, with_sites
-from popdyn.inference.nuts import STEP
+from popdyn.estimators.mbi.positions import scores_at, values_at, with_sites
+from popdyn.estimators.mbi.warps import best_bends, straightened
+from popdyn.inference.sampling.nuts import STEP
+from popdyn.population.hierarchy import Hierarchy
 from popdyn.residuals import Order, Residuals
-from popdyn.residuals.observations import Floats
 
 _SITE_DRAWS = 32
 _TRUST = 5.0  # in the old coordinates, as a number of draws

@@ -13,10 +13,10 @@ from popdyn.analysis.templates import assign_templates
 from popdyn.analysis.uncertainty.response_intervals import quantile_intervals
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
+from popdyn.population import Population
 from popdyn.reporting.plot.response import MOST_LEVELS
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
 from popdyn.residuals.observations import cell_of_rows
-from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 
 CELLS, WIDE_FOLD = 5_000, 5

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from popdyn.data.description import counted
-from popdyn.estimators.two_stage import summarised_cells
+from popdyn.estimators.sts.second_stage import summarised_cells
 from popdyn.reporting.naming import by_data, listed
 from popdyn.reporting.page import model_text, readings
 from popdyn.reporting.page.evidence import Evidence

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.prediction.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
-from popdyn.estimators.two_stage import summarised_cells, unfitted_cells
+from popdyn.estimators.sts.second_stage import summarised_cells, unfitted_cells
+from popdyn.population.scales import to_free, to_natural
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
 from popdyn.reporting.plot import style
 from popdyn.reporting.plot.histograms import density_axes, histogram
 from popdyn.reporting.plot.keys import Key, band, points
 from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
-from popdyn.residuals.population import to_free, to_natural
 from popdyn.results.fit import Fit
 
 _MOST_PAIRS = 15

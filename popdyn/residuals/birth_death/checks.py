@@ -4,12 +4,12 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError, some
+from popdyn.population import Population
 from popdyn.residuals.birth_death.guesses import roughness
 from popdyn.residuals.birth_death.kernels import traces
 from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.observations import Floats, Observations
-from popdyn.residuals.population import Population
 from popdyn.residuals.seam import Evaluation
 from popdyn.symbolic.model import Model
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError
+from popdyn.population import cell_parameters
 from popdyn.residuals.birth_death.kernels.traces import COPIES, COUNT, FIRST, SCATTER, Design
 from popdyn.residuals.covariates import known_values
 from popdyn.residuals.observations import Floats, Integers, Observations, cell_of_rows
-from popdyn.residuals.population import cell_parameters
 from popdyn.symbolic.model import Model
 
 # A scatter matrix with more entries than this, and than four times its data, is not formed.

@@ -4,6 +4,8 @@ import numpy as np
 
 from popdyn.codegen.interpreter import evaluate
 from popdyn.errors import ModelError
+from popdyn.population import Population
+from popdyn.population.scales import to_natural
 from popdyn.residuals.birth_death.design import unit_table
 from popdyn.residuals.birth_death.kernels import traces
 from popdyn.residuals.birth_death.kernels.exact_births import MAX_MOLECULES, MAX_PENDING
@@ -12,7 +14,6 @@ from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.birth_death.program import Compiled, constant_symbols
 from popdyn.residuals.birth_death.runner import Runner
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population, to_natural
 
 _TINY = np.nextafter(0, 1)
 _RANGES = {

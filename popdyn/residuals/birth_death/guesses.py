@@ -4,11 +4,12 @@ from itertools import product
 
 import numpy as np
 
+from popdyn.population import Population
+from popdyn.population.scales import to_free
 from popdyn.residuals.birth_death.kernels import traces
 from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
 from popdyn.residuals.birth_death.process import Process
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import Population, to_free
 from popdyn.residuals.seam import Order, Residuals
 
 _BINS = 60

@@ -8,12 +8,12 @@ import sympy
 
 from popdyn.codegen.formulas import compile_formulas
 from popdyn.codegen.lanes import workspace
+from popdyn.population import cell_parameters
 from popdyn.residuals.birth_death.kernels import any_delay, feedback, gamma_delay, traces
 from popdyn.residuals.birth_death.kernels.gamma_lanes import Functions
 from popdyn.residuals.birth_death.kernels.traces import Formula, Program, Scratch
 from popdyn.residuals.birth_death.process import Curve, Process
 from popdyn.residuals.observations import Integers
-from popdyn.residuals.population import cell_parameters
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 

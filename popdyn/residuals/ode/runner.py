@@ -11,11 +11,11 @@ from popdyn.codegen.lanes import LANES, workspace
 from popdyn.codegen.ode import layout
 from popdyn.codegen.ode.equations import Task, equations_of
 from popdyn.codegen.ode.program import Compiled, compile_program
+from popdyn.population import Population
 from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.ode.kernels.schedule import N_FIELDS, Schedule
 from popdyn.residuals.ode.kernels.solver import Records, Room, Tables, solve
 from popdyn.residuals.ode.kernels.stepping import MAX_STEPS
-from popdyn.residuals.population import Population
 
 # Derivatives steer the search, while values decide the answer, so they get a looser tolerance.
 _SENSITIVITY_WEIGHT = 0.2

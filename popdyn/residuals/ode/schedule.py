@@ -7,6 +7,7 @@ import numpy as np
 from popdyn.codegen.ode.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.data import Dataset
 from popdyn.errors import DataError
+from popdyn.population import cell_parameters
 from popdyn.residuals.observations import (
     Floats,
     Integers,
@@ -15,7 +16,6 @@ from popdyn.residuals.observations import (
 )
 from popdyn.residuals.ode.inputs import changes, own_values
 from popdyn.residuals.ode.kernels.schedule import Schedule
-from popdyn.residuals.population import cell_parameters
 from popdyn.symbolic.model import Model
 
 # The width over which a corner at an estimated switch is rounded, in sampling intervals.

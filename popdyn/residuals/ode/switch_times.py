@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from popdyn.population.scales import to_free
 from popdyn.residuals.observations import Floats
-from popdyn.residuals.population import to_free
 from popdyn.residuals.seam import Residuals, SwitchTime
 
 _MOST_CANDIDATES = 48

@@ -9,8 +9,8 @@ from linear_models import as_rows, best, line, lines
 
 import popdyn
 from popdyn.analysis.uncertainty import resampling
-from popdyn.estimators.tables import natural_values
-from popdyn.residuals.population import Population
+from popdyn.inference.tables import natural_values
+from popdyn.population import Population
 
 fit = popdyn.FOCE().fit
 

@@ -10,7 +10,7 @@ import popdyn
 from popdyn.codegen.ode.equations import Task, equations_of
 from popdyn.codegen.ode.linear import leap
 from popdyn.codegen.ode.system import System
-from popdyn.residuals.population import cell_parameters
+from popdyn.population import cell_parameters
 
 TIMES = np.array([0.01, 0.4, 1.7, 6.3, 30.0])
 

@@ -6,9 +6,9 @@ import pytest
 from birth_death_answers import traces
 
 import popdyn
-from popdyn.estimators.foce.objective import Objective
-from popdyn.estimators.foce.optimum import find_optimum
-from popdyn.estimators.foce.start import starting_point
+from popdyn.inference.laplace.objective import Objective
+from popdyn.inference.laplace.optimum import find_optimum
+from popdyn.inference.laplace.start import starting_point
 from popdyn.models import delayed_birth_death, delayed_feedback
 from popdyn.residuals import compile_residuals
 

@@ -1,0 +1,104 @@
+"""Several chains on a hierarchy's posterior, all advanced by one gradient in one call."""
+
+import math
+from typing import Any, NamedTuple
+
+from popdyn.codegen.compiling import inlined, kernel
+from popdyn.inference.sampling.nuts import (
+    ACCEPTANCE,
+    DRAW,
+    DRAW_GRADIENT,
+    GRADIENT,
+    LEAPS,
+    POSITION,
+    STEP,
+    advance,
+    depart,
+    settle,
+)
+from popdyn.population.hierarchy import Hierarchy, log_density, place
+
+# A chain's count of draws, before it has any.
+UNPLACED, STARTING = -2, -1
+_MOST_RETREATS, _MOST_FROM_WALLS = 40, 6
+_WALL = 30.0  # a gradient, where one is typical
+
+
+class Chains(NamedTuple):
+    """Each array has a row for each chain."""
+
+    vectors: Any
+    numbers: Any
+    states: Any  # of the random numbers
+    counts: Any  # of the draws that are recorded
+    positions: Any  # of the draws
+    gradients: Any
+    statistics: Any
+
+
+@inlined
+def _record(chains: Chains, c: int, target: float) -> None:
+    k, vectors, numbers = chains.counts[c], chains.vectors[c], chains.numbers[c]
+    for i in range(vectors.shape[1]):
+        chains.positions[c, k, i] = vectors[DRAW, i]
+        chains.gradients[c, k, i] = vectors[DRAW_GRADIENT, i]
+    for i in range(chains.statistics.shape[2]):
+        chains.statistics[c, k, i] = numbers[i]
+    chains.counts[c] += 1
+    if target:
+        numbers[STEP] *= math.exp(1.5 * (numbers[ACCEPTANCE] - target) / math.sqrt(k + 4))
+
+
+@inlined
+def _on_a_wall(h: Hierarchy, gradient: Any, numbers: Any) -> bool:
+    """Whether a chain would spend its warm-up climbing down from this start."""
+    steepest = 0.0
+    for i in range(len(h.centre)):
+        steepest = max(steepest, abs(gradient[i]))
+    return steepest > _WALL and numbers[LEAPS] < _MOST_FROM_WALLS
+
+
+@kernel
+def step_chains(
+    h: Hierarchy,
+    chains: Chains,
+    target: float,
+    deviance: Any,
+    slopes: Any,
+    phi: Any,
+    rows: Any,
+    matrices: Any,
+) -> int:
+    """Take the likelihood at the rows of phi last asked for, and return how many are asked now.
+
+    With a `target` above zero, each step size is tuned towards that acceptance. -1 means that a
+    chain found nowhere to start.
+    """
+    units, length, read, asked = len(h.index), chains.positions.shape[1], 0, 0
+    for c in range(len(chains.counts)):
+        vectors, numbers, state = chains.vectors[c], chains.numbers[c], chains.states[c]
+        if chains.counts[c] == UNPLACED:
+            chains.counts[c] = STARTING
+        elif chains.counts[c] < length:
+            position, out = vectors[POSITION], vectors[GRADIENT]
+            density = log_density(h, position, deviance[read:], slopes[read:], out, rows, matrices)
+            read += units
+            if chains.counts[c] > STARTING:
+                if advance(vectors, numbers, state, density):
+                    _record(chains, c, target)
+                    depart(vectors, numbers, state)
+            elif math.isfinite(density) and not (target and _on_a_wall(h, out, numbers)):
+                chains.counts[c] = 0
+                settle(vectors, numbers, density)
+                depart(vectors, numbers, state)
+            else:
+                # The origin is the best guess at the posterior's middle.
+                numbers[LEAPS] += 1
+                if numbers[LEAPS] > _MOST_RETREATS:
+                    return -1
+                for i in range(len(position)):
+                    position[i] *= 0.7
+        if chains.counts[c] < length:
+            place(h, vectors[POSITION], phi[asked:], rows, matrices)
+            asked += units
+    return asked

@@ -1,1 +1,0 @@
-"""The compiled posterior, and the chains that sample it."""

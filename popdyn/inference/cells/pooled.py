@@ -1,0 +1,233 @@
+"""A fit with no differences between cells, from several starts, to bring any estimator in range."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from popdyn.arrays import Floats, Integers
+from popdyn.errors import ModelError
+from popdyn.inference.cells.search import (
+    ROUGH_TOLERANCE,
+    Search,
+    heights,
+    longest_steps,
+    spread_points,
+)
+from popdyn.residuals import Evaluation, Order, Residuals
+
+_MOST_UNITS = 16
+_MOST_SCANNED = 8
+_PRIOR_SD = 4.0  # on logs. It stops runaways, and prefers the nearer of two equivalent optima.
+_MARGIN = 2.0  # by which another start must beat the user's
+_LEAN = 0.3  # on logs
+_FELT = 0.25  # the information on a logarithm below which the search may be on a plateau
+_LEAPS = np.r_[-24:0:2, 2:25:2]  # on logs; other units of time or signal lie this far
+_MOST_LEAPS_FOLLOWED = 3
+_CLEAR_GAIN = 10.0
+_MOST_WIDENINGS = 3
+_OTHER_UNIT, _BEYOND_ANY_UNIT = np.log(100), np.log(1e30)  # between the curve and the data
+
+
+class _End(NamedTuple):
+    offset: Floats  # of each column of phi, from the model's values
+    deviance: float
+    information: Floats
+
+
+def evenly_spaced(units: Integers, most: int) -> Integers:
+    return units if len(units) <= most else units[np.arange(most) * len(units) // most]
+
+
+def pooled_medians(residuals: Residuals) -> Floats:
+    """The model's medians, each column of phi moved as far as fits all cells best."""
+    population = residuals.population
+    bases = population.phi()[residuals.cell_of_unit]
+    free = np.array([not p.fixed for p in population.parameters], dtype=bool)
+    units = evenly_spaced(np.flatnonzero(residuals.unit_counts), _MOST_UNITS)
+    guesses = [
+        np.where(free, guess - bases[units].mean(axis=0), 0) for guess in residuals.guesses()
+    ]
+    informative = _check_start(residuals, bases, guesses)
+    if not free.any():
+        return population.medians
+
+    def evaluate(offsets: Floats, _: Integers, order: Order, tolerance: float) -> Evaluation:
+        phi = (offsets[:, None] + sampled).reshape(-1, bases.shape[1])
+        seen = residuals.evaluate(phi, np.tile(units, len(offsets)), order, tolerance)
+        firsts = np.arange(0, len(phi), len(units))
+        return Evaluation(*[np.add.reduceat(x, firsts) for x in seen])
+
+    linear = np.array([p.scale == "linear" for p in population.parameters])
+    offsets = np.array([np.zeros(len(free)), *guesses, *_other_starts(residuals, bases, ~linear)])
+    sampled = bases[units]
+
+    def end_about(centre: Floats, starts: Floats, sizes: Floats) -> _End:
+        for _ in range(_MOST_WIDENINGS):
+            prior_sd = np.where(linear, 1e4 * sizes, _PRIOR_SD)
+            search = Search(evaluate, np.diag(prior_sd * free), longest_steps(residuals))
+            end = _best_end(search, centre + 0 * starts, starts * free / prior_sd)
+            if not end.deviance < np.inf:
+                return end
+            # In other units than the data's, even this prior would hold a linear parameter back.
+            needed = np.maximum(np.abs(end.offset - centre), _errors(end.information))
+            if not (linear & free & (needed > 100 * sizes)).any():
+                break
+            sizes = np.maximum(sizes, needed)
+        return _off_plateau(search, end, free & ~linear & ~population.noise_terms)
+
+    centre = np.zeros(len(free))
+    end = end_about(centre, offsets, population.typical_change)
+    for logs in _to_data_units(residuals, residuals.cell_of_unit[units], free):
+        rescaled = np.where(linear, sampled.mean(axis=0) * np.expm1(logs), logs)
+        starts = np.delete(offsets, np.s_[1 : 1 + len(guesses)], axis=0)
+        other = end_about(rescaled, starts, population.typical_change * np.exp(logs))
+        if other.deviance < end.deviance - _MARGIN:
+            end, centre = other, rescaled
+    offset = centre
+    if end.deviance < np.inf:
+        offset = end.offset + _lean(end.offset - centre, end.information, free & ~linear)
+    if not informative.all():
+        # A factor of a varying parameter whose median is zero has an effect only in other cells.
+        eta = np.array([p.spread or 0.1 * p.varying for p in population.parameters])
+        _check_effects(residuals, bases, [offset, offset + eta, *offsets[1:]], informative)
+    return population.medians + offset[population.owner]
+
+
+def _to_data_units(residuals: Residuals, cells: Integers, free: np.ndarray) -> list[Floats]:
+    """If the curve is far from the data's size, logs of the factors that would bring it there.
+
+    A parameter's power of an output's unit follows from Euler's theorem on homogeneous functions.
+    The noise may have that unit or none, so there is an answer for each.
+    """
+    population, seen = residuals.population, residuals.observations
+    phi, at = population.phi()[cells], seen.of_cells(cells)[0]
+    moments = residuals.moments(phi, cells, Order.FIRST)
+    scales = np.array([p.scale for p in population.parameters])
+    by_log = np.where(scales == "linear", phi, scales == "log") * free
+    with np.errstate(all="ignore"):
+        effects = moments.jacobian * np.repeat(by_log, seen.counts[cells], axis=0)
+    logs, ratios = np.zeros(len(free)), []
+    for output, each in enumerate(residuals.model.observations):
+        own, on_logs = seen.output[at] == output, each.scale == "log"
+        curve, values = moments.prediction[own], np.abs(seen.value[at][own])
+        with np.errstate(all="ignore"):
+            top = curve.max(initial=-np.inf) if on_logs else np.log(np.abs(curve).max(initial=0))
+            ratio = np.log(np.sort(values)[9 * len(values) // 10 :][:1].sum()) - top
+        if _OTHER_UNIT < abs(ratio) < _BEYOND_ANY_UNIT and np.isfinite(effects).all():
+            target = own * (1.0 if on_logs else moments.prediction)
+            logs += ratio * np.linalg.lstsq(effects, target, rcond=1e-8)[0].round().clip(-1, 1)
+            ratios.append(ratio)
+    if not logs.any():
+        return []
+    return [logs + np.mean(ratios) * (population.noise_terms & free & (logs == 0)), logs]
+
+
+def _errors(information: Floats) -> Floats:
+    """Each column's standard error if the others were known; zero if it has no effect."""
+    own = information.diagonal()
+    return 1 / np.sqrt(np.where(own > 0, own, np.inf))
+
+
+def typical_changes(residuals: Residuals, phi: Floats) -> Floats:
+    """`Population.typical_change` in the data's units, whatever those of the start values."""
+    population = residuals.population
+    units = evenly_spaced(np.flatnonzero(residuals.unit_counts), _MOST_UNITS)
+    phi = phi[residuals.cell_of_unit[units]]
+    seen = residuals.evaluate(phi, units, Order.FIRST, ROUGH_TOLERANCE)
+    errors = _errors(seen.information[seen.status == 0].sum(axis=0) / len(units))
+    sizes = np.max([population.typical_change, np.abs(phi).mean(axis=0), errors], axis=0)
+    return np.where([p.scale == "linear" for p in population.parameters], sizes, 1.0)
+
+
+def _best_end(search: Search, centres: Floats, z: Floats) -> _End:
+    """The best of several searches, each under a prior at its centre. The first is favoured."""
+    order = np.arange(len(z))
+    with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
+        ends = search.run(centres, z, order, Order.FIRST, 0.2, ROUGH_TOLERANCE, 40)
+    best = int(np.argmin(heights(ends) - _MARGIN * (order == 0)))
+    deviance = heights(ends)[best] - ends.z[best] @ ends.z[best]
+    return _End(search.phi(centres, ends.z)[best], deviance, ends.information[best])
+
+
+def _off_plateau(search: Search, end: _End, movable: np.ndarray) -> _End:
+    """Leap in the parameters that the data do not feel, which no slope could bring in range."""
+    for _ in range(3):
+        unfelt = movable & (end.information.diagonal() < _FELT)
+        if not unfelt.any():
+            break
+        directions = np.unique([*np.eye(len(unfelt))[unfelt], unfelt], axis=0)
+        centres = end.offset + np.concatenate([leap * directions for leap in _LEAPS])
+        with np.errstate(all="ignore"):
+            seen = search.evaluate(centres, np.arange(len(centres)), Order.VALUE, ROUGH_TOLERANCE)
+        best = np.argsort(seen.deviance, kind="stable")[:_MOST_LEAPS_FOLLOWED]
+        other = _best_end(search, centres[best], np.zeros(centres[best].shape))
+        if not other.deviance < end.deviance - _CLEAR_GAIN:
+            break
+        end = other
+    return end
+
+
+def _lean(offset: Floats, information: Floats, movable: np.ndarray) -> Floats:
+    """A step back toward the model's values, in the directions that the pooled fit hardly feels.
+
+    Two rates that can swap often meet in a pooled fit. This lets them part on the user's side.
+    """
+    step, stiffness = np.zeros(len(offset)), information[np.ix_(movable, movable)]
+    step[movable] = -np.linalg.solve(np.eye(len(stiffness)) + stiffness, offset[movable])
+    return step * _LEAN / max(np.abs(step).max(), _LEAN)
+
+
+def _other_starts(residuals: Residuals, bases: Floats, logarithmic: np.ndarray) -> list[Floats]:
+    size = len(logarithmic)
+    starts = list(1.5 * np.sqrt(size) * spread_points(size, 2) * logarithmic)
+    starts += [1.5 * logarithmic, -1.5 * logarithmic]  # all rates faster, and all slower
+    for switch in residuals.switch_times:
+        for candidate in switch.candidates[
+            evenly_spaced(np.arange(len(switch.candidates)), _MOST_SCANNED)
+        ]:
+            starts.append(
+                (np.arange(size) == switch.column) * (candidate - bases[0, switch.column])
+            )
+    return starts
+
+
+def _informative(seen: Evaluation) -> np.ndarray:
+    """Which columns of phi change the likelihood of any unit."""
+    return np.diagonal(seen.information, axis1=1, axis2=2)[seen.status == 0].any(axis=0)
+
+
+def _check_start(residuals: Residuals, bases: Floats, guesses: list[Floats]) -> np.ndarray:
+    units = np.arange(residuals.n_units)
+    failed = None
+    for offset in [np.zeros(bases.shape[1]), *guesses]:
+        seen = residuals.evaluate(bases + offset, units, Order.FIRST, ROUGH_TOLERANCE)
+        if not seen.status.any():
+            return _informative(seen)
+        failed = np.flatnonzero(seen.status)[0] if failed is None else failed
+    assert failed is not None
+    values = residuals.population.natural(bases[failed])
+    listed = ", ".join(f"{p.name} = {values[p.name]:g}" for p in residuals.population.parameters)
+    raise ModelError(
+        f"Model {residuals.model.name!r} cannot be evaluated at its start values ({listed}). "
+        + residuals.explain(bases[failed], int(failed))
+    )
+
+
+def _check_effects(
+    residuals: Residuals, bases: Floats, offsets: list[Floats], informative: np.ndarray
+) -> None:
+    units = np.arange(residuals.n_units)
+    for offset in offsets:
+        seen = residuals.evaluate(bases + offset, units, Order.FIRST, ROUGH_TOLERANCE)
+        informative = informative | _informative(seen)
+        if informative.all():
+            return
+    for parameter, matters in zip(residuals.population.parameters, informative, strict=True):
+        if not matters and (parameter.varying or not parameter.fixed):
+            raise ModelError(
+                f"Parameter {parameter.name!r} has no effect on these data: no observed value "
+                "changes smoothly with it. Check its start value, and that no lower= or upper= "
+                "censors every value. Or remove it, or share and fix it with with_spread and "
+                "with_fixed. A time at which an observed expression jumps has no slope to fit by; "
+                "let the jump take a short while."
+            )

@@ -1,0 +1,142 @@
+"""The search for each cell's mode, which every estimator shares.
+
+A cell's parameters are `base + U z`, and a mode minimises `deviance + z.z`. Searching in z never
+inverts Ω, so a variance of zero is an ordinary point.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from popdyn.arrays import Floats, Integers
+from popdyn.inference.cells.newton import DECREMENT, HEIGHT, N_NUMBERS, Rows, Rules, advance
+from popdyn.residuals import Evaluation, Order, Residuals
+from popdyn.residuals.seam import TOLERANCE
+
+ROUGH_TOLERANCE = 1e-4  # enough to tell one mode from another
+_NO_RIVALS = np.zeros((0, 0))
+_MOST_ROWS = 4096  # in one batch of restarts
+
+Evaluate = Callable[[Floats, Integers, Order, float], Evaluation]
+
+
+def heights(rows: Rows) -> Floats:
+    """deviance + z.z where each search ended; infinite where it could not begin."""
+    return rows.numbers[:, HEIGHT]
+
+
+def decrements(rows: Rows) -> Floats:
+    return rows.numbers[:, DECREMENT]
+
+
+def replace_rows(rows: Rows, which: Integers, new: Rows) -> None:
+    for old, values in zip(rows, new, strict=True):
+        old[which] = values
+
+
+def scratch_for(width: int) -> Floats:
+    return np.empty((9, width + 1, width + 1))
+
+
+def longest_steps(residuals: Residuals) -> Floats:
+    """The most that one step may change each column of phi: any amount, for a linear one."""
+    parameters = residuals.population.parameters
+    longest = np.array([np.inf if p.scale == "linear" else 2.0 for p in parameters])
+    for switch in residuals.switch_times:
+        if np.isinf(longest[switch.column]) and len(switch.candidates) > 1:
+            longest[switch.column] = np.ptp(switch.candidates) / 4
+    return longest
+
+
+@dataclass(frozen=True)
+class Search:
+    """Newton's method under one U. At Order.SECOND it uses the exact Hessian, else the expected."""
+
+    evaluate: Evaluate
+    factor: Floats
+    longest: Floats
+
+    def phi(self, base: Floats, z: Floats) -> Floats:
+        phi = base.copy()
+        phi[:, : len(self.factor)] += z @ self.factor.T
+        return phi
+
+    def run(
+        self,
+        base: Floats,
+        z: Floats,
+        units: Integers,
+        order: Order,
+        precision: float,
+        tolerance: float = TOLERANCE,
+        most_iterations: int = 60,
+        rivals: Floats = _NO_RIVALS,
+    ) -> Rows:
+        """From each row of z, which becomes the result's, until `precision` is left to gain."""
+        phi, active = self.phi(base, z), np.arange(len(z))
+        seen = self.evaluate(phi, units, order, tolerance)
+        # The first evaluation is accepted wherever it is finite, so its arrays serve as the rows'.
+        rows = Rows(base, z, np.zeros(z.shape), np.zeros((len(z), N_NUMBERS)), *seen[2:])
+        rules = Rules(
+            self.factor, self.longest, precision, 300 * tolerance, most_iterations, rivals
+        )
+        scratch = scratch_for(base.shape[1])
+        while going := advance(rows, rules, seen, active, phi, scratch):
+            seen = self.evaluate(phi[:going], units[active[:going]], order, tolerance)
+        return rows
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.pinv(self.factor)
+
+    def best_restart(
+        self, rows: Rows, units: Integers, starts: Floats, order: Order
+    ) -> tuple[Floats, Floats]:
+        """z and height of the lowest end among `starts` (starts by rows by z), for each row."""
+        n, size = rows.z.shape
+        rivals = np.column_stack([rows.z, heights(rows)])
+        best_z, best = rows.z.copy(), np.full(n, np.inf)
+        per_batch = max(1, _MOST_ROWS // n)
+        for first in range(0, len(starts), per_batch):
+            batch = starts[first : first + per_batch]
+            row = np.tile(np.arange(n), len(batch))
+            z = batch.reshape(len(row), size).copy()
+            ends = self.run(
+                rows.base[row], z, units[row], order, 3e-3, ROUGH_TOLERANCE, 40, rivals[row]
+            )
+            reached = heights(ends).reshape(len(batch), n)
+            winner = reached.argmin(axis=0) * n + np.arange(n)
+            better = heights(ends)[winner] < best
+            best_z[better], best[better] = z[winner[better]], heights(ends)[winner[better]]
+        return best_z, best
+
+    def scans(self, residuals: Residuals, rows: Rows, far: bool = True) -> list[Floats]:
+        """Starts that keep a row's mode but for a switch time, put between each two samples.
+
+        A search from the middle of an interval can step over a mode at its end, so the nearest
+        intervals get starts at their ends too.
+        """
+        phi, starts = self.phi(rows.base, rows.z), []
+        for switch in residuals.switch_times:
+            if switch.column < len(self.factor) and self.factor[switch.column].any():
+                now = phi[:, switch.column]
+                nearest = np.searchsorted(switch.edges, now) + np.arange(-3, 3)[:, None]
+                near = switch.edges.take(nearest, mode="clip") if len(switch.edges) else now[None]
+                for times in (near, switch.candidates[:, None])[: 1 + far]:
+                    starts.append(
+                        rows.z + (times - now)[..., None] * self.inverse[:, switch.column]
+                    )
+        return starts
+
+
+@cache
+def spread_points(size: int, count: int) -> Floats:
+    """Fixed directions of unit length, in opposite pairs that are as far apart as can be."""
+    if not size:
+        return np.zeros((0, 0))
+    rng = np.random.default_rng(size)
+    frames = [np.linalg.qr(rng.standard_normal((size, size)))[0] for _ in range(count // size + 1)]
+    axes = np.concatenate(frames)
+    return np.stack([axes, -axes], axis=1).reshape(-1, size)[:count]

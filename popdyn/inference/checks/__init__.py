@@ -1,0 +1,1 @@
+"""What is checked after every fit: residuals, wild values, and cells that dominate."""

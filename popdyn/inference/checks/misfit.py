@@ -1,0 +1,225 @@
+"""How far each cell's data are from what a fit expects, as one number a cell."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from sympy import Expr
+
+from popdyn.arrays import Floats, Integers, Mask
+from popdyn.codegen.interpreter import evaluate
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, heights, longest_steps
+from popdyn.population import Population
+from popdyn.population.scales import to_natural
+from popdyn.residuals import Order, Residuals, compile_simulator
+from popdyn.residuals.seam import Moments
+from popdyn.results.fit import Fit
+from popdyn.runtime.threads import groups, map_threads
+from popdyn.symbolic.structure import expressions_in
+
+CLEAR_MISFIT = 5.0
+_UPPER_QUARTILE = 1.1503  # of the size of a standard normal value
+_FAR_OUT = 8.0  # by which z.z exceeds its mean
+_VALUES_IN_A_CHUNK = 30_000
+_TINY = 1e-12
+_ROUNDING = 1e-14  # in the eigenvalues of a correlation matrix
+
+
+class Standardised(NamedTuple):
+    """An entry for each observation."""
+
+    residuals: Floats  # standard normal under the model; NaN where the cell cannot be solved
+    counted: Mask  # not if the value is certain, or censored where that is expected
+    censored: Mask
+
+
+class Misfit:
+    """A fit's residuals, at each cell's own curve and under the population's noise.
+
+    `residuals` may let more parameters vary than the fit does, as in the first of two stages.
+    """
+
+    def __init__(self, fit: Fit, residuals: Residuals) -> None:
+        self.residuals, self.seen = residuals, residuals.observations
+        self.population = population = Population.of(fit.model, fit.data)
+        names = [p.name for p in population.parameters]
+        order = [names.index(p.name) for p in residuals.population.parameters]
+        self._columns = np.array(order, dtype=np.int64)
+        self.medians, size = population.phi(), population.n_varying
+
+        shared, phi = np.arange(len(names)) >= size, fit.arrays["phi"].copy()
+        if not np.allclose(phi[:, size:], self.medians[:, size:], rtol=1e-9, atol=0):
+            # A noisy cell would excuse itself with an estimate of its own for the noise.
+            phi = np.where(shared & _only_in_noise(population), self.medians, phi)
+        self.phi, omega = phi, fit.model.omega_matrix()
+        if "conditional" not in fit.arrays and omega.any():  # each cell was fitted alone
+            self._prefer_modes(omega)
+        moved = ~np.isclose(phi, self.medians, rtol=1e-9, atol=0)
+        self.n_own = (moved & shared).sum(axis=1)
+        self.z = _whitened((phi - self.medians)[:, :size], omega)
+        self.moments = self.moments_at(phi)
+
+    def _prefer_modes(self, omega: Floats) -> None:
+        """Replace a missing or extreme phi by the most probable one in the fitted population.
+
+        An estimate can run far away on data that an ordinary cell would give.
+        """
+        eta = (self.phi - self.medians)[:, : len(omega)]
+        distances = np.sum(_whitened(eta, omega) ** 2, axis=1)
+        doubtful = (distances < _TINY) | (distances > len(omega) + _FAR_OUT)
+        if not len(cells := np.flatnonzero(doubtful & (self.seen.counts > 0))):
+            return
+        size = self.residuals.population.n_varying
+        wide = np.pad(omega, (0, len(self._columns) - len(omega)))
+        wide = wide[np.ix_(self._columns, self._columns)][:size, :size]
+        spread = np.sqrt(wide.diagonal())
+        factor = spread[:, None] * np.linalg.cholesky(_correlation(wide) + _ROUNDING * np.eye(size))
+        search = Search(self.residuals.evaluate, factor, longest_steps(self.residuals))
+        base, own = (x[np.ix_(cells, self._columns)] for x in (self.medians, self.phi))
+        z = np.zeros((len(cells), size))
+        rows = search.run(base, z, cells, Order.VARYING, 1e-3, ROUGH_TOLERANCE, 40)
+        before = self.residuals.evaluate(own, cells, Order.VARYING, ROUGH_TOLERANCE).deviance
+        better = heights(rows) < before + distances[cells]
+        self.phi[np.ix_(cells[better], self._columns)] = search.phi(base, z)[better]
+
+    def moments_at(self, phi: Floats) -> Moments:
+        phi, cells = np.ascontiguousarray(phi[:, self._columns]), np.arange(len(phi))
+        parts = groups(len(cells), max(1, _VALUES_IN_A_CHUNK // int(self.seen.counts.max())))
+        found = map_threads(lambda part: self.residuals.moments(phi[part], cells[part]), parts)
+        return Moments(*map(np.concatenate, zip(*found, strict=True)))
+
+    def standardised(self, mean: Floats, variance: Floats) -> Standardised:
+        """In units of the noise, and with its tails made normal."""
+        seen, (lower, upper, df) = self.seen, self._noise_settings
+        outputs = self.residuals.model.observations
+        below, above = seen.value <= lower, seen.value >= upper
+        value = np.where(below, lower, np.where(above, upper, seen.value))
+        with np.errstate(all="ignore"):
+            if any(logs := [each.scale == "log" for each in outputs]):
+                value = np.where(np.array(logs)[seen.output], np.log(value), value)
+            error = value - mean
+            certain = (variance <= 0) & (np.abs(error) < 1e-6)
+            counted = ~(certain | (below & (error > 0)) | (above & (error < 0)))
+            squares = error**2 / variance
+            if any(each.df is not None for each in outputs):
+                squares = np.where(np.isnan(df), squares, normal_square(squares, df))
+            if any(each.counts for each in outputs):
+                # A Poisson deviance, since one molecule where few are expected is many SDs away.
+                size, spread = np.abs(error), np.maximum(variance, _TINY)
+                squares = np.abs(2 * ((spread + size) * np.log1p(size / spread) - size))
+            residuals = np.where(counted, np.copysign(np.sqrt(squares), error), 0)
+        return Standardised(residuals, counted, below | above)
+
+    @cached_property
+    def _noise_settings(self) -> Floats:
+        """Rows of lower limits, upper limits and degrees of freedom; NaN where there are none."""
+        model, seen = self.residuals.model, self.seen
+        found = np.full((3, len(seen)), np.nan)
+        for row, setting in zip(found, ("lower", "upper", "df"), strict=True):
+            for output, each in enumerate(model.observations):
+                if (expr := getattr(each, setting)) is not None:
+                    row[seen.output == output] = self._at_observations(expr)[seen.output == output]
+        return found
+
+    def _at_observations(self, expr: Expr) -> Floats:
+        model, seen, data = self.population.model, self.seen, self.residuals.data
+        values = {p.symbol: np.full(len(self.phi), p.value) for p in model.parameters}
+        for column, p in enumerate(self.population.parameters):
+            values[p.symbol] = to_natural(self.phi[:, column], p.scale)
+        if expr.free_symbols <= values.keys():
+            return (evaluate(expr, values) + np.zeros(len(self.phi)))[seen.cell]
+        # It follows a covariate or the time, so observe it as the model would anything else.
+        wanted = np.zeros((len(data.times), len(model.observations)), dtype=bool)
+        wanted[seen.row, seen.output] = True
+        outputs = tuple(replace(each, expr=expr) for each in model.observations)
+        reader = compile_simulator(model.copy(observations=outputs), data, wanted)
+        table = np.zeros(wanted.shape)
+        table[wanted] = reader.means(self.phi, np.arange(len(self.phi)))
+        return table[seen.row, seen.output]
+
+    def robust(self, found: Standardised) -> Floats:
+        """The residuals, rescaled for each output whose bulk is clearly not of the fitted size.
+
+        Otherwise a few wild values would hide themselves, and all else, by inflating the noise.
+        """
+        fitted = min(np.sum(self.z**2), self.z.size) + self.n_own.sum()
+        free = max(1 - fitted / max(found.counted.sum(), 1), 0.05)
+        usable = found.counted & ~found.censored & np.isfinite(found.residuals)
+        scales = np.ones(len(self.residuals.model.observations))
+        for output, each in enumerate(self.residuals.model.observations):
+            sizes = np.abs(found.residuals[usable & (self.seen.output == output)])
+            if free * len(sizes) >= 4:
+                quartile = np.partition(sizes, rank := 3 * len(sizes) // 4)[rank]
+                scale = quartile / _UPPER_QUARTILE / np.sqrt(free)
+                margin = 1 + 3 / np.sqrt(free * len(sizes))  # about three standard errors
+                # Counts have no noise term that could be inflated.
+                most = np.inf if each.counts else max(scale * margin, _TINY)
+                scales[output] = min(max(1, scale / margin), most)
+        return found.residuals / scales[self.seen.output]
+
+    @cached_property
+    def one_step(self) -> Standardised:
+        """Given the cell's earlier values, so that they are independent."""
+        found = self.standardised(self.moments.mean, self.moments.variance)
+        return found._replace(residuals=self.robust(found))
+
+    @cached_property
+    def counts(self) -> Integers:
+        return np.bincount(self.seen.cell[self.one_step.counted], minlength=len(self.phi))
+
+    @cached_property
+    def sums_of_squares(self) -> Floats:
+        return np.bincount(self.seen.cell, self.one_step.residuals**2, len(self.phi)).astype(float)
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The larger of two normal scores: for all a cell's deviations, and for its largest.
+
+        In a linear model the squares of the residuals and of z add up to a chi-square, with a
+        degree of freedom for each value.
+        """
+        freedom = np.maximum(self.counts - self.n_own, 1)
+        distance = np.sum(self.z**2, axis=1)
+        total = self.sums_of_squares + distance
+        # No single entry of z serves, as each depends on how the parameters are written.
+        largest = np.maximum(distance - max(self.z.shape[1] - 1, 0), 0)
+        with np.errstate(all="ignore"):
+            np.maximum.at(largest, self.seen.cell, self.one_step.residuals**2)
+            # The signed root of the likelihood ratio stays exact where a p-value would underflow.
+            ratio = total / freedom
+            overall = np.copysign(np.sqrt(freedom * np.abs(ratio - 1 - np.log(ratio))), ratio - 1)
+            overall += np.sqrt(2 / freedom) / 3
+            excess = largest - 2 * np.log(2 * freedom)
+            scores = np.maximum(overall, np.copysign(np.sqrt(np.abs(excess)), excess))
+        return np.where(np.isfinite(total), np.where(self.counts > 0, scores, 0), np.inf)
+
+
+def normal_square(square: Floats, df: Floats) -> Floats:
+    """The square of a normal value that is about as rare as a Student-t value with this square."""
+    return np.maximum(df - 0.5, df / 2) * np.log1p(square / df)
+
+
+def _only_in_noise(population: Population) -> Mask:
+    model = population.model
+    quiet = tuple(
+        replace(each, sd=None, correlation_time=None, df=None, per_molecule=None)
+        for each in model.observations
+    )
+    exprs = expressions_in(model.copy(observations=quiet).dynamics())
+    used = set().union(*(expr.free_symbols for expr in exprs))
+    return np.array([p.symbol not in used for p in population.parameters], dtype=bool)
+
+
+def _correlation(omega: Floats) -> Floats:
+    spread = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), 1))
+    return omega / np.outer(spread, spread)
+
+
+def _whitened(eta: Floats, omega: Floats) -> Floats:
+    """Independent and standard normal in the population, and zero where Ω is singular."""
+    values, vectors = np.linalg.eigh(_correlation(omega))
+    spread = np.sqrt(np.where(omega.diagonal() > 0, omega.diagonal(), np.inf))
+    return (
+        eta / spread @ (vectors / np.sqrt(np.where(values > _ROUNDING, values, np.inf))) @ vectors.T
+    )

@@ -1,0 +1,55 @@
+"""What any estimator should tell the user about how the model met the data."""
+
+import numpy as np
+
+from popdyn.arrays import Floats, Integers
+from popdyn.errors import some
+from popdyn.residuals import Residuals
+
+_CLEARLY_CORRELATED = 0.2
+_MOST_CELLS = 2000  # more would not change the verdict
+
+
+def review(residuals: Residuals, phi: Floats, cells: Integers | None = None) -> list[str]:
+    """Warnings for a fit that gave each cell this phi; `cells` are those that it really fitted."""
+    warnings = [*residuals.warnings, *residuals.review(phi)]
+    counts = residuals.observations.counts
+    if len(empty := residuals.data.ids[counts == 0]):
+        warnings.append(
+            f"Cell {some(empty)} has no observed value, so it adds nothing to the fit and is given "
+            "the population's medians. Check its rows if that is not what you expect."
+        )
+    cells = np.flatnonzero(counts) if cells is None else cells
+    cells = cells[:: -(-len(cells) // _MOST_CELLS) or 1]
+    return warnings + _correlated_residuals(residuals, phi[cells], cells)
+
+
+def count_missing(residuals: Residuals) -> int:
+    """Empty values in the observed columns, not counting the rows that only give a dose."""
+    return sum(residuals.data.missing(each.column) for each in residuals.model.observations)
+
+
+def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) -> list[str]:
+    seen, warnings = residuals.observations, []
+    moments, positions = residuals.moments(phi, cells), seen.of_cells(cells)[0]
+    for output, each in enumerate(residuals.model.observations):
+        if not (each.lower is each.upper is each.df is each.correlation_time is None):
+            continue
+        mine = seen.output[positions] == output
+        at = positions[mine]
+        with np.errstate(all="ignore"):
+            value = np.log(seen.value[at]) if each.scale == "log" else seen.value[at]
+            standard = np.nan_to_num((value - moments.mean[mine]) / np.sqrt(moments.variance[mine]))
+            next_in_cell = (np.diff(seen.cell[at]) == 0) & (np.diff(seen.time[at]) > 0)
+            before, after = standard[:-1][next_in_cell], standard[1:][next_in_cell]
+            correlation = before @ after / np.sqrt((before @ before) * (after @ after))
+        if not correlation > max(_CLEARLY_CORRELATED, 4 / np.sqrt(len(before) + 1)):
+            continue
+        gap = np.median(np.diff(seen.time[at])[next_in_cell])
+        remedy = residuals.remedy_for_correlation(gap / -np.log(min(correlation, 0.99)))
+        warnings.append(
+            f"The residuals of {each.column!r} are correlated from one sample to the next "
+            f"({correlation:.2f}), so standard errors are too small and spreads may be too large. "
+            + remedy
+        )
+    return warnings

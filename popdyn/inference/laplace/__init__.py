@@ -1,0 +1,1 @@
+"""The likelihood of a population by Laplace's method, as FOCE takes it, and its optimum."""

@@ -1,0 +1,124 @@
+"""Down the objective: scoring steps while they are long, then BFGS from the expected Hessian.
+
+scipy's optimisers do not fit here, since each evaluation starts from the modes of the last accepted
+point, is only as exact as the distance from the optimum calls for, and may fail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from popdyn.arrays import Floats
+from popdyn.inference.cells.search import ROUGH_TOLERANCE
+from popdyn.inference.laplace.objective import FINE, Objective, Point
+from popdyn.residuals.seam import TOLERANCE
+
+SETTLED = 1e-5  # the gain in -2LL that is still expected at an optimum
+_MOST_TRIALS = 12
+_FLATTEST = 1e-11
+_STALLED = 0.01  # the share of the expected gain below which a step has as good as failed
+_MOST_STALLS = 5
+
+
+@dataclass(frozen=True)
+class Descent:
+    point: Point
+    hessian: Floats  # as the method has come to know it
+    decrement: float  # the gain that it still expects
+    stalled: bool = False
+
+
+def inverse_of(hessian: Floats) -> Floats:
+    """With every curvature made positive, and no step along a direction that has none."""
+    size = np.sqrt(np.abs(hessian.diagonal()))
+    unit = np.divide(1, size, out=np.zeros(len(size)), where=size > 0)
+    values, vectors = np.linalg.eigh(hessian * np.outer(unit, unit))
+    vectors *= unit[:, None]
+    return (vectors / np.maximum(np.abs(values), _FLATTEST)) @ vectors.T
+
+
+def newton_step(hessian: Floats, gradient: Floats, longest: Floats) -> tuple[Floats, float]:
+    """A step within `longest`, and the gain expected of it.
+
+    A ridge shortens it, because scaling would let one runaway direction hold up all the others.
+    """
+    ridge, bounds = 0.0, np.diag(1 / longest**2)
+    while True:
+        step = -inverse_of(hessian + ridge * bounds) @ gradient
+        if np.all(np.abs(step) <= longest) or not np.isfinite(step).all():
+            return step, -0.5 * float(gradient @ step)
+        pull = np.abs(gradient * np.where(np.abs(step) > longest, np.minimum(longest, 1e100), 0))
+        ridge = max(4 * ridge, 0.25 * pull.max(), 1e-12)
+
+
+def descend(
+    objective: Objective,
+    point: Point,
+    hessian: Floats | None = None,
+    goal: float = SETTLED,
+    most_iterations: int = 200,
+) -> Descent:
+    """Until less than `goal` is left to gain, or no step gains anything."""
+    longest = 0.75 * objective.longest[objective.coordinates.columns()]
+    n, scored = len(objective.units), hessian is None
+    hessian = objective.curvature(point) if hessian is None else hessian
+    decrement, stalls = 0.0, 0
+    for _ in range(most_iterations if len(point.x) else 0):
+        objective.check_noise(point)
+        step, decrement = newton_step(hessian, point.gradient, longest)
+        # Modes and solves need only be exact compared with what is left to gain.
+        precision = min(max(3e-3 * decrement / n, FINE), 1e-2)
+        tolerance = ROUGH_TOLERANCE if decrement > 0.05 * n and goal < decrement else TOLERANCE
+        if tolerance < point.tolerance or point.precision > 1e4 * precision:
+            if (finer := objective.at(point.x, point, precision, tolerance)).value == np.inf:
+                return Descent(point, hessian, np.inf)
+            point = finer
+            continue
+        if not decrement > goal or stalls == _MOST_STALLS:
+            break
+        new = _line_search(objective, point, step, precision, point.tolerance)
+        if new is None:
+            if scored:
+                break
+            hessian, scored = objective.curvature(point), True
+            continue
+        # Where modes lie on a corner of the model, the objective jumps and the gradient misleads.
+        stalled = point.value - new.value < _STALLED * decrement and new.unsettled.any()
+        stalls = stalls + 1 if stalled else 0
+        moved, turned = new.x - point.x, new.gradient - point.gradient
+        scored = point.value - new.value > 1 + 0.02 * n
+        hessian = objective.curvature(new) if scored else _updated(hessian, moved, turned)
+        point = new
+    return Descent(point, hessian, decrement, stalls == _MOST_STALLS)
+
+
+def _updated(hessian: Floats, moved: Floats, turned: Floats) -> Floats:
+    """BFGS with Powell's damping, which keeps the matrix positive where the objective is not."""
+    expected = hessian @ moved
+    along, seen = moved @ expected, moved @ turned
+    if not along > 0:
+        return hessian
+    if seen < 0.2 * along:
+        weight = 0.8 * along / (along - seen)
+        turned, seen = weight * turned + (1 - weight) * expected, 0.2 * along
+    return hessian + np.outer(turned, turned / seen) - np.outer(expected, expected / along)
+
+
+def _line_search(
+    objective: Objective, point: Point, step: Floats, precision: float, tolerance: float
+) -> Point | None:
+    slope, length, n = float(point.gradient @ step), 1.0, len(objective.units)
+    noise = 300 * tolerance * np.sqrt(n) + 0.1 * n * max(precision, point.precision)
+    for _ in range(_MOST_TRIALS):
+        trial = objective.at(point.x + length * step, point, precision, tolerance)
+        rise, slope_there = trial.value - point.value, float(trial.gradient @ step)
+        # Where the gain is lost in the solver's noise, the gradient can still tell.
+        if rise < 1e-4 * length * slope - noise or (rise < noise and slope_there < -0.9 * slope):
+            return trial
+        if rise == np.inf:
+            length *= 0.25
+        elif rise < noise:
+            length *= max(slope / (slope - slope_there), 0.05)
+        else:
+            length *= min(max(-0.5 * slope * length / (rise - slope * length), 0.1), 0.5)
+    return None
