@@ -3,6 +3,9 @@
 numba's own `cache=True` fails where no folder is writable, crashes on a damaged entry, numbers its
 files in a way that two kinds of CPU can race on, and misses a change in a function that a kernel
 calls from another file. Its files are kept here in one folder per kernel, signature and CPU.
+
+No other file uses numba's private names, which any release may change: see the upper bound on its
+version in pyproject.toml.
 """
 
 import sys
@@ -13,14 +16,20 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba import types
 from numba.core.caching import IndexDataCacheFile, NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from popdyn.runtime import cache as disk
 from popdyn.runtime.progress import announce
 from popdyn.runtime.sources import fingerprint
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+INLINE_OPTIONS = {"forceinline": True, "_nrt": False}  # without reference counts
+llvm_lock = global_compiler_lock  # guards LLVM's global context, which popdyn shares with numba
 
 
 class _KernelCache(NullCache):
@@ -95,4 +104,19 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A helper so small, or so hot, that the call would cost more than the work."""
-    return _compiled(function, cached=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    return _compiled(function, cached=False, no_cpython_wrapper=True, **INLINE_OPTIONS)
+
+
+def define_operator(symbol: Any, result: Any, kinds: tuple[Any, ...], emit: Any) -> None:
+    """Give an operator one more signature. A number of any type matches a numeric kind."""
+
+    class Template(AbstractTemplate):
+        def generic(self, given: Any, keywords: Any) -> Any:
+            fits = len(given) == len(kinds) and all(
+                a == b or (isinstance(a, types.Number) and isinstance(b, types.Number))
+                for a, b in zip(given, kinds, strict=True)
+            )
+            return result(*kinds) if fits else None
+
+    infer_global(symbol)(Template)
+    lower_builtin(symbol, *kinds)(emit)

@@ -1,8 +1,7 @@
-"""Blocks of cells in vector lanes: a number type that holds one value for each lane.
+"""SIMD arithmetic for kernels: a number type with a value for each of several cells, or lanes.
 
 A workspace is an array of rows by `LANES`. `load` and `store` move a row, and arithmetic on rows
-becomes vector instructions by construction, so nothing rests on the auto-vectoriser. A set of lanes
-is an integer with a bit for each.
+becomes vector instructions by construction, so nothing rests on the auto-vectoriser.
 """
 
 import operator
@@ -12,17 +11,22 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-from numpy.typing import NDArray
+
+from popdyn.codegen.arrays import Floats
+from popdyn.codegen.compiling import INLINE_OPTIONS
 
 LANES = 8
+Workspace = Floats  # rows by LANES
+LaneSet = int  # a bit for each lane
+Row = Any  # a value for each lane; the type exists only in compiled code
+
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
 
 
-def workspace(rows: int) -> NDArray[np.float64]:
+def workspace(rows: int) -> Workspace:
     """Zeroed rows, each within one cache line."""
     spare = np.zeros((rows + 1) * LANES)
     skip = -spare.ctypes.data % (8 * LANES) // 8
@@ -102,7 +106,7 @@ def _emitter(operation: Callable[..., Any]) -> Any:
 def _unary(name: str) -> Any:
     def operation(builder: Any, value: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+        function = builder.module.declare_intrinsic(f"llvm.{name}.v{LANES}f64", (), kind)
         return builder.call(function, [value])
 
     return intrinsic(lambda typing, a: (_lanes(a), _emitter(operation)))
@@ -153,7 +157,7 @@ def first(typing: Any, lanes: Any) -> Any:
     """The lowest lane of a set that is not empty; unsigned, so it indexes without a sign test."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
 
     return types.uint64(types.int64), emit
 
@@ -179,7 +183,7 @@ smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<",
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
 
-    @overload(symbol, jit_options={"forceinline": True, "_nrt": False})
+    @overload(symbol, jit_options=INLINE_OPTIONS)
     def implementation(a: Any, b: Any) -> Any:
         def on_lanes(a: Any, b: Any) -> Any:
             return apply(a, b)

@@ -4,12 +4,13 @@ import json
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import sympy
 from llvmlite import binding
-from numba.core.compiler_lock import global_compiler_lock
 
+from popdyn.codegen.compiling import llvm_lock
 from popdyn.codegen.emitter import Module
 from popdyn.runtime import cache as disk
 from popdyn.runtime.progress import announce
@@ -42,12 +43,15 @@ def target_machine(cpu: tuple[str, str, str] | None = None) -> Any:
 
 
 def library(recipe: Hashable, generate: Callable[[], tuple[Module, dict[str, Any]]]) -> Library:
-    """What `generate` makes. `recipe` is plain data that decides it, so a hit skips the algebra."""
+    """What `generate` makes. `recipe` is plain data that decides it, so a hit skips the algebra.
+
+    The cache's key also covers the file that defines `generate`, and all that this imports.
+    """
     if recipe not in _loaded:
-        # LLVM's global context is shared with numba, whose lock guards it.
-        with global_compiler_lock:
+        with llvm_lock:
             if recipe not in _loaded:
-                generator = fingerprint(files_in("codegen")), sympy.__version__
+                sources = [*files_in("codegen"), Path(generate.__code__.co_filename)]
+                generator = fingerprint(sources), sympy.__version__
                 name = f"models/{disk.key(generator, recipe)}.bin"
                 if (entry := disk.read(name)) is None:
                     entry = _compile(*generate())

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from popdyn.codegen.ode.layout import rounding
+from popdyn.codegen.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError
+from popdyn.residuals.ode.codegen.layout import rounding
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate
 from popdyn.symbolic.structure import expressions_in
-
-Floats = NDArray[np.floating[Any]]
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

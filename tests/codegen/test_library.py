@@ -12,9 +12,9 @@ from llvmlite import binding
 
 import popdyn
 from popdyn.codegen.library import target_machine
-from popdyn.codegen.ode.equations import Task, equations_of
-from popdyn.codegen.ode.program import _Builder
 from popdyn.population import cell_parameters
+from popdyn.residuals.ode.codegen.equations import Task, equations_of
+from popdyn.residuals.ode.codegen.program import _Builder
 from popdyn.runtime import cache
 
 SCRIPT = """

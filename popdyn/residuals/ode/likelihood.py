@@ -5,11 +5,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from popdyn.codegen.ode.equations import Task
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.residuals.observations import Floats, Integers, Observations
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
+from popdyn.residuals.ode.codegen.equations import Task
 from popdyn.residuals.ode.runner import Runner, field_shapes
 from popdyn.residuals.ode.schedule import build_schedule
 from popdyn.residuals.ode.switch_times import switch_time

@@ -8,11 +8,11 @@ import numpy as np
 
 from popdyn.codegen.compiling import pinned
 from popdyn.codegen.lanes import LANES, workspace
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.equations import Task, equations_of
-from popdyn.codegen.ode.program import Compiled, compile_program
 from popdyn.population import Population
 from popdyn.residuals.observations import Floats, Integers
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.equations import Task, equations_of
+from popdyn.residuals.ode.codegen.program import Compiled, compile_program
 from popdyn.residuals.ode.kernels.schedule import N_FIELDS, Schedule
 from popdyn.residuals.ode.kernels.solver import Records, Room, Tables, solve
 from popdyn.residuals.ode.kernels.stepping import MAX_STEPS

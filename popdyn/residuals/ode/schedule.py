@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdyn.codegen.ode.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.population import cell_parameters
@@ -14,6 +13,7 @@ from popdyn.residuals.observations import (
     Observations,
     since_start,
 )
+from popdyn.residuals.ode.codegen.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.residuals.ode.inputs import changes, own_values
 from popdyn.residuals.ode.kernels.schedule import Schedule
 from popdyn.symbolic.model import Model

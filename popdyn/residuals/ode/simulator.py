@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from popdyn.codegen.lanes import LANES
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.equations import Task
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.noise.correlated import correlate
 from popdyn.residuals.observations import Floats, Integers, Observations, since_start
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.equations import Task
 from popdyn.residuals.ode.runner import Recorded, Runner
 from popdyn.residuals.ode.schedule import build_schedule
 from popdyn.residuals.seam import Simulator, Trajectories

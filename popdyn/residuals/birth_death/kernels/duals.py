@@ -11,9 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic, models, register_model
 
+from popdyn.codegen.compiling import define_operator
 from popdyn.codegen.lanes import LANES
 
 _REAL, _INDEX = ir.DoubleType(), ir.IntType(32)
@@ -97,21 +97,6 @@ def _emitter(rule: Callable[..., Any]) -> Any:
     return emit
 
 
-def _define(symbol: Any, result: Any, kinds: tuple[Any, ...], emit: Any) -> None:
-    """Give an operator one more signature. A number of any type matches a numeric kind."""
-
-    class Template(AbstractTemplate):
-        def generic(self, given: Any, keywords: Any) -> Any:
-            fits = len(given) == len(kinds) and all(
-                a == b or (isinstance(a, types.Number) and isinstance(b, types.Number))
-                for a, b in zip(given, kinds, strict=True)
-            )
-            return result(*kinds) if fits else None
-
-    infer_global(symbol)(Template)
-    lower_builtin(symbol, *kinds)(emit)
-
-
 def _addresses(builder: Any, row: Any, index: Any) -> list[Any]:
     return [builder.gep(builder.extract_value(row, part), [index]) for part in (0, 1)]
 
@@ -141,12 +126,12 @@ for _symbols, _rule in (
 ):
     for _symbol in _symbols:
         for _kinds in ((_dual, _dual), (_dual, types.float64), (types.float64, _dual)):
-            _define(_symbol, _dual, _kinds, _emitter(_rule))
-_define(operator.neg, _dual, (_dual,), _emitter(_negative))
-_define(operator.add, _row, (_row, types.int64), _advance)
-_define(operator.getitem, _dual, (_row, types.int64), _get)
-_define(operator.setitem, types.none, (_row, types.int64, _dual), _set)
-_define(operator.setitem, types.none, (_row, types.int64, types.float64), _set)
+            define_operator(_symbol, _dual, _kinds, _emitter(_rule))
+define_operator(operator.neg, _dual, (_dual,), _emitter(_negative))
+define_operator(operator.add, _row, (_row, types.int64), _advance)
+define_operator(operator.getitem, _dual, (_row, types.int64), _get)
+define_operator(operator.setitem, types.none, (_row, types.int64, _dual), _set)
+define_operator(operator.setitem, types.none, (_row, types.int64, types.float64), _set)
 
 
 @intrinsic

@@ -6,7 +6,7 @@ import numpy as np
 
 from popdyn.codegen.compiling import helper, inlined
 from popdyn.codegen.lanes import LANES, call
-from popdyn.codegen.ode.layout import (
+from popdyn.residuals.ode.codegen.layout import (
     BAD_DOSE,
     COVARIATE_ROW,
     DOSE_ROW,

@@ -10,8 +10,8 @@ import numpy as np
 
 from popdyn.codegen.compiling import helper, inlined, kernel
 from popdyn.codegen.lanes import LANES, absolute, call, first, larger, load, marked, store
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.layout import (
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.layout import (
     ALL_STEPS,
     FLOOR_SHARE,
     INDEX,
@@ -45,7 +45,7 @@ _REFILL = 4  # empty lanes are filled this many at a time, so that they share th
 
 
 class Tables(NamedTuple):
-    """A program's arrays, as `codegen.ode.program.Compiled` describes them, and the scales."""
+    """A program's arrays, as `codegen.program.Compiled` describes them, and the scales."""
 
     placement: Any  # for each sum: its row, and its place as a * n + b * slot + c in the results
     owners: Any

@@ -20,7 +20,7 @@ from popdyn.codegen.lanes import (
     store,
     where,
 )
-from popdyn.codegen.ode.layout import (
+from popdyn.residuals.ode.codegen.layout import (
     CROSSING,
     DRIFT,
     ERROR,

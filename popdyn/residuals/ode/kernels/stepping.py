@@ -6,8 +6,8 @@ import numpy as np
 
 from popdyn.codegen.compiling import helper, inlined
 from popdyn.codegen.lanes import absolute, call, first, larger, load, marked, positive, store, where
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.layout import (
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.layout import (
     ALL_STEPS,
     ERROR,
     MASK,

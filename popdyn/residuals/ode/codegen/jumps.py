@@ -9,9 +9,9 @@ second derivatives. To first order this is the usual (rate before - rate after) 
 from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.functions import absolute, any_of
 from popdyn.codegen.graph import Node, ordered, substitute
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.resolution import changes
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.resolution import changes
+from popdyn.residuals.ode.codegen.system import System
 from popdyn.symbolic.expressions import Tree
 
 WHEN, AMOUNT = ("event", 0, ()), ("event", 1, ())

@@ -8,7 +8,7 @@ from seam_checks import assert_exact_derivatives, predictions, residuals_of, tab
 from sympy import Piecewise, sqrt
 
 import popdyn
-from popdyn.codegen.ode.equations import Task
+from popdyn.residuals.ode.codegen.equations import Task
 
 
 def treated(size=1.0):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import product, zip_longest
 
 from popdyn.codegen.graph import Node
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.noise import Reading, reading
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.noise import Reading, reading
+from popdyn.residuals.ode.codegen.system import System
 
 
 @dataclass(frozen=True)

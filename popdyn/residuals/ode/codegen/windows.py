@@ -8,8 +8,8 @@ Sums, products and powers of states have no windows, so ordinary kinetics cost n
 from popdyn.codegen.functions import absolute, all_of, any_of, smaller
 from popdyn.codegen.graph import Node, ordered, substitute
 from popdyn.codegen.intervals import TightBounds
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.system import System
 
 _CORE = 4.0  # these functions do all that they do within this distance of zero
 _WITH_CORE = {"exp", "tanh", "erf", "erfc", "atan", "cosh"}

@@ -12,8 +12,8 @@ from itertools import combinations_with_replacement, pairwise
 from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.functions import exp
 from popdyn.codegen.graph import BOOLEAN, Node, ordered, substitute
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.system import System
 
 # Beyond these, ordinary steps are cheaper.
 _LONGEST_PATH, _MOST_PATHS = 4, 16

@@ -12,9 +12,9 @@ from functools import cached_property, reduce
 from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.functions import absolute, all_of, any_of, larger, smaller
 from popdyn.codegen.graph import Node, bits_of, ordered, substitute
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.layout import FLOOR_SHARE, SMALLEST
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.layout import FLOOR_SHARE, SMALLEST
+from popdyn.residuals.ode.codegen.system import System
 
 _CANCELLED = 1e-6  # of its terms, is a state that counts as their rounding error
 _ROUNDING_ONLY = 1e-4  # the weight of terms that hold no state, and so no solver's error

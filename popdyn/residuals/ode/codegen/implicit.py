@@ -6,8 +6,8 @@ every diagonal block. So one sparse factorisation serves each derivative in turn
 
 from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.graph import Node, substitute
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.system import System
 
 
 def stage(system: System) -> list[Node]:

@@ -6,7 +6,7 @@ from popdyn.codegen.derivatives import Tangent
 from popdyn.codegen.functions import absolute, all_of
 from popdyn.codegen.graph import Graph, Node
 from popdyn.codegen.lowering import Lowering
-from popdyn.codegen.ode import layout
+from popdyn.residuals.ode.codegen import layout
 
 _OF_TERMS = 1e-14
 

@@ -10,11 +10,19 @@ import numpy as np
 from popdyn.codegen.emitter import Module, Place
 from popdyn.codegen.graph import Node, bits_of, frontier
 from popdyn.codegen.library import library
-from popdyn.codegen.ode import floors, implicit, jumps, layout, linear, resolution, windows
-from popdyn.codegen.ode.equations import Equations, Task
-from popdyn.codegen.ode.layout import Program
-from popdyn.codegen.ode.observing import observing
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import (
+    floors,
+    implicit,
+    jumps,
+    layout,
+    linear,
+    resolution,
+    windows,
+)
+from popdyn.residuals.ode.codegen.equations import Equations, Task
+from popdyn.residuals.ode.codegen.layout import Program
+from popdyn.residuals.ode.codegen.observing import observing
+from popdyn.residuals.ode.codegen.system import System
 
 _FUNCTIONS = Program._fields[: Program._fields.index("jet")]
 _HOT = "rates", "leap", "observe", "inspect", "windows", "floors"

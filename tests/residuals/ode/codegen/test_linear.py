@@ -7,10 +7,10 @@ from scipy.linalg import expm
 from seam_checks import assert_exact_derivatives, predictions, table
 
 import popdyn
-from popdyn.codegen.ode.equations import Task, equations_of
-from popdyn.codegen.ode.linear import leap
-from popdyn.codegen.ode.system import System
 from popdyn.population import cell_parameters
+from popdyn.residuals.ode.codegen.equations import Task, equations_of
+from popdyn.residuals.ode.codegen.linear import leap
+from popdyn.residuals.ode.codegen.system import System
 
 TIMES = np.array([0.01, 0.4, 1.7, 6.3, 30.0])
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from popdyn.codegen.functions import absolute, all_of, any_of, larger, smaller
 from popdyn.codegen.graph import Node, ordered, substitute
 from popdyn.codegen.intervals import Interval, TightBounds
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.system import System
 
 _STEEPEST = 4.0  # e-folds or radians in a step
 _MILD_POWER = 12  # of a resolved function, has no peak that fits between a step's stages

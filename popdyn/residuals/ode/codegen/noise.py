@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from popdyn.codegen import functions
 from popdyn.codegen.functions import exp, log
 from popdyn.codegen.graph import Node
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.equations import Output
-from popdyn.codegen.ode.jumps import rounded
-from popdyn.codegen.ode.system import System
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.equations import Output
+from popdyn.residuals.ode.codegen.jumps import rounded
+from popdyn.residuals.ode.codegen.system import System
 
 
 @dataclass(frozen=True)

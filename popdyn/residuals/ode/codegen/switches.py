@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from popdyn.codegen.functions import absolute
 from popdyn.codegen.graph import Graph, Node, substitute
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.ties import TiedLowering, time_rounding
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.ties import TiedLowering, time_rounding
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from popdyn.codegen.derivatives import Component, Jets, Tangent
 from popdyn.codegen.functions import exp
 from popdyn.codegen.graph import Graph, Node, bits_of, substitute
-from popdyn.codegen.ode import layout
-from popdyn.codegen.ode.equations import Equations, Task
-from popdyn.codegen.ode.switches import SwitchedLowering
-from popdyn.codegen.ode.ties import TiedLowering, time_rounding
 from popdyn.errors import ModelError
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.equations import Equations, Task
+from popdyn.residuals.ode.codegen.switches import SwitchedLowering
+from popdyn.residuals.ode.codegen.ties import TiedLowering, time_rounding
 
 _NATURAL = {"log": exp, "linear": lambda x: x, "logit": lambda x: 1 / (1 + exp(-x))}
 
