@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from popdyn.codegen.arrays import Floats
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import INLINE_OPTIONS
 
 LANES = 8
