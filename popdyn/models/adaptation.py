@@ -3,6 +3,7 @@
 from sympy import Piecewise
 
 from popdyn.errors import DataError
+from popdyn.messages import model_option
 from popdyn.models.noise import observe_value
 from popdyn.models.ready import ReadyModel
 from popdyn.models.typical import TypicalTrace, fit_pulse
@@ -85,7 +86,7 @@ def _guess_mig1(model: Model, trace: TypicalTrace) -> dict[str, float]:
     if pulse.level <= 0 and "b" not in model:
         raise DataError(
             f"{trace.source}: the cells rest at {pulse.level:.3g}, but mig1 rests at a positive "
-            "level. Give background=True."
+            f"level. Give {model_option('background', True)}."
         )
     # For a shift to a quarter or a half, the dip is about a quarter of Ms.
     Ms = 4 * trace.extent if "b" in model else pulse.level

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sympy import Max
 
 from popdyn.errors import ModelError, suggest
+from popdyn.messages import model_option
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Gamma
 
@@ -55,8 +56,8 @@ def _build(
 ) -> Model:
     if counts and offset:
         raise ModelError(
-            f"{name} was given counts=True and offset=True, but exact counts have no background. "
-            "Keep one of the two."
+            f"{name} was given {model_option('counts', True)} and {model_option('offset', True)}, "
+            "but exact counts have no background. Keep one of the two."
         )
     m = Model(name)
     x = m.species("X")

@@ -4,6 +4,7 @@ import numpy as np
 from sympy import exp, log
 
 from popdyn.errors import DataError
+from popdyn.messages import option
 from popdyn.models.noise import observe_value
 from popdyn.models.ready import ReadyModel
 from popdyn.models.typical import TypicalTrace
@@ -43,7 +44,8 @@ def _guess(model: Model, trace: TypicalTrace) -> dict[str, float]:
     if rate[row] * first > 30:
         raise DataError(
             f"{trace.source}: the record begins at time {first:g}, so long after time 0 that y0, "
-            "the size then, is all but zero. Count from the first frame with time_zero='first'."
+            "the size then, is all but zero. Count from the first frame with "
+            f"{option('time_zero', 'first')}."
         )
     y0 = limit / (1 + np.exp(rate[row] * middle[row]))
     return {"y0": y0, "r": rate[row], "K": limit}

@@ -5,6 +5,7 @@ from sympy import sqrt
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError, suggest
+from popdyn.messages import model_option
 from popdyn.models.typical import TypicalTrace
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
@@ -44,7 +45,7 @@ def check_positive(model: Model, data: Dataset) -> None:
         raise DataError(
             f"{data.where(row)}: {data.label('value')!r} is {values[row]:g}, but {model.name} has "
             "noise on logs, which needs values above zero. Keep the background in the data, or "
-            "give noise='combined'."
+            f"give {model_option('noise', 'combined')}."
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from sympy import Max, Piecewise, exp, log
 
 from popdyn.errors import DataError
+from popdyn.messages import model_option, option
 from popdyn.models.noise import observe_value, on_logs
 from popdyn.models.ready import ReadyModel
 from popdyn.models.typical import TypicalTrace
@@ -77,8 +78,8 @@ def _guess_rise(model: Model, trace: TypicalTrace) -> dict[str, float]:
     if "before" in model:
         if trace.times[0] >= 0:
             raise DataError(
-                f"{trace.source} has no value before time 0, which prebleach=True needs. Leave "
-                "that option out."
+                f"{trace.source} has no value before time 0, which "
+                f"{model_option('prebleach', True)} needs. Leave that option out."
             )
         guesses["before"] = max(float(np.median(trace.values[trace.times < 0])), height)
     return guesses
@@ -94,8 +95,9 @@ def _relaxation(trace: TypicalTrace) -> tuple[float, float, float]:
     if rates[row] * first > _MOST_UNSEEN and first > 2 * np.diff(trace.times).min():
         raise DataError(
             f"{trace.source}: the record begins at time {first:g}, when a response that began at "
-            "time 0 would be all but over. Give the moment at which it began with time_zero=, or "
-            "count from the first frame with time_zero='first'."
+            "time 0 would be all but over. Give the moment at which it began with "
+            f"{option('time_zero')}, or count from the first frame with "
+            f"{option('time_zero', 'first')}."
         )
     return rates[row], level, height * np.exp(rates[row] * first)
 
@@ -113,8 +115,10 @@ def _refuse_a_bleach(trace: TypicalTrace) -> None:
     well_seen = trace.counts[at : at + 2].min() >= 0.5 * trace.counts.max()
     if well_seen and drops[at] > max(0.5 * trace.extent, 6 * trace.noise) and at < len(drops) / 2:
         earlier, later = trace.times[at : at + 2]
-        shift = "" if earlier < 0 <= later else f"Make that time 0 with time_zero={later:g}. "
+        shift = (
+            "" if earlier < 0 <= later else f"Make that time 0 with {option('time_zero', later)}. "
+        )
         raise DataError(
-            f"{trace.source}: the values drop sharply at time {later:g}, as at a bleach. {shift}"
-            "The frames before a bleach need prebleach=True."
+            f"{trace.source}: the values drop sharply at time {later:g}, as at a bleach. "
+            f"{shift}The frames before a bleach need {model_option('prebleach', True)}."
         )

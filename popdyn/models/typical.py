@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 Floats = NDArray[np.float64]
 
@@ -48,12 +49,12 @@ class TypicalTrace:
         if not len(values):
             raise DataError(
                 f"{data.source}: every value of {data.label('value')!r} is missing. Name the "
-                "measured column with value=."
+                f"measured column with {option('value')}."
             )
         if np.sum(distinct >= 0) < 2 or np.ptp(values) == 0:
             raise DataError(
                 f"{data.source}: {data.label('value')!r} does not change after time 0, where the "
-                "ready models begin. Check the column, and set time 0 with time_zero=."
+                f"ready models begin. Check the column, and set time 0 with {option('time_zero')}."
             )
         # Where each cell has times of its own, a bin still has to hold several cells.
         shared_times = len(times) >= 3 * len(distinct) or len(data.ids) == 1

@@ -7,12 +7,13 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from popdyn.errors import DataError, ModelError
+from popdyn.messages import Message
 from popdyn.reporting.naming import by_data, labelled
 from popdyn.reporting.page import (
+    data_notes,
     equations,
     figures,
     methods_text,
-    readings,
     response_table,
     spread_table,
     tables,
@@ -47,8 +48,8 @@ def report(
         title: By default, the names of the models and the data.
         onset: The time of the stimulus, from which responses count. By default it is taken from
             the doses, the inputs or the model's own switches, and is otherwise 0.
-        wording: Rewrites each piece of advice for readers who do not use Python, as the command
-            line does. The page then names no function.
+        wording: Words each piece of advice, a `popdyn.messages.Message`, for readers who do not
+            use Python, as the command line does. The page then names no function.
 
     Returns:
         The path.
@@ -84,11 +85,11 @@ def as_html(
         references = methods_text.References()
         return _template().render(
             version=__version__,
-            worded=wording or str,
+            worded=lambda text: (wording or str)(Message(text)),
             in_python=wording is None,
             title=_title(named) if title is None else str(title),
             verdicts={label: verdict(label, evidence) for label in named},
-            readings=readings.of_data(named),
+            readings=data_notes.of_data(named),
             spread=spread_table.spread(evidence),
             spread_figures=figures.of_spread(gallery, named),
             side_by_side=tables.side_by_side(named),
@@ -123,7 +124,7 @@ def _title(fits: dict[str, Fit]) -> str:
     models = list(dict.fromkeys(fit.model.name for fit in fits.values()))
     data = {fit.data.digest: fit.data for fit in fits.values()}
     which = models[0] if len(models) == 1 else f"{len(models)} models"
-    source = readings.name_of(*data.values()) if len(data) == 1 else f"{len(data)} data sets"
+    source = data_notes.name_of(*data.values()) if len(data) == 1 else f"{len(data)} data sets"
     return f"{which} fitted to {source}"
 
 

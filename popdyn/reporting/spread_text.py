@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from popdyn.analysis import text_tables
 from popdyn.analysis.prediction.variability import variability
 from popdyn.reporting.naming import listed
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
+from popdyn.runtime.printout import Printout
 
 
 class Row(NamedTuple):
@@ -61,7 +61,7 @@ def as_text(fit: Fit) -> str:
     found = rows(fit, variability(fit))
     lines = [[name, x.cv, x.central, x.interval] for name, x in found.items()]
     header = ["between cells", "CV", "95% of cells", "95% interval of CV"]
-    return text_tables.as_text("", [header, *lines], remarks(fit))
+    return Printout(header=header, rows=lines, remarks=remarks(fit)).text()
 
 
 def percent(fraction: float) -> str:

@@ -2,13 +2,12 @@
 
 import math
 import re
-from html import escape
-from keyword import iskeyword
 from typing import TYPE_CHECKING
 
 from popdyn.data.description import counted
+from popdyn.messages import Message, call
 from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
-from popdyn.symbolic.notation import one_line
+from popdyn.runtime.printout import Printout
 
 if TYPE_CHECKING:
     from popdyn.results.fit import Fit
@@ -19,44 +18,22 @@ _SAME_OPTIMUM = 0.01
 
 
 def as_text(fit: "Fit") -> str:
-    header, *rows = table = [list(map(one_line, row)) for row in estimate_table(fit)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [
-        "   ".join(
-            text.ljust(width) if title in ("", INTERVAL) else text.rjust(width)
-            for text, width, title in zip(row, widths, header, strict=True)
-        ).rstrip()
-        for row in (header, *rows)
-    ]
-    warnings = [f"Warning: {warning}" for warning in fit.warnings]
-    sections = [headlines(fit), lines, remarks(fit), warnings]
-    return "\n\n".join("\n".join(map(one_line, section)) for section in sections if section)
+    return printout(fit).text()
 
 
 def as_html(fit: "Fit") -> str:
+    return printout(fit).html()
+
+
+def printout(fit: "Fit") -> Printout:
     header, *rows = estimate_table(fit)
-
-    def line(row: list[str], tag: str) -> str:
-        sides = ["left" if title in ("", INTERVAL) else "right" for title in header]
-        cells = (
-            f'<{tag} style="text-align:{side};padding:0.2em 0.7em">{escape(text)}</{tag}>'
-            for text, side in zip(row, sides, strict=True)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
-
-    verdict, *criteria = map(escape, headlines(fit))
-    # The classes keep a notebook from typesetting a name such as $x_$.
-    return "".join(
-        [
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{verdict}</b></p>',
-            *(f'<p style="white-space:pre-wrap">{text}</p>' for text in criteria),
-            f"<table><thead>{line(header, 'th')}</thead><tbody>",
-            *(line(row, "td") for row in rows),
-            "</tbody></table>",
-            *(f"<p>{escape(remark)}</p>" for remark in remarks(fit)),
-            *(f"<p><b>Warning:</b> {escape(warning)}</p>" for warning in fit.warnings),
-            "</div>",
-        ]
+    return Printout(
+        headlines=headlines(fit),
+        header=header,
+        rows=rows,
+        text_columns=(0, header.index(INTERVAL)),
+        remarks=remarks(fit),
+        warnings=fit.warnings,
     )
 
 
@@ -107,8 +84,10 @@ def remarks(fit: "Fit") -> list[str]:
     estimates = fit.estimates["estimate"]
     cause = "these data show no" if len(fit.data.ids) > 1 else "one cell cannot show a"
     return [
-        f"var({name}) is zero: {cause} spread in {name} between cells. "
-        f"To share it, use with_spread({_keyword(name)})."
+        Message(
+            f"var({name}) is zero: {cause} spread in {name} between cells. "
+            f"To share it, use {call('with_spread', name)}."
+        )
         for name in fit.model.varying
         if estimates.get(f"var({name})") == 0
     ] + [
@@ -116,11 +95,6 @@ def remarks(fit: "Fit") -> list[str]:
         for name in fit.record.get("at_zero", ())
         if not fit.record.get("noiseless")
     ]
-
-
-def _keyword(name: str) -> str:
-    plain = name.isidentifier() and not iskeyword(name)
-    return f"{name}=None" if plain else f"**{{{name!r}: None}}"
 
 
 def _starts(starts: list[float | None]) -> str:

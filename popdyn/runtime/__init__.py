@@ -1,1 +1,1 @@
-"""The process around a computation: its cache folder, files, threads and progress."""
+"""The process around a computation: its cache folder, files, threads, progress and printing."""

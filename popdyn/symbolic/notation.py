@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+from popdyn.runtime.printout import one_line
 from popdyn.symbolic.abbreviations import Abbreviations
 from popdyn.symbolic.expressions import Expr, Tree, to_tree
 from popdyn.symbolic.structure import Structure
@@ -249,11 +250,6 @@ class Latex(Notation):
             for value, when in pairs
         )
         return rf"\left\{{\begin{{array}}{{ll}} {rows} \end{{array}}\right\}}"
-
-
-def one_line(text: str) -> str:
-    """The text with line breaks and a terminal's control characters written as escapes."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _negated(tree: Tree) -> Tree | None:

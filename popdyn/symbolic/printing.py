@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from popdyn.runtime.printout import one_line
 from popdyn.symbolic import parts
-from popdyn.symbolic.notation import PRODUCT, Latex, Notation, one_line
+from popdyn.symbolic.notation import PRODUCT, Latex, Notation
 from popdyn.symbolic.parameters import Parameter
 from popdyn.symbolic.structure import Structure
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import model_of
-from popdyn.analysis.text_tables import Printed
 from popdyn.arrays import Floats
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
@@ -17,6 +16,7 @@ from popdyn.inference.centring import Centring
 from popdyn.population import as_start
 from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.results.fit import Fit
+from popdyn.runtime.printout import Printed
 from popdyn.symbolic.model import Model
 
 _TOLERANCE = 1e-10

@@ -10,13 +10,13 @@ import pandas as pd
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.levels import levels_in
-from popdyn.analysis.text_tables import Printed
 from popdyn.arrays import Floats, Mask
 from popdyn.data.labels import as_text
 from popdyn.errors import DataError, ModelError, some, suggest
 from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
+from popdyn.runtime.printout import Printed
 
 _TRUE = "true_"
 _BINS_TO_A_BANDWIDTH, _REACH = 16, 6  # the kernel reaches this many bandwidths

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.selection.nesting import Nesting, nesting
-from popdyn.analysis.text_tables import as_html, as_text
 from popdyn.errors import ModelError, some
 from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import MISSING, format_number
+from popdyn.runtime.printout import Printout
 
 # The rows that follow the estimates, and how each prints.
 CRITERIA = {
@@ -37,17 +37,18 @@ class Comparison(pd.DataFrame):
     _metadata = ["notes"]  # noqa: RUF012
     notes: tuple[str, ...] = ()
 
-    def _rows(self) -> list[list[str]]:
-        return [["", *map(str, self.columns)]] + [
+    def _printout(self) -> Printout:
+        rows = [
             [str(name), *(_cell(str(name), str(label), value) for label, value in row.items())]
             for name, row in self.iterrows()
         ]
+        return Printout(header=["", *map(str, self.columns)], rows=rows, remarks=self.notes)
 
     def __repr__(self) -> str:
-        return as_text("", self._rows(), self.notes)
+        return self._printout().text()
 
     def _repr_html_(self) -> str:
-        return as_html("", self._rows(), self.notes)
+        return self._printout().html()
 
 
 def _cell(name: str, label: str, value: Any) -> str:

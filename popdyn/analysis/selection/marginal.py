@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.stats import qmc
 
 from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
-from popdyn.analysis.text_tables import Printed
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
 from popdyn.inference.cells.modes import Modes, find_modes
@@ -18,6 +17,7 @@ from popdyn.inference.sampling.importance import REPLICATES, TRIAL_DRAWS, Integr
 from popdyn.residuals import compile_residuals
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
+from popdyn.runtime.printout import Printed
 from popdyn.runtime.progress import progress
 from popdyn.runtime.threads import groups, map_threads
 from popdyn.symbolic.model import Model

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import Seed, check_refittable, fraction, generator, whole_number
-from popdyn.analysis.text_tables import Printed
 from popdyn.analysis.uncertainty.resampling import FEW_CELLS, Resampler, resampler_of
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError, some
@@ -15,6 +14,7 @@ from popdyn.inference.tables import Uncertainty, estimates_table, natural_values
 from popdyn.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_interval, format_number
+from popdyn.runtime.printout import Printed
 from popdyn.runtime.tasks import until_stopped
 
 _MOST_SAMPLES = 100_000

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import check_refittable, fraction
-from popdyn.analysis.text_tables import Printed
 from popdyn.analysis.uncertainty.profile_axes import Axis, axes_named
 from popdyn.analysis.uncertainty.profile_walk import DIP, Side, walk
 from popdyn.errors import some
@@ -21,6 +20,7 @@ from popdyn.inference.tables import natural_values
 from popdyn.population import Population
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
+from popdyn.runtime.printout import Printed
 from popdyn.runtime.tasks import until_stopped
 from popdyn.symbolic.model import Model
 

@@ -6,9 +6,10 @@ from typing import ClassVar, NamedTuple
 from markupsafe import Markup, escape
 
 from popdyn.results.fit import Fit
+from popdyn.runtime.printout import one_line
 from popdyn.symbolic.expressions import Tree
 from popdyn.symbolic.model import Model
-from popdyn.symbolic.notation import ATOM, Notation, one_line
+from popdyn.symbolic.notation import ATOM, Notation
 from popdyn.symbolic.parameters import Parameter
 from popdyn.symbolic.printing import equations
 

@@ -3,20 +3,21 @@
 from typing import NamedTuple
 
 from popdyn.errors import ModelError
+from popdyn.messages import with_terms
+from popdyn.reporting.drawing.histograms import MOST_FILLED
+from popdyn.reporting.drawing.panels import Panel
+from popdyn.reporting.drawing.style import COLOURS
 from popdyn.reporting.naming import by_data, union
-from popdyn.reporting.page import odd_cells, response_table
+from popdyn.reporting.page import outlying_cells, response_table
+from popdyn.reporting.page.data_notes import name_of
 from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.images import Exhibit, Gallery
-from popdyn.reporting.page.readings import name_of
 from popdyn.reporting.page.tables import Table
 from popdyn.reporting.plot import cells, goodness, individuals, methods, response, uncertainty
 from popdyn.reporting.plot.covariates import covariate_panels, usable_covariates
 from popdyn.reporting.plot.delays import delay_panels
-from popdyn.reporting.plot.histograms import MOST_FILLED
 from popdyn.reporting.plot.observations import trace_panels
-from popdyn.reporting.plot.panels import Panel
 from popdyn.reporting.plot.predictive import check_panels
-from popdyn.reporting.plot.style import COLOURS
 from popdyn.results.fit import Fit
 
 _MOST_CHAINS, _MOST_COVARIATE_PANELS = 6, 15
@@ -81,13 +82,13 @@ def of_data(gallery: Gallery, fits: dict[str, Fit], evidence: dict[str, Evidence
     try:
         exhibits += _individual_fits(gallery, fits, evidence)
     except ModelError as error:
-        omissions.append(f"No individual fits: {error}")
+        omissions.append(f"No individual fits: {with_terms(error)}")
     tables = []
     for label in fits:
-        tables += odd_cells.tables(f" ({label})" * (len(evidence) > 1), evidence[label])
+        tables += outlying_cells.tables(f" ({label})" * (len(evidence) > 1), evidence[label])
         exhibits += _checks(gallery, f" ({label})" * (len(evidence) > 1), evidence[label])
         omissions += [
-            f"No {what} for {label}: {why}"
+            f"No {what} for {label}: {with_terms(why)}"
             for what, why in evidence[label].refusals.items()
             if what != "responses"
         ]
@@ -158,7 +159,7 @@ def _individual_fits(
         "A curve should pass through its cell's points with no lasting gap. The ranks are of "
         f"every cell's misfit{whose}.",
     ) + gallery.add(
-        panels(individuals.with_ranks(first.misfits, odd_cells.to_draw(first))),
+        panels(individuals.with_ranks(first.misfits, outlying_cells.to_draw(first))),
         "individual_fits",
         "The cells that stand out",
         f"Those that are fitted worst{whose}, and those that move the estimates most.",

@@ -12,8 +12,8 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from popdyn.reporting.plot.keys import Key
-from popdyn.reporting.plot.panels import WIDTH, Panel, keys_of
+from popdyn.reporting.drawing.legends import Key
+from popdyn.reporting.drawing.panels import WIDTH, Panel, keys_of
 from popdyn.runtime.progress import Progress
 
 _DPI = 170  # of the layers that have too many marks to be vectors

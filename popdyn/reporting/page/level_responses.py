@@ -13,6 +13,7 @@ from popdyn.analysis.templates import assign_templates
 from popdyn.analysis.uncertainty.response_intervals import quantile_intervals
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
+from popdyn.messages import option
 from popdyn.population import Population
 from popdyn.reporting.plot.response import MOST_LEVELS
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
@@ -80,7 +81,7 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
     if not (ends > 0).any():
         raise DataError(
             f"{column!r} was not measured after the onset, {onsets.min():g}. Give an earlier "
-            "one with onset=."
+            f"one with {option('onset')}."
         )
     record = float(np.quantile(ends[ends > 0], _LONG_RECORD, method="higher"))
 
@@ -94,10 +95,10 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
 
     try:
         responses = followed(None)
-        whole, near = (
+        full, near = (
             drawn(x, _affordable(fit, _SCOUTS)) for x in (responses, followed(_REACH * record))
         )
-        complete = bool((near["amplitude"] >= _COMPLETE * whole["amplitude"]).mean() >= 0.5)
+        complete = bool((near["amplitude"] >= _COMPLETE * full["amplitude"]).mean() >= 0.5)
         table = drawn(responses, count) if complete else None
     except ModelError:  # it grows without end, or cannot be solved so far
         complete, table = False, None

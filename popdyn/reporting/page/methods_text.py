@@ -7,9 +7,9 @@ from typing import NamedTuple
 from popdyn.data.description import counted
 from popdyn.estimators.sts.second_stage import summarised_cells
 from popdyn.reporting.naming import by_data, listed
-from popdyn.reporting.page import model_text, readings
+from popdyn.reporting.page import data_notes, model_text
+from popdyn.reporting.page.data_notes import name_of
 from popdyn.reporting.page.evidence import Evidence
-from popdyn.reporting.page.readings import name_of
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
 from popdyn.version import __version__
@@ -79,7 +79,7 @@ def paragraphs(evidence: dict[str, Evidence], cite: References) -> list[str]:
             f"Time courses of {columns} in {counted(len(first.data.ids), 'cell')} "
             f"({counted(first.n_observations, 'observation')}) were analysed with popdyn "
             f"{__version__}.",
-            *readings.preparation(first.data),
+            *data_notes.preparation(first.data),
         ]
         for fit in group.values():
             if (model := _model(fit, cite)) not in sentences:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.levels import level_table
+from popdyn.messages import option, with_terms
 from popdyn.reporting.naming import listed, union
 from popdyn.reporting.page.evidence import Evidence
 from popdyn.reporting.page.level_responses import LevelResponses
@@ -29,7 +30,7 @@ def responses(evidence: dict[str, Evidence]) -> Responses:
     columns = union(each.responses for each in evidence.values())
     tables = [_table(evidence, column, column * (len(columns) > 1)) for column in columns]
     omissions = [
-        f"{label}: {each.refusals.get('responses', 'the fit did not converge.')}"
+        f"{label}: {with_terms(each.refusals.get('responses', 'the fit did not converge.'))}"
         for label, each in evidence.items()
         if len(each.responses) < len(each.fit.model.observations)
     ]
@@ -38,9 +39,8 @@ def responses(evidence: dict[str, Evidence]) -> Responses:
 
 
 def labels(fit: Fit, column: str, complete: bool) -> dict[str, str]:
-    whole = axis_labels(fit, column)
     if complete:
-        return whole
+        return axis_labels(fit, column)
     return {
         "amplitude": f"change of {fit.data.label(column)} within the record",
         "amplitude_percent": "change within the record (% of baseline)",
@@ -123,7 +123,7 @@ def _onset(evidence: Evidence) -> str:
     reason = f", {cause}" if cause else ""
     return (
         f"Responses are counted from {when}{reason}. If the stimulus came at another time, give "
-        "that time as onset=."
+        f"that time as {option('onset')}."
     )
 
 

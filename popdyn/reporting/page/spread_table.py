@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from popdyn.messages import either
 from popdyn.reporting import spread_text
 from popdyn.reporting.naming import union
 from popdyn.reporting.page.evidence import Evidence
@@ -23,7 +24,8 @@ def spread(evidence: dict[str, Evidence]) -> Spread:
     if not (names := union(found.values())):
         return Spread(
             "No parameter was allowed to differ between cells, so the traces differ by chance "
-            "alone. To measure a difference, let a parameter vary with with_spread.",
+            "alone. To measure a difference, let a parameter vary with "
+            f"{either('with_spread', '--vary NAME')}.",
             None,
         )
     several, rows = len(found) > 1, []

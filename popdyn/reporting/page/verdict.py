@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from popdyn.data.description import counted
 from popdyn.errors import some
+from popdyn.messages import option, with_terms
 from popdyn.reporting.page.evidence import MOST_NAMED, Evidence
 from popdyn.reporting.page.level_responses import WIDE_FOLD
-from popdyn.reporting.page.odd_cells import CLEAR_MISFIT
+from popdyn.reporting.page.outlying_cells import CLEAR_MISFIT
 from popdyn.reporting.plot.predictive import outside
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_percent
@@ -76,7 +77,7 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
 
 def _agreement(evidence: Evidence) -> Iterator[Finding]:
     if (check := evidence.predictive_check) is None:
-        reason = evidence.refusals["predictive check"]
+        reason = with_terms(evidence.refusals["predictive check"])
         yield Finding("care", f"The fit could not be checked against the data. {reason}")
         return
     missed = outside(check)
@@ -109,8 +110,8 @@ def _worst_cells(evidence: Evidence) -> Iterator[Finding]:
             f"{len(poor):,} of {counted(len(misfits), 'cell')} {verb} further from the fit than "
             f"its noise and spread allow. The worst: {', '.join(map(repr, worst))}.",
             "Look at their traces below. If tracking or segmentation failed, leave such cells out "
-            f"by reading the data with exclude={worst[:1]!r}. If they are sound, the model misses "
-            "something.",
+            f"by reading the data with {option('exclude', worst[:1])}. If they are sound, the "
+            "model misses something.",
         )
     else:
         worst = f" The worst is {misfits.index[-1]!r}." * (len(misfits) > 1)

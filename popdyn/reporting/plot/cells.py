@@ -13,11 +13,11 @@ from popdyn.analysis.prediction.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
 from popdyn.estimators.sts.second_stage import summarised_cells, unfitted_cells
 from popdyn.population.scales import to_free, to_natural
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.histograms import density_axes, histogram
+from popdyn.reporting.drawing.legends import Key, band, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram
-from popdyn.reporting.plot.keys import Key, band, points
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
 _MOST_PAIRS = 15

@@ -11,12 +11,12 @@ from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.data.headers import is_id
 from popdyn.errors import DataError
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Names
-from popdyn.reporting.plot import style
 from popdyn.reporting.plot.cells import varying_names
-from popdyn.reporting.plot.groups import by_cell, is_constant_in_cells, levels
-from popdyn.reporting.plot.keys import Key, points
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import by_cell, is_constant_in_cells, levels
 from popdyn.reporting.sampling import SEED, running
 from popdyn.results.fit import Fit
 

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from popdyn.analysis.levels import levels_of
 from popdyn.analysis.prediction import delays
 from popdyn.errors import ModelError
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, band
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, Names, labelled
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, band
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.sampling import fit_of_cells, some_of
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.prediction.predict import predict
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import chosen
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, points
-from popdyn.reporting.plot.outputs import outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import outputs
 from popdyn.reporting.sampling import running, some_of
 from popdyn.results.fit import Fit
 

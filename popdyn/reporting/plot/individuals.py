@@ -13,11 +13,11 @@ from popdyn.analysis.arguments import whole_number
 from popdyn.analysis.diagnostics.influence import misfit
 from popdyn.analysis.prediction.curves import curves
 from popdyn.errors import ModelError
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, by_data, labelled
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, points
-from popdyn.reporting.plot.outputs import Output, outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import Output, outputs
 from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 

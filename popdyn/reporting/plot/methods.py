@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.prediction.variability import variability
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.forest import forest
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, Names, by_data, chosen, labelled, union
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.forest import forest
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
 _KINDS = ("estimates", "spread", "cells")

@@ -11,12 +11,14 @@ from matplotlib.collections import LineCollection
 from popdyn.analysis.levels import levels_of
 from popdyn.data import Dataset, read_data
 from popdyn.data.description import counted
+from popdyn.data.groups import cell_of_each_row
 from popdyn.data.headers import bare
 from popdyn.errors import DataError
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.groups import cell_of_rows, groups, is_constant_in_cells
-from popdyn.reporting.plot.keys import Key
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.messages import either
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import groups, is_constant_in_cells
 from popdyn.reporting.sampling import of_cells, running, some_of
 from popdyn.results.fit import Fit
 
@@ -91,8 +93,8 @@ def _measured(data: Dataset) -> list[str]:
     ]
     if not numeric:
         raise DataError(
-            f"{data.source} has no column of numbers to draw. Name the measured one with value= "
-            "(--value on the command line)."
+            f"{data.source} has no column of numbers to draw. Name the measured one with "
+            f"{either('value= (--value on the command line)', '--value')}."
         )
     changing = [header for header in numeric if not is_constant_in_cells(data, header)]
     outputs = [header for header in numeric if header in data.due]
@@ -108,7 +110,7 @@ def _draw(
     log: bool | None,
     ax: Axes,
 ) -> None:
-    cell, present = cell_of_rows(data), np.isfinite(values)
+    cell, present = cell_of_each_row(data.starts), np.isfinite(values)
     if not present.any():
         return style.note(ax, "No values")
     drawn = present & np.isin(cell, shown)

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.diagnostics.predictive_check import predictive_check as simulated_check
 from popdyn.analysis.levels import levels_of
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, band, points
-from popdyn.reporting.plot.outputs import outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, band, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import outputs
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
 

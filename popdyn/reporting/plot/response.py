@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from popdyn.analysis.levels import Level, levels_in
 from popdyn.analysis.prediction.response import response_statistics
 from popdyn.errors import ModelError, some
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.forest import forest
+from popdyn.reporting.drawing.histograms import density_axes, histogram
+from popdyn.reporting.drawing.legends import Key, band
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Names, chosen, labelled, union
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.forest import forest
-from popdyn.reporting.plot.histograms import density_axes, histogram
-from popdyn.reporting.plot.keys import Key, band
-from popdyn.reporting.plot.outputs import outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import outputs
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model

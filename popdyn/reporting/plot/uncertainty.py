@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.uncertainty.profile import Profile
 from popdyn.errors import ModelError
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.histograms import density_axes, histogram
+from popdyn.reporting.drawing.legends import Key, band
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram
-from popdyn.reporting.plot.keys import Key, band
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
 _MOST_DRAWS_SHOWN = 400

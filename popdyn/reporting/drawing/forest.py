@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from popdyn.reporting.plot import style
+from popdyn.reporting.drawing import style
 
 
 def forest(labels: list[str], rows: np.ndarray, ax: Axes, colour: str | None = None) -> None:

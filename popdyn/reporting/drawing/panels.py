@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from popdyn.errors import ModelError
-from popdyn.reporting.plot.keys import Key, legend
-from popdyn.reporting.plot.style import TEXT, literal
+from popdyn.reporting.drawing.legends import Key, legend
+from popdyn.reporting.drawing.style import TEXT, literal
 
 Where: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
 Drawn: TypeAlias = Any  # a new Figure, or the axes that were given

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from popdyn.reporting.plot.style import TEXT, literal
+from popdyn.reporting.drawing.style import TEXT, literal
 
 
 class Key(NamedTuple):

@@ -1,27 +1,44 @@
-"""A column of the data as one value a cell, and as groups to colour by."""
+"""The data's columns as figures use them: observed ones, covariates, and groups to colour by."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from popdyn.analysis.arguments import output_named
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row, changes_in
 from popdyn.data.labels import natural_key
 from popdyn.errors import DataError
-from popdyn.reporting.plot.style import COLOURS
+from popdyn.reporting.drawing.style import COLOURS
+from popdyn.results.fit import Fit
 
 
-def cell_of_rows(data: Dataset) -> np.ndarray:
-    return np.repeat(np.arange(len(data.ids)), np.diff(data.starts))
+class Output(NamedTuple):
+    column: str  # as the model spells it
+    label: str  # as the file spells it
+    log: bool
+
+    def rows(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Its part of a table from `predict`, `curves` or `predictive_check`."""
+        return table[table["output"] == self.column]
+
+
+def outputs(fit: Fit, column: str | None = None) -> list[Output]:
+    """The one that is named, or else all."""
+    observed = fit.model.observations
+    if column is not None:
+        observed = (observed[output_named(fit.model, column)],)
+    return [Output(x.column, fit.data.label(x.column), x.scale == "log") for x in observed]
 
 
 def by_cell(data: Dataset, name: str) -> pd.Series:
     """Each cell's first value of a column."""
-    return data.frame[data.column(name)].groupby(cell_of_rows(data)).first()
+    return data.frame[data.column(name)].groupby(cell_of_each_row(data.starts)).first()
 
 
 def is_constant_in_cells(data: Dataset, header: str) -> bool:
-    present = ~pd.isna(data.columns[header])
-    entries, cell = data.columns[header][present], cell_of_rows(data)[present]
-    return not (entries[1:] != entries[:-1])[cell[1:] == cell[:-1]].any()
+    return not changes_in(cell_of_each_row(data.starts), data.columns[header])
 
 
 def levels(values: pd.Series) -> dict[str, np.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from popdyn.reporting.plot import style
+from popdyn.reporting.drawing import style
 
 MOST_FILLED = 3  # more fills than this turn to mud
 
