@@ -66,7 +66,7 @@ def _add(command: Callable[..., None]) -> None:
             print(in_options(str(error)), file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
         except BrokenExecutor as error:
-            print(error, file=sys.stderr)
+            print(in_options(str(error)), file=sys.stderr)
             raise typer.Exit(FAILED) from None
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import popdyn
+from popdyn.cli.parsing import options_under
 from popdyn.cli.waiting import working
 from popdyn.errors import DataError
 
@@ -23,9 +24,7 @@ Files = Annotated[
     ),
 ]
 
-
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading the data")
+_option = options_under("Reading the data")
 
 
 @dataclass(kw_only=True)

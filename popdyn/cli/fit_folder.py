@@ -30,7 +30,7 @@ def table_writer(table: "pd.DataFrame", index: str | None = None) -> Writer:
 _FILES: _Files = {
     "estimates.csv": lambda fit: table_writer(fit.estimates, "name"),
     "individuals.csv": lambda fit: table_writer(fit.individuals, "id"),
-    "summary.txt": lambda fit: lambda path: path.write_text(in_options(f"{fit}\n"), "utf-8"),
+    "summary.txt": lambda fit: lambda path: path.write_text(f"{in_options(str(fit))}\n", "utf-8"),
     FIT_FILE: lambda fit: fit.save,
 }
 

@@ -32,9 +32,7 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
         yield executor
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="The estimators")
-
+_option = parsing.options_under("The estimators")
 
 # The estimator that each setting is for.
 _OWNERS = {

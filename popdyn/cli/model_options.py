@@ -1,9 +1,7 @@
 """Changes to a model that need no Python."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Annotated
 
 import popdyn
 from popdyn.cli import parsing
@@ -16,12 +14,7 @@ if TYPE_CHECKING:
 _SPREAD = 0.3
 
 Entries = list[str] | None
-
-
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(
-        flag, metavar=metavar, help=text, rich_help_panel="The model (repeat any of these)"
-    )
+_option = parsing.options_under("The model (repeat any of these)")
 
 
 @dataclass(kw_only=True)

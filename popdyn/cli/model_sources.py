@@ -14,6 +14,7 @@ import popdyn
 from popdyn.cli import parsing
 from popdyn.cli.fit_folder import fit_file
 from popdyn.errors import DataError, ModelError, suggest
+from popdyn.messages import with_terms
 
 if TYPE_CHECKING:
     from popdyn.results.fit import Fit
@@ -91,7 +92,7 @@ def _blame(path: Path, error: Exception) -> str:
     """The error, at the line of the user's file that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-    cause = str(error)
+    cause = with_terms(error)
     if isinstance(error, SyntaxError) and error.filename == str(path):
         lines, cause = [error.lineno], error.msg
     if not isinstance(error, DataError | ModelError):

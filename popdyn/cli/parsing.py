@@ -1,11 +1,22 @@
-"""The small notations that options are written in."""
+"""How options are declared, and the small notations that their values are written in."""
 
 import math
+from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
+
+import typer
 
 from popdyn.errors import ModelError
 
 _MOST_TIMES = 1_000_000
+
+
+def options_under(heading: str | None) -> Callable[[str, str, str], Any]:
+    """A maker of options, from a flag, its value's name and its help, for one part of `--help`."""
+    return lambda flag, metavar, text: typer.Option(
+        flag, metavar=metavar, help=text, rich_help_panel=heading
+    )
 
 
 def names(entries: list[str] | None) -> list[str]:

@@ -54,6 +54,11 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def joined(*parts: str) -> str:
+    """A label such as "FOCE; strain wt", from the parts that are not empty."""
+    return "; ".join(filter(None, parts))
+
+
 def by_data(fits: Mapping[str, Fit]) -> list[dict[str, Fit]]:
     """The fits in groups that share their data and observed columns."""
     groups: dict[Any, dict[str, Fit]] = {}

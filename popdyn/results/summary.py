@@ -48,12 +48,20 @@ def headlines(fit: "Fit") -> list[str]:
     sentences.append(fit.record.get("message", "Converged." if fit.converged else ""))
     if fit.warnings:
         sentences.append(f"See {counted(len(fit.warnings), 'warning')} below.")
-    lines = [" ".join(filter(None, sentences))]
-    if fit.loglik is not None:
-        lines.append(f"log-likelihood {fit.loglik:.1f}   AIC {fit.aic:.1f}   BIC {fit.bic:.1f}")
-    if len(starts := fit.record.get("starts") or []) > 1:
-        lines.append(_starts(starts))
-    return lines
+    return [" ".join(filter(None, sentences)), *criteria(fit), *starts(fit)]
+
+
+def criteria(fit: "Fit", between: str = "   ") -> list[str]:
+    if fit.loglik is None:
+        return []
+    values = {"log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
+    return [between.join(f"{name} {value:.1f}" for name, value in values.items())]
+
+
+def starts(fit: "Fit") -> list[str]:
+    """How several starts fared, if there were several."""
+    ends = fit.record.get("starts") or []
+    return [_starts(ends)] if len(ends) > 1 else []
 
 
 def estimate_table(fit: "Fit") -> list[list[str]]:

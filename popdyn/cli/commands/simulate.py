@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -15,9 +15,7 @@ from popdyn.cli.model_sources import Source, load_source
 from popdyn.cli.waiting import working
 from popdyn.errors import DataError, ModelError
 
-
-def _births(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Birth-death models")
+_births = parsing.options_under("Birth-death models")
 
 
 def simulate(

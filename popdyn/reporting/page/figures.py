@@ -7,7 +7,7 @@ from popdyn.messages import with_terms
 from popdyn.reporting.drawing.histograms import MOST_FILLED
 from popdyn.reporting.drawing.panels import Panel
 from popdyn.reporting.drawing.style import COLOURS
-from popdyn.reporting.naming import by_data, union
+from popdyn.reporting.naming import by_data, joined, union
 from popdyn.reporting.page import outlying_cells, response_table
 from popdyn.reporting.page.data_notes import name_of
 from popdyn.reporting.page.evidence import Evidence
@@ -120,7 +120,7 @@ def of_responses(gallery: Gallery, evidence: dict[str, Evidence]) -> list[Exhibi
             tables, numbers = {}, []
             for k, (label, _, level) in enumerate(sets):
                 if level.complete == complete:
-                    name = "; ".join(filter(None, [label * (len(evidence) > 1), level.level]))
+                    name = joined(label * (len(evidence) > 1), level.level)
                     tables[name] = response_table.drawable(level)
                     numbers.append(k if by_level else list(evidence).index(label))
             if tables:

@@ -15,7 +15,7 @@ from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
 from popdyn.messages import option
 from popdyn.population import Population
-from popdyn.reporting.plot.response import MOST_LEVELS
+from popdyn.reporting.plot.response import pooled_if_many
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
 from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
@@ -52,9 +52,7 @@ def onset_of(fit: Fit, given: float | None) -> Onset:
 
 
 def responses_by_level(fit: Fit, column: str, onset: Onset) -> list[LevelResponses]:
-    levels = levels_of(fit.model, fit.data)
-    if len(levels) > MOST_LEVELS:
-        levels = [Level(f"all {len(levels):,} levels together", np.ones(len(fit.data.ids), bool))]
+    levels = pooled_if_many(levels_of(fit.model, fit.data))
     count = _affordable(fit, max(CELLS // len(levels), _FEWEST_CELLS))
     return [_of_level(fit, column, onset, level, count) for level in levels]
 

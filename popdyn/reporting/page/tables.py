@@ -7,7 +7,7 @@ from typing import NamedTuple
 from popdyn.analysis.selection.compare import CRITERIA, compare
 from popdyn.reporting.naming import by_data, union
 from popdyn.results.fit import Fit
-from popdyn.results.summary import estimate_table, headlines
+from popdyn.results.summary import INTERVAL, criteria, estimate_table, starts
 
 
 class Cell(NamedTuple):
@@ -24,7 +24,7 @@ class Table(NamedTuple):
 
 def estimates(fit: Fit) -> Table:
     header, *rows = estimate_table(fit)
-    notes = [line.replace("   ", "; ") for line in headlines(fit)[1:]]
+    notes = [*criteria(fit, "; "), *starts(fit)]
     return Table("", header, [list(map(Cell, row)) for row in rows], notes)
 
 
@@ -32,15 +32,12 @@ def side_by_side(fits: dict[str, Fit]) -> list[Table]:
     """The estimates, and a ranking for each set of data that has several likelihoods."""
     if len(fits) < 2:
         return []
-    shown = {label: {row[0]: row for row in estimate_table(fit)[1:]} for label, fit in fits.items()}
+    shown = {label: _with_intervals(fit) for label, fit in fits.items()}
     names = [
         name for name in union(shown.values()) if not name.startswith(("cov(", "mean(", "cv("))
     ]
     names.sort(key=lambda name: (name.startswith("corr("), name.startswith("var(")))
-    rows = [
-        [Cell(name), *(Cell(*x[name][1:4:2]) if name in x else Cell("") for x in shown.values())]
-        for name in names
-    ]
+    rows = [[Cell(name), *(x.get(name, Cell("")) for x in shown.values())] for name in names]
     header = ["", *(" ".join(label_cell(label, fit)).strip() for label, fit in fits.items())]
     note = (
         "Each estimate has its 95% interval in grey. A parameter's estimate is its median over "
@@ -50,14 +47,20 @@ def side_by_side(fits: dict[str, Fit]) -> list[Table]:
     found = [Table("", header, rows, [note])]
     for group in by_data(fits):
         ranking = compare(*group.values(), labels=list(group))
-        if criteria := [name for name in CRITERIA if name in ranking.index]:
+        if ranked := [name for name in CRITERIA if name in ranking.index]:
             rows = [
                 [Cell(name), *(_criterion(name, ranking.loc[name, label]) for label in group)]
-                for name in criteria
+                for name in ranked
             ]
             notes = ["The fit with a ΔAIC or ΔBIC of zero is preferred.", *ranking.notes]
             found.append(Table("Which model do the data prefer?", ["", *group], rows, notes))
     return found
+
+
+def _with_intervals(fit: Fit) -> dict[str, Cell]:
+    header, *rows = estimate_table(fit)
+    named = (dict(zip(header, row, strict=True)) for row in rows)
+    return {row[""]: Cell(row["estimate"], row[INTERVAL]) for row in named}
 
 
 def label_cell(label: str, fit: Fit) -> Cell:

@@ -12,7 +12,7 @@ from popdyn.reporting.page.outlying_cells import CLEAR_MISFIT
 from popdyn.reporting.plot.predictive import outside
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_percent
-from popdyn.results.summary import headlines, remarks
+from popdyn.results.summary import remarks, starts
 
 FEW_CELLS, HIGH_SHRINKAGE, INFLATED = 15, 0.3, 1.5
 MOST_OUTSIDE, MOST_OUTSIDE_IN_A_LEVEL = 0.2, 0.3  # the worst of several levels is worse by chance
@@ -62,7 +62,7 @@ def verdict(label: str, evidence: dict[str, Evidence]) -> Verdict:
 
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
-    message = " ".join([fit.record.get("message", ""), *headlines(fit)[2:]])
+    message = " ".join([fit.record.get("message", ""), *starts(fit)])
     if fit.converged:
         yield Finding("good", message)
     else:

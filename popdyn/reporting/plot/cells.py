@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -174,14 +173,10 @@ def _pair(fits: dict[str, Fit], x: Scale, y: Scale, ax: Axes) -> None:
         style.dots(ax, across[out], up[out], colour, total, marker="x", markeredgewidth=0.8)
         for share, line in ((0.5, "-"), (0.95, "--")):
             eta = eta_contour(fit.model.population, fit.omega.loc[pair, pair].to_numpy(), share)
-            look: dict[str, Any] = {
-                "color": colour if len(fits) > 1 else style.INK,
-                "linestyle": line,
-            }
             ellipse = x.at(fit, eta[:, 0]), y.at(fit, eta[:, 1])
             if style.is_dense(total):
                 ax.plot(*ellipse, color="white", linewidth=2.4, alpha=0.8, zorder=3)
-            ax.plot(*ellipse, linewidth=1, zorder=4, **look)
+            ax.plot(*ellipse, color=colour if len(fits) > 1 else style.INK, ls=line, lw=1, zorder=4)
     for which, scale in (("x", x), ("y", y)):
         if scale.log:
             style.log_scale(ax, which)

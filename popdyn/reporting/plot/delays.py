@@ -11,7 +11,7 @@ from popdyn.errors import ModelError
 from popdyn.reporting.drawing import style
 from popdyn.reporting.drawing.legends import Key, band
 from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
-from popdyn.reporting.naming import Fits, Names, labelled
+from popdyn.reporting.naming import Fits, Names, joined, labelled
 from popdyn.reporting.sampling import fit_of_cells, some_of
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
@@ -39,7 +39,7 @@ def delay_panels(sources: dict[str, Fit | Model]) -> list[Panel]:
     found: dict[str, dict[int, delays.DelayDensity]] = {}
     axis = "delay"
     sources = {
-        "; ".join(filter(None, [label * (len(sources) > 1), level])): part
+        joined(label * (len(sources) > 1), level): part
         for label, source in sources.items()
         for level, part in _by_level(source).items()
     }

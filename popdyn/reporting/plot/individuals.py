@@ -120,8 +120,8 @@ def _draw(
         first = lines[0]
         ax.plot(first["time"], first["pred"], color=style.GREY, linewidth=1, linestyle="--")
     for k, curve in reversed(list(enumerate(lines))):
-        look: dict[str, Any] = {"color": style.colour_of(k), "linestyle": style.dashes_of(k)}
-        ax.plot(curve["time"], curve["ipred"], linewidth=1.5, zorder=3, **look)
+        colour, dashes = style.colour_of(k), style.dashes_of(k)
+        ax.plot(curve["time"], curve["ipred"], color=colour, ls=dashes, linewidth=1.5, zorder=3)
     style.dots(ax, times, values, style.INK, markersize=3.2 if len(times) < 60 else 2.2)
     if log:
         style.log_scale(ax, "y")

@@ -1,7 +1,6 @@
 """The data as they were measured."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -121,12 +120,10 @@ def _draw(
         rows = np.flatnonzero(drawn & members[cell])
         points = np.column_stack([data.times[rows], values[rows]])
         lines = np.split(points, np.flatnonzero(np.diff(cell[rows])) + 1)
-        look: dict[str, Any] = {
-            "color": colour,
-            "alpha": alpha,
-            "rasterized": style.is_dense(len(rows) // 10),
-        }
-        ax.add_collection(LineCollection(lines, linewidth=0.7, **look))
+        dense = style.is_dense(len(rows) // 10)
+        ax.add_collection(
+            LineCollection(lines, lw=0.7, color=colour, alpha=alpha, rasterized=dense)
+        )
         marked = lengths[cell[rows]] <= (np.inf if sparse else 1)
         style.dots(ax, points[marked, 0], points[marked, 1], colour, markersize=2.5)
 

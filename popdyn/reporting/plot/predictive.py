@@ -97,11 +97,9 @@ def _draw(table: pd.DataFrame, log: bool, ax: Axes) -> None:
             ax.fill_between(time, rows["lower"], rows["upper"], linewidth=0, **shade)
         else:
             ax.vlines(time, rows["lower"], rows["upper"], linewidth=12, **shade)
-        line: dict[str, Any] = {
-            "ls": "-" if middle else "--",
-            "marker": "" if len(rows) > 1 else "_",
-        }
-        ax.plot(time, rows["observed"], color=style.INK, linewidth=1.3 if middle else 0.9, **line)
+        dashes, width = ("-", 1.3) if middle else ("--", 0.9)
+        marker = "" if len(rows) > 1 else "_"
+        ax.plot(time, rows["observed"], color=style.INK, ls=dashes, lw=width, marker=marker)
     missed = table[outside(table)]
     style.dots(ax, missed["time"], missed["observed"], style.ORANGE, markersize=3.5, alpha=1)
     if log:

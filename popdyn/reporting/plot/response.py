@@ -16,7 +16,7 @@ from popdyn.reporting.drawing.forest import forest
 from popdyn.reporting.drawing.histograms import density_axes, histogram
 from popdyn.reporting.drawing.legends import Key, band
 from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
-from popdyn.reporting.naming import Names, chosen, labelled, union
+from popdyn.reporting.naming import Names, chosen, joined, labelled, union
 from popdyn.reporting.plot.columns import outputs
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
@@ -85,14 +85,17 @@ def by_level(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Split by the levels in the index, as far as a figure has room for them."""
     found = {}
     for label, table in tables.items():
-        levels = levels_in(table.index.to_frame(index=False).iloc[:, :-1])
-        if len(levels) > MOST_LEVELS:
-            levels = [Level(f"all {len(levels):,} {_POOLED}", np.ones(len(table), bool))]
-        for name, members in levels:
-            found["; ".join(filter(None, [label * (len(tables) > 1), name])) or label] = table[
-                members
-            ]
+        index = table.index.to_frame(index=False)
+        *level_names, _cell = index.columns
+        for name, members in pooled_if_many(levels_in(index[level_names])):
+            found[joined(label * (len(tables) > 1), name) or label] = table[members]
     return found
+
+
+def pooled_if_many(levels: list[Level]) -> list[Level]:
+    if len(levels) <= MOST_LEVELS:
+        return levels
+    return [Level(f"all {len(levels):,} {_POOLED}", np.ones_like(levels[0].members))]
 
 
 def time_unit(fit: Fit) -> str:
@@ -154,7 +157,7 @@ def response_panels(
         measured = None if observed is None else observed[name].to_numpy(float)
         absent = [label for label, x in tables.items() if name not in x]
         left_out = f"not for {some(absent, 2)}" if absent else ""
-        note = "; ".join(filter(None, [title, _lacking(list(samples.values())), left_out]))
+        note = joined(title, _lacking(list(samples.values())), left_out)
         drawing = partial(_draw, samples, measured)
         panels.append(Panel(drawing, labels.get(name, name), "cells", note, keys, 2.3))
     return panels
@@ -167,7 +170,7 @@ def _range_panel(tables: dict[str, pd.DataFrame], name: str, label: str, title: 
     for row, values in zip(rows, samples, strict=True):
         if len(known := values[~np.isnan(values)]):
             row[:] = np.quantile(known, [0.5, 0.05, 0.95], method="inverted_cdf")
-    note = "; ".join(filter(None, [title, "median and middle 90%", _lacking(samples)]))
+    note = joined(title, "median and middle 90%", _lacking(samples))
     drawing = partial(forest, list(tables), rows, colour=style.BLUE)
     return Panel(drawing, label, title=note, height=1.0 + 0.18 * len(rows))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -146,13 +145,8 @@ def _posterior(fits: dict[str, Fit], name: str, truth: float | None, ax: Axes) -
     step = 0.06 * ax.get_ylim()[1]
     for place, (k, fit) in enumerate(having.items(), 1):
         row = fit.estimates.reindex([name]).iloc[0][["lower", "estimate", "upper"]]
-        look: dict[str, Any] = {
-            "color": style.colour_of(k),
-            "marker": "o",
-            "markevery": [1],
-            "markersize": 4,
-        }
-        ax.plot(row.to_numpy(float), [-place * step] * 3, linewidth=1.4, **look)
+        x, y = row.to_numpy(float), [-place * step] * 3
+        ax.plot(x, y, color=style.colour_of(k), lw=1.4, marker="o", markevery=[1], markersize=4)
     ax.set_ylim(bottom=-(len(having) + 1) * step)
 
 
