@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from popdyn import messages
 from popdyn.data import description, state
 from popdyn.data.contents import Contents
 from popdyn.data.groups import cell_of_each_row
@@ -17,6 +18,7 @@ from popdyn.data.headers import bare, matching, plain
 from popdyn.data.labels import as_labels, as_text
 from popdyn.data.numbers import finite_numbers
 from popdyn.errors import DataError, printable, some, suggest
+from popdyn.messages import option
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,7 +68,7 @@ class Dataset(Contents):
             )
         remedy = suggest(name, [self.label(header) for header in self.headers])
         if plain(name) == "value":
-            remedy += " Name the measured column with value=."
+            remedy += f" Name the measured column with {option('value')}."
         raise DataError(f"{self.source} has no column {name!r}. {remedy}")
 
     def numbers(self, name: str) -> np.ndarray:
@@ -159,6 +161,7 @@ class Dataset(Contents):
             "titles": dict(self.titles),
             "aliases": dict(self.aliases),
             "notes": list(self.notes),
+            "note_fields": messages.pack(self.notes),
             "dose_column": self.dose_column,
             "files": list(places.files),
             "wide_columns": list(places.columns),
@@ -175,7 +178,7 @@ class Dataset(Contents):
         return printable(f"<Dataset {description.headline(self)}; columns {columns}>")
 
     def _repr_html_(self) -> str:
-        return description.as_html(self)
+        return description.printout(self).html()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the caches behind.

@@ -1,7 +1,5 @@
 """A dataset in words, for a terminal or a notebook."""
 
-from html import escape
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,10 @@ from popdyn.data.contents import Contents
 from popdyn.data.groups import cell_of_each_row, changes_in
 from popdyn.data.headers import bare
 from popdyn.data.labels import natural_key
+from popdyn.data.notes import preparation
 from popdyn.errors import printable, some
+from popdyn.messages import option
+from popdyn.runtime.printout import Printout
 
 # A step this many times the usual one has lost at least one frame.
 _GAP = 1.5
@@ -26,24 +27,12 @@ def headline(data: Contents) -> str:
 
 
 def as_text(data: Contents) -> str:
-    facts = _facts(data)
-    width = min(max(len(name) for name, _ in facts), 30)
-    lines = [headline(data), "", *(f"{name:<{width}}  {fact}" for name, fact in facts)]
-    lines += ["", *data.notes] if data.notes else []
-    return "\n".join(printable(line).replace("\n", "\\n") for line in lines)
+    return printout(data).text(lambda text: printable(text).replace("\n", "\\n"), gap=2, widest=30)
 
 
-def as_html(data: Contents) -> str:
-    left = 'style="text-align:left"'
-    rows = "".join(
-        f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(fact)}</td></tr>"
-        for name, fact in _facts(data)
-    )
-    notes = "".join(f"<p>{escape(note)}</p>" for note in data.notes)
-    # The classes keep a notebook from typesetting a name such as $x_$.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{escape(headline(data))}</b></p><table>{rows}</table>{notes}</div>"
+def printout(data: Contents) -> Printout:
+    return Printout(
+        headlines=[headline(data)], rows=_facts(data), text_columns=(0, 1), remarks=data.notes
     )
 
 
@@ -118,8 +107,9 @@ def replicate_notes(data: Contents) -> list[str]:
             twice &= pd.isna(column[rows]) == pd.isna(column[rows + 1])
     if not twice.any():
         return []
-    return [
+    found = (
         f"{counted(int(twice.sum()), 'row')} with the id and time of another, first at "
-        f"{data.places.describe(int(rows[twice.argmax()]) + 1)}, kept as replicates. If they are "
-        "other cells, list in id= all the columns that name a cell."
-    ]
+        f"{data.places.describe(int(rows[twice.argmax()]) + 1)}, kept as replicates."
+    )
+    advice = f"If they are other cells, list in {option('id')} all the columns that name a cell."
+    return [preparation(found, advice)]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 # Missing in any column but the ids.
 MISSING = frozenset({"", ".", "na", "n/a", "nan", "<na>", "nat", "#n/a", "#na", "#nv"})
@@ -120,17 +121,19 @@ def _why_text(texts: Any) -> tuple[int, str]:
         if not is_number(text) and text.lower() not in MISSING_NUMBER:
             return i, (
                 f"{text[:60]!r}, which is text where a number is needed. Correct it, or, if it "
-                f"stands for a missing value, leave it empty or pass missing=[{text[:60]!r}]."
+                "stands for a missing value, leave it empty or pass "
+                f"{option('missing', [text[:60]])}."
             )
     marked = [i for i, text in enumerate(texts) if "," in text or "." in text] or [0]
     proven = [i for i in marked if proven_marks([texts[i]])]
     if not proven:
         return marked[0], (
             f"{texts[marked[0]]!r}, in which the mark could be a decimal mark or could group "
-            "thousands. Say which is the decimal mark: decimal='.' or decimal=','."
+            f"thousands. Say which is the decimal mark: {option('decimal', '.')} or "
+            f"{option('decimal', ',')}."
         )
     i = next((i for i in proven if parse(texts[i], ".") is None), proven[0])
     return i, (
-        f"{texts[i]!r}, whose decimal mark differs from that of other entries or from decimal=. "
-        "Write all numbers with the same mark."
+        f"{texts[i]!r}, whose decimal mark differs from that of other entries or from "
+        f"{option('decimal')}. Write all numbers with the same mark."
     )

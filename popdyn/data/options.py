@@ -11,6 +11,7 @@ from typing import Any
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_id, is_time_or_frame, matching
 from popdyn.data.time_axis import TimeAxis
 from popdyn.errors import DataError
+from popdyn.messages import Term, option
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -91,12 +92,14 @@ class Options:
         self._choose("time_unit", *SECONDS)
         row, interval = self.header_row, self.frame_interval
         self._require("header_row", isinstance(row, Integral) and row >= 0, "a row number, or 0")
-        for option, name in self.corrections:
+        for keyword, name in self.corrections:
             if self.value and matching(name, [self.value]):
-                raise DataError(f"{name!r} cannot be both value= and {option}=. Check them.")
+                raise DataError(
+                    f"{name!r} cannot be both {option('value')} and {option(keyword)}. Check them."
+                )
         least = self.min_frames
-        whole = isinstance(least, Integral) and not isinstance(least, bool)
-        self._require("min_frames", whole and least > 0, "a whole number above zero")  # type: ignore[operator]
+        integer = isinstance(least, Integral) and not isinstance(least, bool)
+        self._require("min_frames", integer and least > 0, "a whole number above zero")  # type: ignore[operator]
         positive = isinstance(interval, Real) and 0 < interval < math.inf
         self._require("frame_interval", positive, "a number above zero")
 
@@ -123,4 +126,6 @@ class Options:
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds and getattr(self, name) is not None:
-            raise DataError(f"{name}={getattr(self, name)!r} cannot be used. Give {wanted}.")
+            value = getattr(self, name)
+            given = Term("option", f"{name}={value!r}", name, str(value))
+            raise DataError(f"{given} cannot be used. Give {wanted}.")

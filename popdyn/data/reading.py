@@ -10,6 +10,7 @@ import pandas as pd
 from popdyn.data.dataset import Dataset
 from popdyn.data.description import replicate_notes
 from popdyn.data.io.files import as_path
+from popdyn.data.notes import finished
 from popdyn.data.options import Options, listed
 from popdyn.data.preparing.corrections import correct
 from popdyn.data.preparing.events import read_events
@@ -17,7 +18,7 @@ from popdyn.data.preparing.exclusion import excluded_ids, without_cells, without
 from popdyn.data.preparing.inputs import add_inputs
 from popdyn.data.preparing.sources import Source, read_sources
 from popdyn.data.records import Records
-from popdyn.errors import DataError, printable
+from popdyn.errors import DataError
 
 Columns: TypeAlias = str | Sequence[str]
 
@@ -115,7 +116,7 @@ def read_data(
     data = add_inputs(correct(records, options), inputs, options).to_dataset()
     data = _chosen_cells(data, options)
     notes = [] if isinstance(source, Dataset) else replicate_notes(data)
-    return replace(data, notes=tuple(map(printable, (*data.notes, *notes))))
+    return replace(data, notes=tuple(map(finished, (*data.notes, *notes))))
 
 
 def _chosen_cells(data: Dataset, options: Options) -> Dataset:

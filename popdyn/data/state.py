@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from popdyn import messages
 from popdyn.data.labels import objects
 from popdyn.data.places import Places
 from popdyn.errors import DataError
@@ -61,7 +62,7 @@ def unpack(plain: Any, arrays: Any) -> dict[str, Any]:
         "source": plain["source"],
         "titles": titles,
         "aliases": aliases,
-        "notes": tuple(_texts(plain, "notes")),
+        "notes": _notes(plain),
         "dose_column": plain["dose_column"],
         "due": due,
     }
@@ -69,16 +70,30 @@ def unpack(plain: Any, arrays: Any) -> dict[str, Any]:
 
 def _require(holds: Any, part: str) -> None:
     if not holds:
-        raise DataError(
-            f"The saved data are damaged: {part!r} is missing or does not fit the rest. "
-            "Use another copy of the file, or fit again."
-        )
+        raise _damaged(part)
+
+
+def _damaged(part: str) -> DataError:
+    return DataError(
+        f"The saved data are damaged: {part!r} is missing or does not fit the rest. "
+        "Use another copy of the file, or fit again."
+    )
 
 
 def _texts(plain: dict[str, Any], key: str) -> list[str]:
     texts: Any = plain.get(key)
     _require(isinstance(texts, list) and all(isinstance(text, str) for text in texts), key)
     return texts
+
+
+def _notes(plain: dict[str, Any]) -> tuple[str, ...]:
+    """Fits saved by 0.1.0 hold only the texts."""
+    texts, fields = _texts(plain, "notes"), plain.get("note_fields", [])
+    _require(isinstance(fields, list), "note_fields")
+    try:
+        return tuple(messages.unpack(texts, fields))
+    except (TypeError, KeyError):
+        raise _damaged("note_fields") from None
 
 
 def _names(plain: dict[str, Any], key: str) -> dict[str, str]:

@@ -13,9 +13,11 @@ from popdyn.data import limits
 from popdyn.data.description import counted
 from popdyn.data.headers import is_background, matching, split_unit
 from popdyn.data.labels import are_plain, as_text, objects, tidy, unprotect
+from popdyn.data.notes import preparation
 from popdyn.data.numbers import MISSING, MISSING_NUMBER, parse, parse_all, proven_marks
 from popdyn.data.options import Options
 from popdyn.errors import DataError, some, suggest
+from popdyn.messages import option
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,8 @@ def _level(entry: Any) -> Any:
     if isinstance(entry, str):
         return tidy(entry)
     # Python's integers have no bound, and a float cannot hold them all.
-    whole = isinstance(entry, int | np.integer) and not isinstance(entry, bool)
-    if isinstance(entry, float | np.floating) or (whole and abs(int(entry)) < 1e308):
+    integer = isinstance(entry, int | np.integer) and not isinstance(entry, bool)
+    if isinstance(entry, float | np.floating) or (integer and abs(int(entry)) < 1e308):
         return entry
     return str(entry)
 
@@ -113,8 +115,9 @@ class Table:
         if repeated := [h for h in repeated if not any(matching(d, [h]) for d in options.drop)]:
             raise DataError(
                 f"{name} has more than one column headed {repeated[0]!r}. Give each its own "
-                "header, leave them out with drop=, or subtract them with background=. If this "
-                "row is not the header, say which is with header_row=, or 0 for none."
+                f"header, leave them out with {option('drop')}, or subtract them with "
+                f"{option('background')}. If this row is not the header, say which is with "
+                f"{option('header_row')}, or 0 for none."
             )
         taken = set(headers)
         for position, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
@@ -131,7 +134,7 @@ class Table:
             for header in matching(dropped, table.columns):
                 del table.columns[header]
                 table.dropped.add(dropped)
-                table.notes.append(f"Column {header!r} was left out, as asked.")
+                table.notes.append(preparation(f"Column {header!r} was left out, as asked."))
         if not len(table.rows) or not table.columns:
             raise DataError(f"{name} has no rows of data. Check that it is the right table.")
         return table
@@ -158,17 +161,18 @@ class Table:
         unit = self.units.get(header)
         return f"{header} ({unit})" if unit and not split_unit(header)[1] else header
 
-    def find(self, name: str, option: str) -> str:
+    def find(self, name: str, keyword: str) -> str:
         """The header that the caller named with an option."""
         found = matching(name, self.columns)
         if len(found) > 1:
             raise DataError(
-                f"{self.name}: {option}={name!r} could mean any of {some(map(repr, found))}. "
+                f"{self.name}: {option(keyword, name)} could mean any of {some(map(repr, found))}. "
                 "Spell the one you want exactly as its header."
             )
         if not found:
             raise DataError(
-                f"{self.name} has no column {name!r} for {option}=. {suggest(name, self.columns)}"
+                f"{self.name} has no column {name!r} for {option(keyword)}. "
+                f"{suggest(name, self.columns)}"
             )
         return found[0]
 

@@ -10,6 +10,7 @@ import pytest
 from matplotlib import pyplot
 
 import popdyn
+from popdyn.data.notes import preparation
 from popdyn.reporting.page.images import Image
 from popdyn.reporting.report import as_html
 from popdyn.reporting.sampling import fit_of_some
@@ -171,7 +172,10 @@ def test_levels_are_drawn_apart_and_not_ranked(dosed):
 
 @pytest.mark.usefixtures("no_images")
 def test_every_note_of_the_reader_is_on_the_page(pooled):
-    notes = ("Skipped 2 rows with no time: <b>7</b>, 9.", "Times were converted from s to min.")
+    notes = (
+        "Skipped 2 rows with no time: <b>7</b>, 9.",
+        preparation("Times were converted to min."),
+    )
     page = as_html(replace(pooled, data=replace(pooled.data, notes=notes)))
     assert all(note in words(page, "trust") for note in notes)
     assert notes[1] in words(page, "methods")

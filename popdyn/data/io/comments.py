@@ -10,6 +10,7 @@ from popdyn.data.numbers import MISSING_NUMBER
 from popdyn.data.table import Entries, Table
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 _NUMBERED = re.compile(r"# ?[0-9]+")
 
@@ -30,8 +31,8 @@ def skip_comments(table: Table) -> None:
         comments = remarks | _commented_out(table, header, first, marked & ~remarks, ~marked)
     if comments.all():
         raise DataError(
-            f"{table.name}: every row begins with '#', as a comment does. If they are data, "
-            "pass comments=False."
+            f"{table.name}: every row begins with '#', as a comment does. If they are data, pass "
+            f"{option('comments', False)}."
         )
     table.skip(comments, "beginning with '#', as comments")
 
@@ -64,8 +65,8 @@ def _commented_out(
         row = int(doubtful.argmax())
         raise DataError(
             f"{table.where(row)} begins with {first.levels[first.codes[row]][:60]!r}, and other "
-            "rows have no '#'. If such rows are comments, pass comments=True; if the '#' is part "
-            "of a name, comments=False."
+            f"rows have no '#'. If such rows are comments, pass {option('comments', True)}; if the "
+            f"'#' is part of a name, {option('comments', False)}."
         )
     return known
 

@@ -16,6 +16,7 @@ from popdyn.data.labels import natural_key
 from popdyn.data.options import Options
 from popdyn.data.table import Table
 from popdyn.errors import DataError, suggest
+from popdyn.messages import option
 
 _UNREAD = {".numbers", ".mat", ".h5", ".parquet", ".json", ".rdata", ".rds", ".tar", ".7z", ".zst"}
 _TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
@@ -49,7 +50,9 @@ def read_tables(source: Any, name: str, options: Options) -> dict[str, Table]:
     if is_workbook(content):
         return read_workbook(content, name, options)
     if options.sheet:
-        raise DataError(f"{name} is not a workbook, so it has no sheets. Leave out sheet=.")
+        raise DataError(
+            f"{name} is not a workbook, so it has no sheets. Leave out {option('sheet')}."
+        )
     return {"": read_text_file(content, name, options)}
 
 

@@ -8,6 +8,7 @@ from popdyn.data.numbers import MISSING_NUMBER, is_number
 from popdyn.data.options import Options
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 # How many rows are searched. A header further down takes header_row=.
 SEARCHED_ROWS = 300
@@ -45,7 +46,7 @@ def find_header(rows: list[list[str]], source: str, options: Options) -> Header:
     else:
         at = _past_settings(_header_index(rows, source, options), rows, options)
     if at >= len(rows) or not any(rows[at]):
-        raise DataError(f"{source}, row {at + 1} holds no headers. Check header_row=.")
+        raise DataError(f"{source}, row {at + 1} holds no headers. Check {option('header_row')}.")
     header = Header([unprotect(name) for name in rows[at]], at + 1, at)
     if header.names[0].startswith("#") and _names_a_key(header.names[0][1:], options):
         header.names[0] = header.names[0][1:].strip()
@@ -75,8 +76,9 @@ def _header_index(rows: list[list[str]], source: str, options: Options) -> int:
     if all(map(is_measure, rows[at][: extent(rows[at])])):
         raise DataError(
             f"{source}, row {at + 1} holds numbers where headers are expected. Add a row of "
-            "headers, or pass header_row=0 to call the columns 1, 2, ..., with layout='wide' or "
-            "with id=, time= and value=."
+            f"headers, or pass {option('header_row', 0)} to call the columns 1, 2, ..., with "
+            f"{option('layout', 'wide')} or with {option('id')}, {option('time')} and "
+            f"{option('value')}."
         )
     return at
 

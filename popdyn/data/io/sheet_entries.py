@@ -8,6 +8,7 @@ from typing import Any
 from popdyn.data.options import Options
 from popdyn.data.times.clocks import as_clock
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 PLAIN = {float, int, str, type(None)}
 _MINUTES_AND_SECONDS = re.compile(r"\bm(?:m|in[a-z]*)?:s[a-z]*\b", re.IGNORECASE)
@@ -72,9 +73,9 @@ def as_written(
     for entry in special:
         if isinstance(entry, Uncalculated):
             raise DataError(
-                f"{source}, cell {entry.cell} holds a formula that has never been calculated. "
-                "Open the file in Excel and save it (in LibreOffice, first press Ctrl+Shift+F9), "
-                "or leave the column out with drop=."
+                f"{source}, cell {entry.cell} holds a formula that has never been calculated. Open "
+                "the file in Excel and save it (in LibreOffice, first press Ctrl+Shift+F9), or "
+                f"leave the column out with {option('drop')}."
             )
     if not special:
         return entries
@@ -104,6 +105,7 @@ def _typed_as_minutes(clocks: list[Clock], title: str, source: str, options: Opt
         raise DataError(
             f"{source}: {title!r} holds {str(with_hours[0]).removeprefix('0 days ')}, in hours, "
             "minutes and seconds. If minutes and seconds were typed and the spreadsheet took them "
-            "for hours and minutes, pass clock='m:s'; if it is right as it stands, clock='h:m'."
+            f"for hours and minutes, pass {option('clock', 'm:s')}; if it is right as it stands, "
+            f"{option('clock', 'h:m')}."
         )
     return True

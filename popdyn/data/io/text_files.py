@@ -19,6 +19,7 @@ from popdyn.data.options import Options
 from popdyn.data.table import Column, Entries, Table, as_column, is_empty, tidy_levels
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 _SAMPLED_ROWS, _SAMPLED_BYTES = 1_000, 100_000
 _NO_SEPARATOR = re.compile(r""""[^"]*"|(?<=[0-9])['’\u00a0](?=[0-9])""")  # quoted text; 1'000
@@ -157,7 +158,7 @@ def _check_values(name: str, rows: int, headers: list[str], options: Options) ->
     if not any(map(options.names_time, headers)):
         limits.check(name, rows * sum(map(is_time, headers)), limits.ROWS, "values")
     elif not any(map(options.names_id, headers)):
-        what = "values (with no id= and no column of ids, each column is a cell)"
+        what = f"values (with no {option('id')} and no column of ids, each column is a cell)"
         limits.check(name, rows * (len(headers) - 1), limits.ROWS, what)
 
 
@@ -226,5 +227,5 @@ def _overflow(name: str, row: int) -> DataError:
     return DataError(
         f"{name}, row {row} has more entries than there are headers. Give every column a header, "
         'and put quotation marks around an entry that holds the separator, such as "1,5". '
-        "If the file was split wrongly, pass separator= or header_row=."
+        f"If the file was split wrongly, pass {option('separator')} or {option('header_row')}."
     )

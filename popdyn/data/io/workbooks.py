@@ -19,6 +19,7 @@ from popdyn.data.labels import as_text, objects
 from popdyn.data.options import Options
 from popdyn.data.table import Table, as_column, is_empty
 from popdyn.errors import DataError, some, suggest
+from popdyn.messages import option
 
 Grid = list[list[Any]]
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -40,8 +41,8 @@ def read_workbook(content: bytes, name: str, options: Options) -> dict[str, Tabl
         with_data = [sheet for sheet, grid in grids.items() if _looks_like_data(grid)]
         if len(with_data) != 1:
             raise DataError(
-                f"{name} has several sheets: {some(map(repr, grids), 20)}. Choose with sheet=: "
-                "a name, a list of names, or '*' for all."
+                f"{name} has several sheets: {some(map(repr, grids), 20)}. Choose with "
+                f"{option('sheet')}: a name, a list of names, or '*' for all."
             )
         others = some(repr(sheet) for sheet in grids if sheet not in with_data)
         notes = [f"Read sheet {with_data[0]!r}. Skipped, as no table of numbers: {others}."]
@@ -62,7 +63,7 @@ def _account_for_gaps(table: Table) -> None:
     if blank := [header for header, empty in gaps.items() if empty.all()]:
         raise DataError(
             f"{table.name}: {blank[0]!r} has no values. If it holds formulas, open the file in a "
-            f"spreadsheet and save it as .xlsx; if it is empty, pass drop={blank}."
+            f"spreadsheet and save it as .xlsx; if it is empty, pass {option('drop', blank)}."
         )
     if gaps:
         places = some(f"{h!r} from row {table.rows[empty.argmax()]}" for h, empty in gaps.items())

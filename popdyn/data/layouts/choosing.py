@@ -7,6 +7,7 @@ from popdyn.data.records import Records
 from popdyn.data.table import Table
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 
 def to_records(table: Table) -> Records:
@@ -29,13 +30,17 @@ def to_records(table: Table) -> Records:
     if time is None:
         raise DataError(
             f"{table.name} has no column of times under a usual header; its columns are "
-            f"{some(map(repr, table.columns), 20)}. Name it with time=. If the headers themselves "
-            "are the times, pass layout='rows'. If the file has no times, add a column of them."
+            f"{some(map(repr, table.columns), 20)}. Name it with {option('time')}. If the headers "
+            f"themselves are the times, pass {option('layout', 'rows')}. If the file has no times, "
+            "add a column of them."
         )
     if not ids:
-        raise no_ids(table, "layout='long' needs one")
+        raise no_ids(table, f"{option('layout', 'long')} needs one")
     if time in ids:
-        raise DataError(f"{table.name}: {time!r} cannot be both id and time. Check id= and time=.")
+        raise DataError(
+            f"{table.name}: {time!r} cannot be both id and time. Check {option('id')} and "
+            f"{option('time')}."
+        )
     return row_per_observation(table, ids, time)
 
 
@@ -44,5 +49,5 @@ def _refuse_cell_as_frames(table: Table, first: str) -> None:
     if frames.dtype != object and ((frames % 1 > 0).any() or len(set(frames)) < len(frames)):
         raise DataError(
             f"{table.name}: the first column, {first!r}, does not count frames. Name the column "
-            "that does with time=. If the file has none, add a column of times."
+            f"that does with {option('time')}. If the file has none, add a column of times."
         )

@@ -18,6 +18,7 @@ from popdyn.data.headers import (
 from popdyn.data.labels import as_text, objects
 from popdyn.data.table import Entries, Table
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 _WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)[.,]0+")
 
@@ -41,8 +42,8 @@ def find_time(table: Table) -> str | None:
         best.pop()
     if len(best) > 1:
         raise DataError(
-            f"{table.name}: the times could be in any of {some(map(repr, best))}. "
-            f"Say which, as in time={best[0]!r}."
+            f"{table.name}: the times could be in any of {some(map(repr, best))}. Say which, as in "
+            f"{option('time', best[0])}."
         )
     dates = [header for header in table.columns if bare(header) in ("date", "datum")]
     return next(iter(best or [header for header in dates if header != options.date]), None)
@@ -73,11 +74,11 @@ def find_ids(table: Table) -> list[str]:
         chosen = chosen or found[0]
     if chosen is None:
         raise DataError(
-            f"{table.name}: the cells could be named by any of {some(map(repr, found))}. "
-            f"Say which, as in id={(tracks or found)[0]!r}, or give a list if it takes several "
-            "columns."
+            f"{table.name}: the cells could be named by any of {some(map(repr, found))}. Say "
+            f"which, as in {option('id', (tracks or found)[0])}, or give a list if it takes "
+            "several columns."
         )
-    table.notes.append(f"Cells are named by {chosen!r}; id= chooses another column.")
+    table.notes.append(f"Cells are named by {chosen!r}; {option('id')} chooses another column.")
     return [chosen]
 
 
@@ -126,6 +127,7 @@ def refuse_clashes(ids: list[str], source: str) -> None:
 def no_ids(table: Table, why: str) -> DataError:
     return DataError(
         f"{table.name} has no column of cell ids under a usual header, and {why}. Its columns are "
-        f"{some(map(repr, table.columns), 20)}. Name the ids with id=, or, if each column is a "
-        "cell, pass layout='wide' and leave out any other columns with drop=."
+        f"{some(map(repr, table.columns), 20)}. Name the ids with {option('id')}, or, if each "
+        f"column is a cell, pass {option('layout', 'wide')} and leave out any other columns with "
+        f"{option('drop')}."
     )

@@ -13,6 +13,7 @@ from popdyn.data.records import Records
 from popdyn.data.table import Table
 from popdyn.data.times.reader import TimeReader, is_time
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 
 def row_per_observation(table: Table, id_headers: list[str], time: str) -> Records:
@@ -26,7 +27,7 @@ def row_per_observation(table: Table, id_headers: list[str], time: str) -> Recor
         return records
     table.notes.append(
         f"The numbers in {id_headers[-1]!r} start again in each {further[-1]!r}, so cells are "
-        f"named by id={[*further, *id_headers]}."
+        f"named by {option('id', [*further, *id_headers])}."
     )
     return row_per_observation(table, [*further, *id_headers], time)
 
@@ -71,5 +72,5 @@ def _find_value(table: Table, headers: list[str]) -> str | None:
         return "value" if "value" in found else found[0] if len(found) == 1 else None
     header = table.find(table.options.value, "value")
     if header not in headers:
-        raise DataError(f"{table.name}: {header!r} is the id or the time. Check value=.")
+        raise DataError(f"{table.name}: {header!r} is the id or the time. Check {option('value')}.")
     return header

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from popdyn.data.headers import is_background, measurements_in, plain, split_unit, stem
 from popdyn.data.table import Table
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 _NUMBER = re.compile(r"(?<![0-9])[0-9]+")
 _PADDING = " _.:-"
@@ -40,8 +41,8 @@ def columns_of_one_measurement(table: Table, headers: list[str]) -> Grid | None:
             example = next((m for m in grid if plain(m) == "mean"), (named or list(grid))[-1])
             raise DataError(
                 f"{table.name} seems to have several measurements of each cell: {some(grid, 20)}. "
-                f"Choose one, as in value={example!r}, or pass check_cells=False if every column "
-                "is a cell of its own."
+                f"Choose one, as in {option('value', example)}, or pass "
+                f"{option('check_cells', False)} if every column is a cell of its own."
             )
     return None
 

@@ -21,6 +21,7 @@ from popdyn.data.layouts import label_patterns
 from popdyn.data.options import Options
 from popdyn.data.records import Records
 from popdyn.errors import DataError, some
+from popdyn.messages import Term, option
 
 # Patterns are judged on this many rows of the longest ids, which is where cells have merged.
 _SAMPLE = 8_000
@@ -30,7 +31,7 @@ _REPLICATE = re.compile(r"rep|read|shot", re.IGNORECASE)
 _NO_OBSERVATION = ("evid", "mdv", "amt")
 _OUTPUT = ("dvid", "ytype", "cmt")
 _OF_EVENTS = {*_NO_OBSERVATION, *_OUTPUT, "dv", "addl", "ii", "cens"}
-_AS_THEY_STAND = "check_cells=False"
+_AS_THEY_STAND = option("check_cells", False)
 
 
 def missing_id_columns(records: Records, id_headers: list[str], options: Options) -> list[str]:
@@ -155,7 +156,8 @@ class _Check:
                 raise DataError(
                     f"{self.records.source}: every {self.records.title('id')!r} has one row, while "
                     f"{header!r} joins the rows into time courses. If it names the cells, pass "
-                    f"id={header!r}. If each cell was measured once, pass {_AS_THEY_STAND}."
+                    f"{option('id', header)}. If each cell was measured once, pass "
+                    f"{_AS_THEY_STAND}."
                 )
 
     def label_sign(self, header: str) -> _Sign | None:
@@ -250,9 +252,9 @@ class _Check:
         header, sign = list(signs.items())[-1]
         return DataError(
             f"{self.cell_at(sign.row)} {sign.what}. If these are different cells, pass "
-            f"id={[*signs, *self.id_headers]}. If they are different measurements of one cell, "
-            f"rename {header!r} to 'dvid' to have a column for each. If they are one time "
-            f"course, or its replicates, pass {_AS_THEY_STAND}."
+            f"{option('id', [*signs, *self.id_headers])}. If they are different measurements of "
+            f"one cell, rename {header!r} to 'dvid' to have a column for each. If they are one "
+            f"time course, or its replicates, pass {_AS_THEY_STAND}."
         )
 
     def refuse_unlabelled(self) -> None:
@@ -265,8 +267,8 @@ class _Check:
             return
         if len(restarting := _cells_that_start_again(cells, times)):
             self.refuse_restarts(self.sample(restarting))
-        whole = cells is self.records.cells
-        times = self.records.in_order()[1] if whole else times[by_cell_and_time(cells, times)]
+        as_read = cells is self.records.cells
+        times = self.records.in_order()[1] if as_read else times[by_cell_and_time(cells, times)]
         # In that order, the rows of each cell stop at one of these.
         ends = np.cumsum(np.bincount(cells))
         tied = np.flatnonzero(times[1:] == times[:-1]) + 1
@@ -300,10 +302,13 @@ class _Check:
         tracked = any(map(is_track, self.id_headers)) or self.options.frame_interval is not None
         if apart or (tracked and not throughout):
             names = [self.records.ids[cell] for cell in tied_cells]
+            exclude = Term(
+                "option", f"exclude=[{some(map(repr, names), 50)}]", "exclude", names[:50]
+            )
             raise DataError(
                 f"{self.cell_at(int(frame['record'][tied].iloc[0]))} has several rows at one time, "
                 "as when a track splits or different cells share an id. Give each cell or daughter "
-                f"its own id, or leave such ids out with exclude=[{some(map(repr, names), 50)}]. "
+                f"its own id, or leave such ids out with {exclude}. "
                 f"If the rows are replicates of one cell, pass {_AS_THEY_STAND}."
             )
 

@@ -9,6 +9,7 @@ from popdyn.data.layouts.keys import find_time
 from popdyn.data.table import Entries, Table
 from popdyn.data.times.reader import is_time
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 
 def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
@@ -50,8 +51,8 @@ def hold_one_cell_each(tables: list[Table], in_folder: bool) -> bool:
         raise DataError(
             f"{some((table.name for table in tables), 3)} have no ids, and all have the columns "
             f"{some(map(repr, measured[0]))}. If each file is one cell, name the measurement, as "
-            f"in value={measured[0][0]!r}, or pass layout='long'. If each column is a cell, pass "
-            "layout='wide'."
+            f"in {option('value', measured[0][0])}, or pass {option('layout', 'long')}. If each "
+            f"column is a cell, pass {option('layout', 'wide')}."
         )
     return False
 
@@ -65,8 +66,9 @@ def refuse_other_tables(tables: dict[str, Table]) -> None:
             continue
         if is_no_cell(name):
             raise DataError(
-                f"{table.name} is named like no cell. Leave it out with exclude=[{name!r}], "
-                "subtract it with background=, or pass check_cells=False if it is a cell."
+                f"{table.name} is named like no cell. Leave it out with "
+                f"{option('exclude', [name])}, subtract it with {option('background')}, or pass "
+                f"{option('check_cells', False)} if it is a cell."
             )
         header, *others = _measured_headers(table) or [""]
         if not others and bare(header) not in plain(name):  # a file may head its column by its cell
@@ -74,8 +76,8 @@ def refuse_other_tables(tables: dict[str, Table]) -> None:
     if len(kinds) > 1:
         raise DataError(
             f"Each table is read as one cell, but {' and '.join(list(kinds.values())[:2])}. Leave "
-            "out tables of other things with exclude=, or pass check_cells=False if all measure "
-            "the same."
+            f"out tables of other things with {option('exclude')}, or pass "
+            f"{option('check_cells', False)} if all measure the same."
         )
 
 

@@ -45,12 +45,12 @@ def doubtful(names: list[str]) -> list[str]:
     counts = Counter(stems)
     numbered = sum(n for s, n in counts.items() if n >= (4 if s == "#" else 2) and "#" in s)
     wells = sum(len(s) == 2 and s[1] == "#" for s in stems)
-    known, alone = set(names), [n for n, s in zip(names, stems, strict=True) if counts[s] == 1]
-    summaries = [name for name in alone if mentions_summary(name) and not in_a_run(name, known)]
+    known, unique = set(names), [n for n, s in zip(names, stems, strict=True) if counts[s] == 1]
+    summaries = [name for name in unique if mentions_summary(name) and not in_a_run(name, known)]
     odd = {*summaries} if 2 * len(summaries) <= len(names) else set()
     numbered = max(numbered, wells * (wells > 2))
     if 2 * numbered >= len(names):
-        odd |= {name for name in alone if "#" not in stem(name) and plain(name) not in _FAMILY}
+        odd |= {name for name in unique if "#" not in stem(name) and plain(name) not in _FAMILY}
     # 'cell 1 norm' beside 'cell 1' is that cell again.
     return [n for n in names if n in odd or ((m := _QUALIFIED.fullmatch(n)) and m[1] in known)]
 

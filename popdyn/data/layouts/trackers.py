@@ -17,6 +17,7 @@ from popdyn.data.layouts.keys import cell_codes
 from popdyn.data.numbers import MISSING_NUMBER
 from popdyn.data.table import Column, Entries, Table
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 _NO_TRACK = MISSING_NUMBER | {"-1", "-1.0", "untracked", "unassigned"}
 _FEW_WORDS = 10
@@ -64,7 +65,8 @@ def _ask_about_words(
         row = int(np.isin(codes, list(doubtful)).argmax())
         raise DataError(
             f"{table.where(row)}: the id {doubtful[codes[row]]!r} may stand for no cell. Leave it "
-            f"out with exclude={list(doubtful.values())}, or pass check_cells=False if it is one."
+            f"out with {option('exclude', list(doubtful.values()))}, or pass "
+            f"{option('check_cells', False)} if it is one."
         )
 
 

@@ -30,6 +30,7 @@ from popdyn.data.records import Records
 from popdyn.data.table import Entries, Table
 from popdyn.data.times.reader import TimeReader, is_time
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 # These head no cell: a table that has one is a long table whose ids were not recognised.
 _OF_LONG_TABLES = ["value", "dv", "label", "objectnumber", "object number", "object", "roi"]
@@ -90,11 +91,11 @@ def _headers_beside_the_times(table: Table, time: str) -> list[str]:
     headers = [header for header in table.columns if header != time]
     if unnamed := [header for header in headers if header in table.unnamed]:
         raise DataError(
-            f"{table.name}: {unnamed[0]} has entries but no header. Head it with its cell's id, "
-            f"or leave it out with drop=[{unnamed[0]!r}]."
+            f"{table.name}: {unnamed[0]} has entries but no header. Head it with its cell's id, or "
+            f"leave it out with {option('drop', [unnamed[0]])}."
         )
     if not headers:
-        raise DataError(f"{table.name} has times and no other column. Check separator=.")
+        raise DataError(f"{table.name} has times and no other column. Check {option('separator')}.")
     unnumbered = {h: plain(h).rstrip("0123456789 ._") for h in (time, *headers)}
     copies = {h for h in headers if unnumbered[h] == unnumbered[time]}
     if all(time_rank(name) is None for name in (time, unnumbered[time])):
@@ -108,7 +109,7 @@ def _headers_beside_the_times(table: Table, time: str) -> list[str]:
             raise DataError(
                 f"{table.name}: {header!r} holds other times than {time!r}. If cells have times of "
                 "their own, write a row for each observation, with the cell's id; if not, pass "
-                f"drop={sorted(copies)}."
+                f"{option('drop', sorted(copies))}."
             )
     skipped = some(repr(header) for header in headers if header in clocks)
     table.notes.append(f"Skipped, as times and not cells: {skipped}.")
@@ -119,7 +120,9 @@ def _refuse_long_table(table: Table, time: str, times: np.ndarray, headers: list
     distinct = len(np.unique(times))
     if len(headers) > 1:
         if plain(table.options.value or "") in map(bare, headers):
-            raise no_ids(table, f"value={table.options.value!r} names one column of several")
+            raise no_ids(
+                table, f"{option('value', table.options.value)} names one column of several"
+            )
         places = (header for header in headers if is_place(header))
         if stray := first_meaning(_OF_LONG_TABLES, headers) or next(places, None):
             raise no_ids(table, f"{stray!r} does not look like a cell")
@@ -158,7 +161,8 @@ def _columns_of_cells(
     if odd := [header for header in doubtful(cells) if header not in table.options.exclude]:
         raise DataError(
             f"{table.name}: {odd[0]!r} is not named like the cells beside it. Leave it out with "
-            f"drop={odd}, subtract it with background=, or pass check_cells=False if it is a cell."
+            f"{option('drop', odd)}, subtract it with {option('background')}, or pass "
+            f"{option('check_cells', False)} if it is a cell."
         )
     if len(times) > 2 and 0 < (clocks := follows_the_clock(times, series[kept])).sum() < 3:
         stems = {stem(header) for header, clock in zip(cells, clocks, strict=True) if not clock}
@@ -168,8 +172,8 @@ def _columns_of_cells(
         if odd and stems and telling:
             raise DataError(
                 f"{table.name}: {odd[0]!r} rises in step with the time, as a second column of "
-                f"times would. Leave it out with drop={odd}, or pass check_cells=False if it is a "
-                "cell."
+                f"times would. Leave it out with {option('drop', odd)}, or pass "
+                f"{option('check_cells', False)} if it is a cell."
             )
     return kept
 
@@ -189,7 +193,7 @@ def _skip_rows_of_no_cell(table: Table, id_header: str, series: np.ndarray) -> n
     if odd := [name for name in odd if not options.names_correction(name)]:
         raise DataError(
             f"{table.name}: {odd[0]!r} is not named like the other cells. Leave it out with "
-            f"exclude={odd}, or pass check_cells=False if it is a cell."
+            f"{option('exclude', odd)}, or pass {option('check_cells', False)} if it is a cell."
         )
     return kept
 
@@ -217,8 +221,8 @@ def _refuse_sample_without_a_time(
         if values.dtype != object and (abs(values - (low + high) / 2) <= margin).mean() > 0.5:
             raise DataError(
                 f"{table.name}: {header!r} stands next to the times and holds values like theirs. "
-                f"If it is a sample, head it with its time, or pass drop=[{header!r}]. If it is a "
-                "covariate, pass check_cells=False."
+                f"If it is a sample, head it with its time, or pass {option('drop', [header])}. If "
+                f"it is a covariate, pass {option('check_cells', False)}."
             )
 
 
@@ -232,7 +236,8 @@ def row_per_cell(table: Table, id_headers: list[str]) -> Records:
     if not headers:
         raise DataError(
             f"{table.name}: no header is a time, such as 30, '5 min' or 00:02:30, as a table with "
-            f"a row a cell needs; its columns are {some(map(repr, table.columns))}. Check layout=."
+            f"a row a cell needs; its columns are {some(map(repr, table.columns))}. Check "
+            f"{option('layout')}."
         )
     limits.check_shape(
         table.name, len(table.rows) * len(headers), len(table.columns) - len(headers)
@@ -242,8 +247,8 @@ def row_per_cell(table: Table, id_headers: list[str]) -> Records:
     between += [h for h in order if h in table.unnamed or h.lower() in MISSING_NUMBER]
     if odd := [h for h in between if h not in dated and h not in id_headers]:
         raise DataError(
-            f"{table.name}: the header {odd[0]!r} stands among the times and is not one. "
-            "Correct it, name and move the column to the front, or leave it out with drop=."
+            f"{table.name}: the header {odd[0]!r} stands among the times and is not one. Correct "
+            f"it, name and move the column to the front, or leave it out with {option('drop')}."
         )
     series = np.column_stack([_numbers(table, header) for header in headers])
     if table.options.check_cells:
@@ -255,7 +260,8 @@ def row_per_cell(table: Table, id_headers: list[str]) -> Records:
         again = int(np.setdiff1d(np.arange(len(cells)), np.unique(cells, return_index=True)[1])[0])
         raise DataError(
             f"{table.where(again)}: cell {ids[cells[again]]!r} already has a row. Give each row "
-            "its own id, or list the columns that together name a cell, as in id=['well', 'cell']."
+            "its own id, or list the columns that together name a cell, as in "
+            f"{option('id', ['well', 'cell'])}."
         )
     reader = TimeReader(table, "time", lambda i: f"{table.name}, header {headers[i]!r}")
     times = reader.read(

@@ -8,11 +8,13 @@ import pandas as pd
 from popdyn.data.description import counted
 from popdyn.data.groups import changes_in
 from popdyn.data.headers import matching, split_unit
+from popdyn.data.notes import preparation
 from popdyn.data.numbers import finite_numbers, parse
 from popdyn.data.options import Options, without_copy_number
 from popdyn.data.records import Records
 from popdyn.data.time_axis import snapped
 from popdyn.errors import DataError, some, suggest
+from popdyn.messages import Term, option
 
 _ALL = "/"  # starts no id
 
@@ -21,8 +23,8 @@ def correct(records: Records, options: Options) -> Records:
     """Apply `background=`, then `reference=`, and leave out the columns that they name."""
     if not options.corrections:
         return records
-    for option, asked in options.corrections:
-        records = _with_column(records, options, option, asked)
+    for keyword, asked in options.corrections:
+        records = _with_column(records, options, keyword, asked)
     used = [h for _, name in options.corrections for h in _headers(records, name)]
     references = [h for names in options.reference.values() for h in _all(records, names)]
     for name, sources in options.background.items():
@@ -47,22 +49,24 @@ def correct(records: Records, options: Options) -> Records:
     return replace(records, columns={h: c for h, c in records.columns.items() if h not in used})
 
 
-def _with_column(records: Records, options: Options, option: str, name: str) -> Records:
+def _with_column(records: Records, options: Options, keyword: str, name: str) -> Records:
     """The records with a column for a name that is a column, a region or a constant."""
     headers, regions = _headers(records, name), _regions(records, name)
     if name.isdigit() and (headers or regions) and options.header_row != 0:
+        given = Term("option", f"{keyword}={name}", keyword, name)
         raise DataError(
-            f"{records.source}: {option}={name} could be a constant or the cell {name!r}. Write "
-            f"{option}='{name}.0' for the constant, or {option}='cell {name}' for the cell."
+            f"{records.source}: {given} could be a constant or the cell {name!r}. Write "
+            f"{option(keyword, name + '.0')} for the constant, or "
+            f"{option(keyword, 'cell ' + name)} for the cell."
         )
     last = name.rpartition("/")[2]
     if regions and sum(other.endswith(f"/{last}") for _, other in options.corrections) > 1:
         raise DataError(
-            f"{records.source}: {option}= would average {last!r} over wells or files. Pass "
-            f"{option}={last!r} to give each its own."
+            f"{records.source}: {option(keyword)} would average {last!r} over wells or files. Pass "
+            f"{option(keyword, last)} to give each its own."
         )
     if regions:
-        values = records.numbers(_measured(records, options, option, None))
+        values = records.numbers(_measured(records, options, keyword, None))
         header = next(iter(headers), name)
         records, own = _from_regions(records, regions, values)
         records.columns[header] = np.fmax(own, records.columns.get(header, np.nan))
@@ -71,8 +75,8 @@ def _with_column(records: Records, options: Options, option: str, name: str) -> 
     elif not headers:
         known = [*map(records.title, records.columns), *records.ids]
         raise DataError(
-            f"{records.source} has no column {name!r} for {option}=, and no such cell beside "
-            f"others. {suggest(name, known)}"
+            f"{records.source} has no column {name!r} for {option(keyword)}, and no such cell "
+            f"beside others. {suggest(name, known)}"
         )
     wells = pd.factorize(pd.Series([cell.rpartition("/")[0] for cell in records.ids]))[0]
     groups = wells[records.cells] if regions else records.places.file
@@ -81,8 +85,8 @@ def _with_column(records: Records, options: Options, option: str, name: str) -> 
         row = int(served.argmin())
         raise DataError(
             f"{records.places.describe(row)}: cell {records.ids[records.cells[row]]!r} has no "
-            f"{name!r} for {option}= in its file or well, as others have. Add one, or, if one "
-            "region serves all cells, give its id in full."
+            f"{name!r} for {option(keyword)} in its file or well, as others have. Add one, or, if "
+            "one region serves all cells, give its id in full."
         )
     return records
 
@@ -135,7 +139,7 @@ def _named(records: Records, names: tuple[str, ...]) -> str:
     return headers[0] if len(headers) == 1 else f"The mean of {some(headers)}"
 
 
-def _measured(records: Records, options: Options, option: str, name: str | None) -> str:
+def _measured(records: Records, options: Options, keyword: str, name: str | None) -> str:
     """The column to correct: the one named, or `value`, or the only one that can be it."""
     if name is not None:
         if len(found := _headers(records, name)) == 1:
@@ -143,7 +147,8 @@ def _measured(records: Records, options: Options, option: str, name: str | None)
         if name != "value":
             known = map(records.title, records.columns)
             raise DataError(
-                f"{records.source}: {name!r} in {option}= is not one column. {suggest(name, known)}"
+                f"{records.source}: {name!r} in {option(keyword)} is not one column. "
+                f"{suggest(name, known)}"
             )
     others = [header for header in records.columns if not options.names_correction(header)]
     if (value := records.aliases.get("value", "value")) in records.columns:
@@ -152,10 +157,11 @@ def _measured(records: Records, options: Options, option: str, name: str | None)
         numeric = [header for header in others if records.columns[header].dtype != object]
     changing = [header for header in numeric if changes_in(records.cells, records.columns[header])]
     if len(found := changing or numeric) != 1:
+        example = {"gfp": f"gfp {keyword}"}
         raise DataError(
-            f"{records.source}: {option}= needs one measured column, and there are "
-            f"{some(map(repr, found)) or 'none besides it'}. Name it with value=, or give each "
-            f"its own, as in {option}={{'gfp': 'gfp {option}'}}."
+            f"{records.source}: {option(keyword)} needs one measured column, and there are "
+            f"{some(map(repr, found)) or 'none besides it'}. Name it with {option('value')}, or "
+            f"give each its own, as in {option(keyword, example)}."
         )
     return found[0]
 
@@ -168,9 +174,10 @@ def _put(records: Records, header: str, values: np.ndarray, done: str, why_lost:
         if np.isnan(values).all():
             raise DataError(
                 f"{first}: {why_lost} here and beside every other value of "
-                f"{records.title(header)!r}. Check background= and reference=."
+                f"{records.title(header)!r}. Check {option('background')} and "
+                f"{option('reference')}."
             )
         count = counted(int(lost.sum()), "value")
         note += f" {count} became missing because {why_lost}, first at {first}."
     records.columns[header] = finite_numbers(values, records.title(header), records.places.describe)
-    records.notes.append(note)
+    records.notes.append(preparation(note))

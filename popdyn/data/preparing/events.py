@@ -21,6 +21,7 @@ from popdyn.data.preparing.subjects import separate_subjects
 from popdyn.data.records import Records
 from popdyn.data.time_axis import as_typed, snapped
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 _BOLUS = (1, 101)  # nlmixr2 writes 101 for a bolus into the first compartment
 _MEASURED = ("y", "conc", "obs")  # usual headers in place of DV
@@ -64,11 +65,15 @@ def read_events(records: Records, check_cells: bool) -> Records:
     for key in ("evid", "mdv", "amt", "dv", "addl", "ii", "dvid"):
         if len(alike := [header for header in records.columns if bare(header) == key]) > 1:
             raise DataError(
-                f"{records.source} has both {alike[0]!r} and {alike[1]!r}. Leave one out: drop=."
+                f"{records.source} has both {alike[0]!r} and {alike[1]!r}. Leave one out: "
+                f"{option('drop')}."
             )
     _refuse_columns(records, named)
     if "ii" in named and "addl" not in named:
-        problem = "but no ADDL column says how many doses follow. Add one, or pass drop=['II']"
+        problem = (
+            "but no ADDL column says how many doses follow. Add one, or pass "
+            f"{option('drop', ['II'])}"
+        )
         _refuse(records, _or_zero(records, named["ii"]) != 0, named["ii"], problem)
     doses, observations = _classify(records, named)
     if "amt" in named:
@@ -135,8 +140,8 @@ def _refuse_columns(records: Records, named: dict[str, str]) -> None:
                 records,
                 ~pd.isna(column) & (column != 0),
                 header,
-                f"and popdyn does not honour the {header} column of an event table. {remedy}. "
-                f"Then delete the column, or pass drop=[{header!r}]",
+                f"and popdyn does not honour the {header} column of an event table. {remedy}. Then "
+                f"delete the column, or pass {option('drop', [header])}",
             )
 
 
@@ -183,8 +188,8 @@ def _find_observed(records: Records, named: dict[str, str], observations: np.nda
     unclear = [h for h in changing if not np.isnan(records.columns[h][~observations]).all()]
     if (unclear and unclear == changing) or (changing and "dvid" in named):
         raise DataError(
-            f"{records.source} is an event table without a DV column, so the measurements could "
-            f"be {some(map(repr, changing))}. Name them, as in value={changing[0]!r}."
+            f"{records.source} is an event table without a DV column, so the measurements could be "
+            f"{some(map(repr, changing))}. Name them, as in {option('value', changing[0])}."
         )
     return None
 
@@ -225,8 +230,8 @@ def _add_doses(
 ) -> Records:
     header = named["addl"]
     further, interval = _or_zero(records, header), _or_zero(records, named.get("ii"))
-    whole = (further >= 0) & (further == np.round(further))
-    _refuse(records, ~whole, header, "not a number of further doses. Correct it")
+    is_count = (further >= 0) & (further == np.round(further))
+    _refuse(records, ~is_count, header, "not a number of further doses. Correct it")
     _refuse(records, (further > 0) & ~doses, header, "but the row is not a dose. Correct it")
     _refuse(records, (further > 0) & (interval <= 0), header, "but II is not above 0. Give both")
     lost = (further > 0) & (interval < 1e-12 * np.abs(records.times))

@@ -17,8 +17,10 @@ from popdyn.data.headers import is_id, is_time_or_frame, matching
 from popdyn.data.io.files import read_tables
 from popdyn.data.labels import as_text
 from popdyn.data.layouts.keys import cell_codes
+from popdyn.data.notes import preparation
 from popdyn.data.options import Options
 from popdyn.errors import DataError, some, suggest
+from popdyn.messages import option
 
 # Labs join the parts of an id with any of these, and popdyn with the last.
 _JOINS = re.compile(r"[-_ :/]+")
@@ -92,8 +94,9 @@ def _ids_in(rows: list[list[str]], id_columns: tuple[str, ...], headed: bool) ->
         chooses = len(entries) > 1 and entries <= _YES_OR_NO
         if chooses or (is_time_or_frame(first[i]) if headed else all(map(str.isdigit, entries))):
             raise DataError(
-                f"exclude= leaves out whole cells, all that it lists, and cannot follow the list's "
-                f"column {first[i] if headed else i + 1!r}. List only those cells, one a row."
+                f"{option('exclude')} leaves out whole cells, all that it lists, and cannot follow "
+                f"the list's column {first[i] if headed else i + 1!r}. List only those cells, one "
+                "a row."
             )
     return [cell for row in rows if (cell := "/".join(row[i] for i in positions or [0]))]
 
@@ -111,9 +114,9 @@ def without_cells(data: Dataset, ids: tuple[str, ...]) -> Dataset:
         if len(found) != 1:
             ending = [other for other in data.ids if other.endswith(f"/{cell}")]
             remedy = f"Write it in full: {some(ending)}." if ending else suggest(cell, data.ids)
-            raise DataError(f"{data.source} has no cell {cell!r} for exclude=. {remedy}")
+            raise DataError(f"{data.source} has no cell {cell!r} for {option('exclude')}. {remedy}")
         left_out[found] = True
-    return _without(data, left_out, "as asked", "exclude=")
+    return _without(data, left_out, "as asked", option("exclude"))
 
 
 def without_short_cells(data: Dataset, least: int | None) -> Dataset:
@@ -124,7 +127,9 @@ def without_short_cells(data: Dataset, least: int | None) -> Dataset:
     new = np.append(True, (np.diff(cell[rows]) != 0) | (np.diff(data.times[rows]) != 0))
     frames = np.bincount(cell[rows][new[: len(rows)]], minlength=len(data.ids))
     why = f"with fewer than {counted(least, 'frame')}"
-    return _without(data, frames < least, why, f"min_frames= (the longest has {frames.max()})")
+    return _without(
+        data, frames < least, why, f"{option('min_frames')} (the longest has {frames.max()})"
+    )
 
 
 def _measured_rows(data: Dataset, cell: np.ndarray) -> np.ndarray:
@@ -136,9 +141,10 @@ def _measured_rows(data: Dataset, cell: np.ndarray) -> np.ndarray:
     return np.any([np.zeros(len(cell), dtype=bool), *present], axis=0) & data.own_rows
 
 
-def _without(data: Dataset, left_out: np.ndarray, why: str, option: str) -> Dataset:
+def _without(data: Dataset, left_out: np.ndarray, why: str, to_check: str) -> Dataset:
     if left_out.all():
-        raise DataError(f"{data.source}: no cell would be left. Check {option}.")
+        raise DataError(f"{data.source}: no cell would be left. Check {to_check}.")
     share = f"{left_out.sum():,} of {counted(len(data.ids), 'cell')}"
     which = f": {some(data.ids[left_out], _LISTED)}" if left_out.any() else ""
-    return replace(data.select(~left_out), notes=(*data.notes, f"Left out {share}, {why}{which}."))
+    note = preparation(f"Left out {share}, {why}{which}.")
+    return replace(data.select(~left_out), notes=(*data.notes, note))

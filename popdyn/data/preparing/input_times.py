@@ -16,6 +16,7 @@ from popdyn.data.times.date_columns import find_date_column
 from popdyn.data.times.dates import as_iso, is_date
 from popdyn.data.times.reader import TimeReader
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 
 def time_header(table: Table, options: Options) -> str:
@@ -124,8 +125,8 @@ def _read(table: Table, header: str, **settings: Any) -> tuple[np.ndarray, TimeA
 def _require_unit(table: Table, title: str, axis: TimeAxis) -> None:
     if axis.unit is None:
         raise DataError(
-            f"{table.name}: {title!r} has a unit, and the data's times have none. Say what "
-            "theirs is with time_unit=."
+            f"{table.name}: {title!r} has a unit, and the data's times have none. Say what theirs "
+            f"is with {option('time_unit')}."
         )
 
 

@@ -15,6 +15,7 @@ from popdyn.data.io.comments import skip_comments
 from popdyn.data.io.files import read_tables
 from popdyn.data.labels import as_labels, objects
 from popdyn.data.layouts.keys import cell_codes
+from popdyn.data.notes import from_source, preparation
 from popdyn.data.options import Options
 from popdyn.data.places import Places
 from popdyn.data.preparing.added_rows import with_rows
@@ -23,6 +24,7 @@ from popdyn.data.preparing.timed_columns import convert_timed_columns
 from popdyn.data.records import Records
 from popdyn.data.table import Table
 from popdyn.errors import DataError, some, suggest
+from popdyn.messages import option
 
 # Amounts are given at a moment, and so have no value before their first row.
 _AMOUNTS = ("amt", "amount", "bolus")
@@ -65,19 +67,25 @@ def add_inputs(records: Records, source: Any, options: Options) -> Records:
     for header in inputs.columns:
         _refuse_late_start(grown, header)
     reached = len(np.unique(cells))
-    note = (
+    note = preparation(
         f"Inputs: {table.name} gives {some(map(repr, inputs.columns))} at times from "
         f"{times.min():g} to {times.max():g}, in {counted(len(rows), 'row')} for {reached:,} of "
         f"{counted(len(records.ids), 'cell')}"
         f"{f', matched by {some(map(repr, keys))}' if keys else ''}."
     )
-    notes = [*grown.notes, *(f"{table.name}: {each}" for each in table.notes + inputs.notes), note]
+    notes = [
+        *grown.notes,
+        *(from_source(table.name, each) for each in table.notes + inputs.notes),
+        note,
+    ]
     return replace(grown, titles=grown.titles | inputs.titles, aliases=aliases, notes=notes)
 
 
 def _table(source: Any, options: Options) -> Table:
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        raise DataError(f"inputs= is a {type(source).__name__}. Give a path or a DataFrame.")
+        raise DataError(
+            f"{option('inputs')} is a {type(source).__name__}. Give a path or a DataFrame."
+        )
     own = Options(
         decimal=options.decimal,
         clock=options.clock,

@@ -9,10 +9,12 @@ from popdyn.data.groups import changes_in
 from popdyn.data.headers import bare, plain, split_unit, time_unit_of
 from popdyn.data.labels import as_labels, objects
 from popdyn.data.layouts.keys import refuse_clashes
+from popdyn.data.notes import from_source
 from popdyn.data.numbers import parse
 from popdyn.data.places import Places
 from popdyn.data.records import Records
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 
 def join(parts: dict[str, Records], level_column: str) -> Records:
@@ -27,10 +29,10 @@ def join(parts: dict[str, Records], level_column: str) -> Records:
     if plain(level_column) in {"id", "time", *headers}:
         raise DataError(
             f"{source}: there is a column {level_column!r} already, so it cannot tell the files "
-            "apart. Choose another name with level_column=."
+            f"apart. Choose another name with {option('level_column')}."
         )
 
-    notes = [f"{part.source}: {note}" for part in records for note in part.notes]
+    notes = [from_source(part.source, note) for part in records for note in part.notes]
     titles = {"id": records[0].title("id"), "time": _title([(p, "time") for p in records])}
     columns = {}
     for key in dict.fromkeys(key for known in keyed for key in known):
@@ -86,7 +88,7 @@ def _title(holders: list[tuple[Records, str]]) -> str:
             stated.setdefault(unit, (part.source, title))
     if len(stated) > 1:
         (one, its), (other, others), *_ = stated.values()
-        remedy = "Pass time_unit=" if holders[0][1] == "time" else "Convert one file"
+        remedy = f"Pass {option('time_unit')}" if holders[0][1] == "time" else "Convert one file"
         raise DataError(
             f"{one} has {its!r}, but {other} has {others!r}. {remedy} to have one unit."
         )

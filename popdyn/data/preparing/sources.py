@@ -24,6 +24,7 @@ from popdyn.data.preparing.timed_columns import convert_timed_columns
 from popdyn.data.records import Records
 from popdyn.data.table import Table
 from popdyn.errors import DataError, some, suggest
+from popdyn.messages import either, option
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Dataset
 
@@ -47,7 +48,8 @@ def read_sources(source: Any, options: Options) -> Records:
     if undropped := set(options.drop).difference(*(table.dropped for table in tables)):
         unknown, table = min(undropped), tables[-1]
         raise DataError(
-            f"{table.name} has no column {unknown!r} for drop=. {suggest(unknown, table.columns)}"
+            f"{table.name} has no column {unknown!r} for {option('drop')}. "
+            f"{suggest(unknown, table.columns)}"
         )
     _doubt_customs(tables)
     for each in groups:
@@ -155,9 +157,12 @@ def _by_level(sources: Any) -> dict[str, tuple[str, Any]]:
             for level, path in zip(levels, paths, strict=True)
         ]
     if len(set(levels)) < len(levels) or "" in levels:
+        example = either(
+            "read_data({'control': path, 'treated': other_path})", "control=a.csv treated=b.csv"
+        )
         raise DataError(
             f"The files need a name each, and have {some(map(repr, levels))}. List each file "
-            "once, or name them: read_data({'control': path, 'treated': other_path})."
+            f"once, or name them: {example}."
         )
     return {
         level: (f"table {level!r}" if path is None else path.name if by_name else str(path), one)

@@ -7,6 +7,7 @@ from popdyn.data.description import counted
 from popdyn.data.layouts.keys import refuse_clashes
 from popdyn.data.records import Records
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 
 def separate_subjects(records: Records, doses: np.ndarray, outputs: list[np.ndarray]) -> None:
@@ -49,8 +50,9 @@ def separate_subjects(records: Records, doses: np.ndarray, outputs: list[np.ndar
     for row in starts[doubtful][:1]:
         raise DataError(
             f"{records.places.describe(row)}: the time of {records.ids[cells[row]]!r} starts "
-            "again. If this is another subject, give it an id of its own, or list in id= the "
-            "columns that together name one. If it is the same, sort the rows by id and time."
+            "again. If this is another subject, give it an id of its own, or list in "
+            f"{option('id')} the columns that together name one. If it is the same, sort the rows "
+            "by id and time."
         )
     nth = blocks.groupby("cell").cumcount().to_numpy()[again] + 1
     names = [

@@ -14,9 +14,11 @@ from popdyn.data.headers import (
     split_unit,
     time_rank,
 )
+from popdyn.data.notes import preparation
 from popdyn.data.records import Records
 from popdyn.data.time_axis import TimeAxis, scaled
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 _UNIT = "|".join(sorted(TIME_UNITS, key=len, reverse=True))
 # '(h)', '(mg/h)', '(per h)', '(h^-1)', or the same at the end of a header: 'dur_h', 'k_per_h'.
@@ -49,8 +51,8 @@ def convert_timed_columns(records: Records, axis: TimeAxis, are_inputs: bool = F
             inverse = bool(found["per"] or found["inverse"] or found["inverted"])
             if of_dose and axis.written_as == "frames" and axis.unit is None:
                 raise DataError(
-                    f"{records.source}: {title!r} is in {unit}, and the unit of frame_interval= is "
-                    "unknown. Give it with time_unit=."
+                    f"{records.source}: {title!r} is in {unit}, and the unit of "
+                    f"{option('frame_interval')} is unknown. Give it with {option('time_unit')}."
                 )
             follows = axis.unit != unit == axis.written_unit and (
                 are_inputs or _is_covariate(records, header)
@@ -68,7 +70,7 @@ def convert_timed_columns(records: Records, axis: TimeAxis, are_inputs: bool = F
         if factor != 1:
             column = scaled(column.astype(float), 1 / factor if inverse else factor)
             records.notes.append(
-                f"{title!r} was converted to {axis.unit or 'the unit of the times'}."
+                preparation(f"{title!r} was converted to {axis.unit or 'the unit of the times'}.")
             )
             if new_title != title and (header != title or new_title in records.columns):
                 records.titles[header] = new_title

@@ -10,11 +10,13 @@ import pandas as pd
 
 from popdyn.data.groups import first_of_each, steps_in_cells
 from popdyn.data.headers import SECONDS, plain, split_unit, time_unit_of
+from popdyn.data.notes import preparation
 from popdyn.data.table import Table
 from popdyn.data.time_axis import TimeAxis, converted, distinct_times
 from popdyn.data.times import clocks
 from popdyn.data.times.clocks import CLOCK, DAY, HOUR, as_clock
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 _ELAPSED = re.compile(r"elapsed|duration|since|after|relative|\brel\b")
 _ZERO = re.compile(r"0[0:.]*")
@@ -46,7 +48,7 @@ class ClockTimeReader:
             return "h:m"
         raise DataError(
             f"{self.table.name}: the time {example!r} could be hours and minutes, or minutes and "
-            "seconds. Say which with clock='h:m' or clock='m:s'."
+            f"seconds. Say which with {option('clock', 'h:m')} or {option('clock', 'm:s')}."
         )
 
     def _is_stopwatch(
@@ -77,9 +79,10 @@ class ClockTimeReader:
         period, turns = self._turns(seconds, stopwatch, in_minutes, of_day)
         if zero is None and (not stopwatch or (turns.any() and not in_minutes)):
             raise DataError(
-                f"{self.where(0)}: {self.title!r} could be the time of day or the time since "
-                "the start. Say when time is zero: time_zero='first' for the first frame, a "
-                "time of day such as time_zero='14:05:00', or '00:00:00' for durations."
+                f"{self.where(0)}: {self.title!r} could be the time of day or the time since the "
+                f"start. Say when time is zero: {option('time_zero', 'first')} for the first "
+                f"frame, a time of day such as {option('time_zero', '14:05:00')}, or '00:00:00' "
+                "for durations."
             )
         if period and turns.any():
             seconds = seconds + period * turns
@@ -115,7 +118,9 @@ class ClockTimeReader:
         if options.clock in _PERIODS:
             period = _PERIODS[options.clock]
             if options.clock == "12h" and not clocks.fits_twelve_hours(seconds):
-                raise DataError(f"{self.table.name}: {self.title!r} passes 13:00. Check clock=.")
+                raise DataError(
+                    f"{self.table.name}: {self.title!r} passes 13:00. Check {option('clock')}."
+                )
         elif not falls.any():
             if not stopwatch or options.time_zero in ("first", "each"):
                 twelve = clocks.fits_twelve_hours(seconds) and seconds.min() >= HOUR and not of_day
@@ -133,15 +138,17 @@ class ClockTimeReader:
                 doubtful |= durations and not clocks.is_one_step(steps[falls], steps, period).all()
             if doubtful:
                 turn = (
-                    "an hour has passed, pass clock='1h'"
+                    f"an hour has passed, pass {option('clock', '1h')}"
                     if in_minutes
-                    else "this row is on the next day, pass clock='24h'; if the clock shows 12 "
-                    "hours, clock='12h'"
+                    else (
+                        f"this row is on the next day, pass {option('clock', '24h')}; if the clock "
+                        f"shows 12 hours, {option('clock', '12h')}"
+                    )
                 )
                 raise DataError(
                     f"{self.where(int(falls.argmax()))}: {self.title!r} falls back. If {turn}; if "
-                    "the rows are only out of order, clock='same-day'. If they are other cells, "
-                    "list in id= all the columns that name a cell."
+                    f"the rows are only out of order, {option('clock', 'same-day')}. If they are "
+                    f"other cells, list in {option('id')} all the columns that name a cell."
                 )
         if period is None:
             return None, none
@@ -151,8 +158,8 @@ class ClockTimeReader:
             return period, pd.Series(falls).groupby(self.cells).cumsum().to_numpy()
         raise DataError(
             f"{self.table.name}: the clock comes round again and cells start at different times, "
-            "so their days are unknown. Add a column of dates, or pass time_zero='each' to start "
-            "every cell at its first row."
+            "so their days are unknown. Add a column of dates, or pass "
+            f"{option('time_zero', 'each')} to start every cell at its first row."
         )
 
     def _elapsed(
@@ -169,14 +176,15 @@ class ClockTimeReader:
         if options.frame_interval is not None:
             raise DataError(
                 f"{self.table.name}: {self.title!r} holds times, not frame numbers. Leave out "
-                "frame_interval=, or name the frames with time=."
+                f"{option('frame_interval')}, or name the frames with {option('time')}."
             )
         if zero is not None:
             moment = "each cell's first row" if zero == "each" else zero
-            notes.append(f"Times count from {moment}; time_zero= sets another start.")
+            advice = f"{option('time_zero')} sets another start."
+            notes.append(preparation(f"Times count from {moment};", advice))
         written_unit = written_unit or time_unit_of(self.title)
         unit = options.time_unit or written_unit or "s"
-        notes.append(f"{self.title!r} was read in {unit}; time_unit= sets another unit.")
+        notes.append(f"{self.title!r} was read in {unit}; {option('time_unit')} sets another unit.")
         written_unit = written_unit or ("h" if in_hours else None)
         return converted(np.round(seconds - start, 6), "s", unit), TimeAxis(
             written_as=written_as,
@@ -198,8 +206,8 @@ class ClockTimeReader:
     def _check_zero(self, start: float, wanted: str) -> None:
         if np.isnan(start):
             raise DataError(
-                f"{self.table.name}: time_zero={self.table.options.time_zero!r} is not written "
-                f"like the times in {self.title!r}. Give 'first', 'each' or {wanted}."
+                f"{self.table.name}: {option('time_zero', self.table.options.time_zero)} is not "
+                f"written like the times in {self.title!r}. Give 'first', 'each' or {wanted}."
             )
 
 

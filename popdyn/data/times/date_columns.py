@@ -15,6 +15,7 @@ from popdyn.data.table import Entries, Table
 from popdyn.data.times.clocks import CLOCK, DAY, seconds_of
 from popdyn.data.times.dates import is_date
 from popdyn.errors import DataError, some
+from popdyn.messages import option
 
 # NONMEM's headers for dates. All but DATE, which any table may have, also give their order.
 NONMEM_ORDERS = {"date": None, "dat1": "dmy", "dat2": "ymd", "dat3": "ydm"}
@@ -40,7 +41,7 @@ def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateCo
         if (named := _as_days(table, header)) is None or table.title(header) == time_title:
             raise DataError(
                 f"{table.name}: {header!r} does not hold dates or the numbers of days beside the "
-                "times. Write them as 2024-01-31 from the first row on, or check date=."
+                f"times. Write them as 2024-01-31 from the first row on, or check {option('date')}."
             )
         return named
     found = [
@@ -55,7 +56,7 @@ def find_date_column(table: Table, time_title: str, cells: np.ndarray) -> DateCo
     if len(changing) > 1:
         raise DataError(
             f"{table.name}: the dates could be in any of {some(repr(c.header) for c in changing)}. "
-            f"Say which, as in date={changing[0].header!r}."
+            f"Say which, as in {option('date', changing[0].header)}."
         )
     return next(iter(changing or found), None)
 
@@ -70,7 +71,7 @@ def refuse_unread_days(table: Table, time_title: str, cells: np.ndarray) -> None
                 raise DataError(
                     f"{table.name}: {header!r} changes within a cell, and cannot be read as dates. "
                     "Write them with their year from the first row on, as 2024-01-31; or, if "
-                    f"{time_title!r} does not need them, pass drop=[{header!r}]."
+                    f"{time_title!r} does not need them, pass {option('drop', [header])}."
                 )
 
 
@@ -85,7 +86,7 @@ def find_clock_column(table: Table) -> tuple[str, np.ndarray] | None:
     if len(found) > 1 or any(not (seconds <= DAY).all() for seconds in found.values()):
         raise DataError(
             f"{table.name} has times in {some(map(repr, found))} beside its dates. Name the times "
-            "with time=, or leave them out with drop=."
+            f"with {option('time')}, or leave them out with {option('drop')}."
         )
     return next(iter(found.items()), None)
 

@@ -20,6 +20,7 @@ from popdyn.data.times.date_columns import (
     refuse_unread_days,
 )
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 # Spreadsheets and their readers put one of these days before a time that has none.
 _NO_DAY = re.compile(r"^(?:1899-12-3[01]|1900-01-01)[ T](?=[0-9])")
@@ -77,8 +78,9 @@ class DatedTimeReader(ClockTimeReader):
                 raise DataError(
                     f"{self.table.name}: {self.title!r} could be the hour on the day in "
                     f"{days.header!r}, or the time since the start. For the first, pass "
-                    f"date={days.header!r}; for the second, drop=[{days.header!r}], or list "
-                    f"{days.header!r} in id= if each day has cells of its own."
+                    f"{option('date', days.header)}; for the second, "
+                    f"{option('drop', [days.header])}, or list {days.header!r} in {option('id')} "
+                    "if each day has cells of its own."
                 )
         return self._with_days(days, seconds, unit=time_unit_of(self.title) or "h")
 
@@ -98,7 +100,9 @@ class DatedTimeReader(ClockTimeReader):
             return True
         if seconds.min() < 0 or seconds.max() > DAY:
             return False
-        question = f"If it gives the day of each time in {self.title!r}, pass date={header!r}"
+        question = (
+            f"If it gives the day of each time in {self.title!r}, pass {option('date', header)}"
+        )
         if not changes_in(self.cells, days.codes):
             if self._is_event_date(days):
                 return not stopwatch
@@ -106,8 +110,8 @@ class DatedTimeReader(ClockTimeReader):
                 return False
             raise DataError(
                 f"{self.table.name}: the cells differ in {header!r}. {question}. If each day is an "
-                "experiment of its own, pass time_zero='each' to start every cell at its first "
-                f"row, or drop=[{header!r}] to go by the clock alone."
+                f"experiment of its own, pass {option('time_zero', 'each')} to start every cell at "
+                f"its first row, or {option('drop', [header])} to go by the clock alone."
             )
         midnights = self._days(days)
         within, before, after = day_changes(midnights, seconds, self.cells)
@@ -122,13 +126,13 @@ class DatedTimeReader(ClockTimeReader):
         if runs_on and (stopwatch or smoothly):
             raise DataError(
                 f"{self.table.name}: {self.title!r} runs on when {header!r} changes. {question}; "
-                "if the times are durations, time_zero='00:00:00'."
+                f"if the times are durations, {option('time_zero', '00:00:00')}."
             )
         if step and after.max() <= STOPWATCH and (DAY - before).min() > 1.5 * step:
             raise DataError(
                 f"{self.table.name}: {self.title!r} starts from zero again when {header!r} "
-                f"changes. {question}. If each day has cells of its own, list {header!r} in id= "
-                "with the column of ids."
+                f"changes. {question}. If each day has cells of its own, list {header!r} in "
+                f"{option('id')} with the column of ids."
             )
         return True
 
@@ -191,7 +195,7 @@ class DatedTimeReader(ClockTimeReader):
                 raise DataError(
                     f"{self.table.name}: dates such as {texts[0]!r} could start with the day or "
                     "the month (or the year). Say in which order they are written: "
-                    f"date_order={chosen!r} or date_order={other!r}."
+                    f"{option('date_order', chosen)} or {option('date_order', other)}."
                 )
         start = starts[chosen]
         return found[chosen][codes], float(start) if np.isfinite(start) else None
@@ -251,6 +255,7 @@ class DatedTimeReader(ClockTimeReader):
         if lengths.median() > 0 and pause > max(lengths.max(), HOUR):
             raise DataError(
                 f"{self.table.name}: some cells begin {pause / HOUR:.3g} hours after the others "
-                "have ended, as in separate experiments. Pass time_zero='each' to start every "
-                "cell at its first row, or time_zero='first' to keep one start for all."
+                f"have ended, as in separate experiments. Pass {option('time_zero', 'each')} to "
+                f"start every cell at its first row, or {option('time_zero', 'first')} to keep one "
+                "start for all."
             )

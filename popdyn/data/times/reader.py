@@ -10,6 +10,7 @@ import pandas as pd
 from popdyn.data.groups import first_of_each
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_frame, split_unit, time_unit_of
 from popdyn.data.labels import objects
+from popdyn.data.notes import preparation
 from popdyn.data.numbers import finite_numbers, is_number, parse
 from popdyn.data.table import Column, Entries, Table
 from popdyn.data.time_axis import TimeAxis, as_typed, converted, scaled, since
@@ -17,6 +18,7 @@ from popdyn.data.times.clocks import CLOCK
 from popdyn.data.times.dated_times import DatedTimeReader
 from popdyn.data.times.dates import is_date
 from popdyn.errors import DataError
+from popdyn.messages import option
 
 _WITH_UNIT = re.compile(
     r"(?:(?P<prefix>time|t|frame)[ _=]*)?(?P<number>[-+−]?[.,]?[0-9][0-9.,]*(?:[ '][0-9][0-9.,]*)*"
@@ -86,7 +88,8 @@ class TimeReader:
             texts = [None if p else t for p, t in zip(found, texts, strict=True)]
         finite_numbers(objects(texts)[codes], self.title, self.where)
         raise DataError(
-            f"{self.where(0)}: {column.levels[0]!r} is not a time. Name the times with time=."
+            f"{self.where(0)}: {column.levels[0]!r} is not a time. Name the times with "
+            f"{option('time')}."
         )
 
     def _from_units(self, parts: list[re.Match[str]]) -> np.ndarray | None:
@@ -117,30 +120,30 @@ class TimeReader:
             if (fractional := numbers != np.round(numbers)).any():
                 raise DataError(
                     f"{self.where(int(fractional.argmax()))}: {self.title!r} is not a whole "
-                    "number, so it is no frame number. Leave out frame_interval=, or name the "
-                    "frames with time=."
+                    f"number, so it is no frame number. Leave out {option('frame_interval')}, or "
+                    f"name the frames with {option('time')}."
                 )
             step = float(options.frame_interval)
-            notes.append(f"Time is {self.title!r} times {step:g}.")
+            notes.append(preparation(f"Time is {self.title!r} times {step:g}."))
             return scaled(shifted, step), TimeAxis(
                 written_as="frames", title=self.title, zero=zero, unit=options.time_unit, step=step
             )
         if is_frame(self.title) and options.time is None:
             raise DataError(
-                f"{self.table.name}: {self.title!r} numbers the frames, and no column gives "
-                "their times. Pass frame_interval=, the time from one frame to the next, or "
-                "frame_interval=1 to measure time in frames."
+                f"{self.table.name}: {self.title!r} numbers the frames, and no column gives their "
+                f"times. Pass {option('frame_interval')}, the time from one frame to the next, or "
+                f"{option('frame_interval', 1)} to measure time in frames."
             )
         given = time_unit_of(self.title)
         wanted, step = options.time_unit or given, 1.0
         if given and wanted and given != wanted:
-            notes.append(f"Times were converted from {given} to {wanted}.")
+            notes.append(preparation(f"Times were converted from {given} to {wanted}."))
             shifted, step = converted(shifted, given, wanted), SECONDS[given] / SECONDS[wanted]
             shifted = as_typed(shifted, abs(zero or 0) * step)
         elif wanted and not given and split_unit(self.title)[1]:
             raise DataError(
                 f"{self.table.name}: the unit of {self.title!r} is unknown, so it cannot be "
-                f"converted to {wanted}. Correct the header, or leave out time_unit=."
+                f"converted to {wanted}. Correct the header, or leave out {option('time_unit')}."
             )
         return shifted, TimeAxis(
             written_as="numbers",
@@ -156,13 +159,13 @@ class TimeReader:
         if asked is None:
             return numbers, 0.0
         if asked == "each":
-            self.table.notes.append("Each cell's times count from its own first row.")
+            self.table.notes.append(preparation("Each cell's times count from its own first row."))
             return since(numbers, first_of_each(numbers, cells)), None
         zero = float(numbers.min()) if asked == "first" else parse(asked, ".")
         if zero is None or not np.isfinite(zero):
             raise DataError(
-                f"{self.table.name}: time_zero={asked!r} is not written like the times in "
+                f"{self.table.name}: {option('time_zero', asked)} is not written like the times in "
                 f"{self.title!r}. Give 'first', 'each' or a number."
             )
-        self.table.notes.append(f"Times count from {zero:g} in {self.title!r}.")
+        self.table.notes.append(preparation(f"Times count from {zero:g} in {self.title!r}."))
         return since(numbers, zero), zero

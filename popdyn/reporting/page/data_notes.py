@@ -1,18 +1,12 @@
 """What was skipped, merged or converted on the way from a file to the cells."""
 
-import re
 from typing import NamedTuple
 
 from popdyn.data import Dataset
 from popdyn.data.description import counted
+from popdyn.data.notes import PREPARATION
+from popdyn.messages import Notice
 from popdyn.results.fit import Fit
-
-# The notes that a paper must repeat, since they change the values or which cells there are.
-_PREPARATION = re.compile(
-    r"left out|subtract|divided|count from|converted|time is|at times from|replicates",
-    re.IGNORECASE,
-)
-_ADVICE = re.compile(r"; [a-z_]+= [^.]*(?=\.$)")
 
 
 class Reading(NamedTuple):
@@ -38,4 +32,6 @@ def of_data(fits: dict[str, Fit]) -> list[Reading]:
 
 
 def preparation(data: Dataset) -> list[str]:
-    return [_ADVICE.sub("", note) for note in data.notes if _PREPARATION.search(note)]
+    """The steps that a paper must repeat, as sentences without their advice."""
+    steps = [x.finding for x in data.notes if isinstance(x, Notice) and x.kind == PREPARATION]
+    return [f"{step.rstrip(';.')}." for step in steps]
