@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba import types
 from numba.core.caching import IndexDataCacheFile, NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
+from numba.extending import infer_getattr, lower_builtin
 
 from popdyn.runtime import cache as disk
 from popdyn.runtime.progress import announce
@@ -107,16 +106,19 @@ def inlined(function: Callable[..., Any]) -> Any:
     return _compiled(function, cached=False, no_cpython_wrapper=True, **INLINE_OPTIONS)
 
 
-def define_operator(symbol: Any, result: Any, kinds: tuple[Any, ...], emit: Any) -> None:
-    """Give an operator one more signature. A number of any type matches a numeric kind."""
+def define_operator(symbol: Any, kinds: tuple[type, ...], signature: Any, emit: Any) -> None:
+    """Extend an operator to arguments of these kinds. `signature` is a function of their types."""
 
     class Template(AbstractTemplate):
         def generic(self, given: Any, keywords: Any) -> Any:
-            fits = len(given) == len(kinds) and all(
-                a == b or (isinstance(a, types.Number) and isinstance(b, types.Number))
-                for a, b in zip(given, kinds, strict=True)
-            )
-            return result(*kinds) if fits else None
+            fits = len(given) == len(kinds) and all(map(isinstance, given, kinds))
+            return signature(*given) if fits else None
 
     infer_global(symbol)(Template)
     lower_builtin(symbol, *kinds)(emit)
+
+
+def define_attributes(kind: type, resolve: Callable[[Any, str], Any]) -> None:
+    """`resolve` gives the type of a named attribute of a type of this kind, or None."""
+    members = {"key": kind, "generic_resolve": staticmethod(resolve)}
+    infer_getattr(type("Template", (AttributeTemplate,), members))

@@ -37,7 +37,7 @@ class _Lanes(types.Type):
     pass
 
 
-_lanes = _Lanes("Lanes")
+_lanes = ROW = _Lanes("Lanes")
 
 
 @register_model(_Lanes)

@@ -1,40 +1,46 @@
-"""Ways in which data and a birth-death model can miss each other, as errors and warnings."""
+"""Errors and warnings for data that do not suit a birth-death model."""
 
 import numpy as np
 
+from popdyn.arrays import Floats
 from popdyn.data import Dataset
 from popdyn.errors import DataError, some
+from popdyn.messages import Notice, call, either, model_option, option
 from popdyn.population import Population
 from popdyn.residuals.birth_death.guesses import roughness
-from popdyn.residuals.birth_death.kernels import traces
-from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
+from popdyn.residuals.birth_death.kernels.layout import Quantities, Traces
 from popdyn.residuals.birth_death.process import Process
-from popdyn.residuals.observations import Floats, Observations
+from popdyn.residuals.birth_death.traces import cell_of_values
+from popdyn.residuals.observations import Observations
 from popdyn.residuals.seam import Evaluation
 from popdyn.symbolic.model import Model
 
 MAX_COUNT = 1e9
 _CLEAR = 3.0  # standard errors
 _OVERDISPERSED = 1.5
+_COUNTS, _OFFSET = model_option("counts", True), model_option("offset", True)
+NO_COUNTS = either("Use counts=False", "Leave out --option counts")
+INDEPENDENT = option("likelihood", "independent")
 _OFFSET_REMEDY = (
-    "Fit the background: give the ready model offset=True, or observe the species + an offset. "
+    f"Fit the background: give the ready model {_OFFSET}, or observe the species + an offset. "
     "Or subtract it from the data."
 )
 
 
 def check_counts(data: Dataset, observations: Observations, column: str) -> None:
     values = observations.value
-    remedy = "For a signal, or counts with noise, leave counts=False."
+    leave_out = either("leave counts=False", "leave out --option counts")
+    remedy = f"For a signal, or counts with noise, {leave_out}."
     for at in np.flatnonzero((values < 0) | (values % 1 != 0) | (values > MAX_COUNT))[:1]:
         raise DataError(
-            f"{data.where(observations.row[at])}: {column!r} is {values[at]:.10g}, but counts=True "
+            f"{data.where(observations.row[at])}: {column!r} is {values[at]:.10g}, but {_COUNTS} "
             f"needs whole numbers of molecules from 0 to {MAX_COUNT:,.0f}. {remedy}"
         )
     repeated = (np.diff(observations.time) == 0) & (np.diff(observations.cell) == 0)
     for at in np.flatnonzero(repeated & (np.diff(values) != 0))[:1] + 1:
         raise DataError(
             f"{data.where(observations.row[at])}: cell {data.ids[observations.cell[at]]!r} has two "
-            f"counts at time {observations.time[at]:g}, but counts=True takes them as exact. "
+            f"counts at time {observations.time[at]:g}, but {_COUNTS} takes them as exact. "
             f"{remedy}"
         )
 
@@ -43,27 +49,26 @@ def check_not_negative(data: Dataset, observations: Observations) -> None:
     for at in np.flatnonzero(observations.value < 0)[:1]:
         raise DataError(
             f"{data.where(observations.row[at])}: the value {observations.value[at]:g} is "
-            "negative, and likelihood='independent' takes each value as its own variance. "
+            f"negative, and {INDEPENDENT} takes each value as its own variance. "
             "Leave the likelihood at its default."
         )
 
 
 def check_starts_at_zero(
-    data: Dataset, observations: Observations, cells: Design, counts: bool
+    data: Dataset, observations: Observations, cells: Traces, counts: bool
 ) -> None:
     """Refuse a plain background, which a model with no offset would take for a short delay."""
     for at in np.flatnonzero((cells.times == 0) & (cells.values != 0) & counts)[:1]:
         raise DataError(
             f"{data.where(observations.row[at])}: cell {data.ids[observations.cell[at]]!r} counts "
             f"{cells.values[at]:g} at time {observations.time[at]:g}, but the process starts with "
-            "no molecules. Use counts=False, which allows for noise; for a background, add "
-            "offset=True."
+            f"no molecules. {NO_COUNTS}, which allows for noise; for a background, add {_OFFSET}."
         )
     first = cells.values[cells.times == 0]
     if not len(first):
         return
     level, noise = first.mean(), roughness(cells) / np.sqrt(6)
-    error = max(noise, first.std(), cells.floor) / np.sqrt(len(first))
+    error = max(noise, first.std(), cells.resolution) / np.sqrt(len(first))
     if abs(level) > max(5 * error, 0.01 * np.ptp(cells.values)):
         raise DataError(
             f"{data.source}: the signal is {level:.4g} on average at the model's start, where the "
@@ -72,8 +77,8 @@ def check_starts_at_zero(
 
 
 def background(
-    population: Population, found: Evaluation, cells: Design, dispersion: float
-) -> str | None:
+    population: Population, found: Evaluation, cells: Traces, dispersion: float
+) -> Notice | None:
     """From the score for an offset, the last column, after each other parameter has adjusted."""
     score, information = -found.gradient / 2, found.information
     own = slice(population.n_varying)
@@ -85,11 +90,13 @@ def background(
     gain, left = score[-1] - taken @ score[shared], information[-1, -1]
     left -= taken @ information[shared, -1]
     clear = left > 0 and abs(gain) > _CLEAR * np.sqrt(left * max(dispersion, 1))
-    if not (clear and abs(gain) > cells.floor * left):
+    if not (clear and abs(gain) > cells.resolution * left):
         return None
-    return (
+    return Notice(
+        "missing_offset",
         "The signal seems to start on a background level, which the model lacks, so do not trust "
-        f"the delay or its number of steps. {_OFFSET_REMEDY}"
+        "the delay or its number of steps.",
+        _OFFSET_REMEDY,
     )
 
 
@@ -102,53 +109,66 @@ def _inverse(information: Floats) -> Floats:
     return np.linalg.pinv(information / sizes, 1e-10, hermitian=True) / sizes
 
 
-def silent_cells(data: Dataset, cells: Design, offset: float) -> str | None:
+def silent_cells(data: Dataset, cells: Traces, offset: float) -> Notice | None:
     """Traces that stay flat while others rise, which a population can only take as extremes."""
-    cell = np.repeat(np.arange(len(cells.units)), cells.units[:, COUNT])
+    cell = cell_of_values(cells)
     late = cells.times > cells.times.max() / 2
-    sizes = np.bincount(cell[late], minlength=len(cells.units))
-    sums = np.bincount(cell[late], cells.values[late] - offset, len(cells.units))
+    sizes = np.bincount(cell[late], minlength=len(cells.lengths))
+    sums = np.bincount(cell[late], cells.values[late] - offset, len(cells.lengths))
     judged, levels = sizes > 0, sums / np.maximum(sizes, 1)
     # A typical cell must hold so many molecules that none at all is no matter of chance.
     typical = np.quantile(levels[judged], 0.75) if judged.any() else 0.0
     silent = judged & (levels < 0.01 * typical)
-    if typical < 30 * cells.floor or not silent.any():
+    if typical < 30 * cells.resolution or not silent.any():
         return None
-    return (
+    return Notice(
+        "silent_cells",
         f"Cell {some(data.ids[silent])} stays at the baseline while others respond. Such a trace "
         "counts as data, and is explained by a very long delay or a very low rate, which inflates "
-        "the spreads. To describe the responding cells alone, leave it out."
+        "the spreads.",
+        "To describe the responding cells alone, leave it out.",
+        data.ids[silent],
     )
 
 
-def overdispersed(process: Process, dispersion: float, size: int) -> str | None:
+def overdispersed(process: Process, dispersion: float, size: int) -> Notice | None:
     chance = 1 + 6 * np.sqrt(2 / size)
     if not process.observation.counts or dispersion < max(_OVERDISPERSED, chance):
         return None
-    return (
-        f"The counts vary {dispersion:.2g} times as much from step to step as counts=True allows, "
+    return Notice(
+        "overdispersed",
+        f"The counts vary {dispersion:.2g} times as much from step to step as {_COUNTS} allows, "
         "as bursts or noise would make them, so the intervals are too narrow and the death rate "
-        "may be too high. Use counts=False, which estimates the size of the steps."
+        "may be too high.",
+        f"{NO_COUNTS}, which estimates the size of the steps.",
     )
 
 
-def short_record(model: Model, process: Process, typical: Floats, cells: Design) -> str | None:
-    death, duration = process.quantities[traces.DEATH], cells.times.max()
+def short_record(
+    model: Model, process: Process, typical: Quantities[float], cells: Traces
+) -> Notice | None:
+    death, duration = process.quantities.death, cells.times.max()
     free = [p.name for p in model.parameters if death.has(p.symbol) and not (p.fixed or p.prior)]
-    if not free or typical[traces.DEATH] * duration > 0.5:
+    if not free or typical.death * duration > 0.5:
         return None
-    return (
+    priors = either(f"with_priors({free[0]}=...), ")
+    return Notice(
+        "short_record",
         f"The record, {duration:g} long, is too short to determine {free[0]}: at the death rate "
-        f"{typical[traces.DEATH]:.2g}, most molecules outlive it. Give the measured dilution rate, "
-        f"by with_priors({free[0]}=...), with_fixed({free[0]}=...) or death_column=."
+        f"{typical.death:.2g}, most molecules outlive it.",
+        f"Give the measured dilution rate, by {priors}{call('with_fixed', free[0])} or "
+        f"{model_option('death_column')}.",
+        free[0],
     )
 
 
-def coarse_grid(process: Process, typical: Floats, step: float | None) -> str | None:
-    loop = typical[traces.SHAPE] * typical[traces.STEP_TIME] + typical[traces.LAG]
+def coarse_grid(process: Process, typical: Quantities[float], step: float | None) -> Notice | None:
+    loop = typical.shape * typical.step_time + typical.lag
     if step is None or process.density is not None or loop > 2 * step:
         return None
-    return (
+    return Notice(
+        "fast_feedback",
         f"The feedback acts within {loop:.2g}, faster than steps of {step:.2g} can follow, so its "
-        "lag and strength are unreliable. Sample more often, or fit a model without feedback."
+        "lag and strength are unreliable.",
+        "Sample more often, or fit a model without feedback.",
     )

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from popdyn.arrays import Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError, some
+from popdyn.messages import Notice
 from popdyn.residuals.birth_death.guesses import roughness
-from popdyn.residuals.birth_death.kernels.traces import Design
-from popdyn.residuals.observations import Integers, Observations
+from popdyn.residuals.birth_death.kernels.layout import Traces
+from popdyn.residuals.observations import Observations
 
 _COMMON = 0.25  # of the traces; the delay is then several-fold off
 _REMEDY = (
@@ -15,7 +17,7 @@ _REMEDY = (
 )
 
 
-def check_divisions(data: Dataset, observations: Observations, cells: Design) -> tuple[str, ...]:
+def check_divisions(data: Dataset, observations: Observations, cells: Traces) -> tuple[str, ...]:
     """Refuse data in which halvings are common, and return a warning if there are a few."""
     at = _halvings(observations, cells)
     if not len(at):
@@ -28,10 +30,11 @@ def check_divisions(data: Dataset, observations: Observations, cells: Design) ->
     )
     if len(halved) >= _COMMON * np.count_nonzero(observations.counts):
         raise DataError(f"{data.source}: {found}, so its delay would be far too long. {_REMEDY}")
-    return (f"{found}, so its delay and rates may be too large. {_REMEDY}",)
+    found += ", so its delay and rates may be too large."
+    return (Notice("divisions", found, _REMEDY, data.ids[halved]),)
 
 
-def _halvings(observations: Observations, cells: Design) -> Integers:
+def _halvings(observations: Observations, cells: Traces) -> Integers:
     """The frames before a lasting fall, far steeper than noise and than the steps beside it."""
     cell, time, value = observations.cell, observations.time, observations.value
     level = value - np.median(value[time == time.min()])
@@ -46,5 +49,5 @@ def _halvings(observations: Observations, cells: Design) -> Integers:
     fall = -steps[at]
     about_half = (fall > 0.3 * level[at]) & (fall < 0.7 * level[at])
     sudden = slopes[at] > 3 * np.maximum(slopes[at - 1], slopes[at + 1])
-    clear = (fall > 4 * rises[cell[at]]) & (fall > 8 * max(roughness(cells), 2 * cells.floor))
+    clear = (fall > 4 * rises[cell[at]]) & (fall > 8 * max(roughness(cells), 2 * cells.resolution))
     return at[about_half & sudden & clear]

@@ -4,13 +4,14 @@ from itertools import product
 
 import numpy as np
 
+from popdyn.arrays import Floats
 from popdyn.population import Population
 from popdyn.population.scales import to_free
-from popdyn.residuals.birth_death.kernels import traces
-from popdyn.residuals.birth_death.kernels.traces import COUNT, Design
+from popdyn.residuals.birth_death.kernels.layout import Traces
 from popdyn.residuals.birth_death.process import Process
-from popdyn.residuals.observations import Floats
+from popdyn.residuals.birth_death.traces import cell_of_values
 from popdyn.residuals.seam import Order, Residuals
+from popdyn.symbolic.expressions import Expr
 
 _BINS = 60
 _SHAPE = 3.0
@@ -18,14 +19,14 @@ _KEPT = 3
 _JUDGED_UNITS = 12
 
 
-def roughness(cells: Design) -> float:
+def roughness(cells: Traces) -> float:
     """A robust SD of the traces' second differences."""
-    cell = np.repeat(np.arange(len(cells.units)), cells.units[:, COUNT])
+    cell = cell_of_values(cells)
     second = np.diff(cells.values, 2)[cell[2:] == cell[:-2]]
     return float(1.48 * np.median(np.abs(second))) if len(second) else 0.0
 
 
-def _mean_curve(cells: Design) -> tuple[Floats, Floats]:
+def _mean_curve(cells: Traces) -> tuple[Floats, Floats]:
     bins = np.round(cells.times / cells.times.max() * _BINS).astype(int)
     _, bins, sizes = np.unique(bins, return_inverse=True, return_counts=True)
     return np.bincount(bins, cells.times) / sizes, np.bincount(bins, cells.values) / sizes
@@ -44,25 +45,29 @@ def _best_rise(times: Floats, curve: Floats, offset: bool) -> tuple[float, float
     return rate, deaths[i, 0, 0], delays[j, 0], level - rate * centre[i, j]
 
 
-def candidates(population: Population, process: Process, cells: Design) -> list[Floats]:
+def candidates(population: Population, process: Process, cells: Traces) -> list[Floats]:
     """Rows of phi in which each parameter that is itself one of the quantities is guessed."""
     duration = cells.times.max()
     if duration <= 0:
         return []
     times, curve = _mean_curve(cells)
-    has_offset = process.quantities[traces.OFFSET] != 0
+    has_offset = process.quantities.offset != 0
     # With feedback, only the first rise is that of a plain process.
     end = max(int(np.argmax(curve)) + 1, 3) if process.feedback else len(curve)
     rate, death, delay, offset = _best_rise(times[:end], curve[:end], has_offset)
-    rate, peak = max(rate, cells.floor / duration), max(curve.max() - offset, cells.floor)
+    rate, peak = max(rate, cells.resolution / duration), max(curve.max() - offset, cells.resolution)
     # A second difference has the variance 6 sd^2 + 4 scale rate gap. Each part gets half.
-    rough, gaps = max(roughness(cells), cells.floor), np.diff(cells.times, prepend=0)
+    rough, gaps = max(roughness(cells), cells.resolution), np.diff(cells.times, prepend=0)
+    named = process.quantities
     common = {
-        traces.SHAPE: _SHAPE,
-        traces.PER_MOLECULE: rough**2 / (8 * rate * np.median(gaps[gaps > 0])),
-        traces.SD: rough / np.sqrt(12),
-        traces.OFFSET: offset,
+        named.shape: _SHAPE,
+        named.per_molecule: rough**2 / (8 * rate * np.median(gaps[gaps > 0])),
+        named.sd: rough / np.sqrt(12),
+        named.offset: offset,
+        named.rate: rate,
     }
+    held = {p.symbol: p.value for p in population.model.parameters if p.fixed}
+    n = float(named.shape) if named.shape.is_Number else held.get(named.shape, _SHAPE)
     # The death rate, the mean delay, the lag and the threshold.
     choices = product([death], [delay, delay / 2, delay * 1.5], [0.0], [0.0])
     if process.feedback:
@@ -70,23 +75,15 @@ def candidates(population: Population, process: Process, cells: Design) -> list[
         lags, levels = delay * np.array([0.15, 0.5, 1.2]), peak * np.array([0.12, 0.25, 0.5, 1, 2])
         choices = product(deaths, [delay, delay * 1.4], lags, levels)
 
-    rows = []
+    rows, start = [], population.phi()[0]
     for death, delay, lag, level in choices:
-        guessed = common | {traces.RATE: rate, traces.DEATH: death, traces.LAG: lag}
-        guessed[traces.THRESHOLD] = level
-        rows.append(_row(population, process, guessed, delay))
+        guessed = common | {named.death: death, named.lag: lag, named.threshold: level}
+        rows.append(_row(population, start, guessed | {named.step_time: delay / (n or 1)}))
     return rows
 
 
-def _row(
-    population: Population, process: Process, guessed: dict[int, float], delay: float
-) -> Floats:
-    row = population.medians[population.index[0]]
-    shape = process.quantities[traces.SHAPE]
-    held = {p.symbol: p.value for p in population.model.parameters if p.fixed}
-    n = float(shape) if shape.is_Number else held.get(shape, _SHAPE)
-    guessed[traces.STEP_TIME] = delay / (n or 1)
-    by_symbol = {process.quantities[quantity]: number for quantity, number in guessed.items()}
+def _row(population: Population, start: Floats, by_symbol: dict[Expr, float]) -> Floats:
+    row = start.copy()
     for column, parameter in enumerate(population.parameters):
         if parameter.symbol in by_symbol and not parameter.fixed:
             with np.errstate(all="ignore"):

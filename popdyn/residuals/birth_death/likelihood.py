@@ -1,29 +1,28 @@
-"""The seam, filled by the likelihoods of a birth-death process."""
+"""`Residuals` for a birth-death model: picks its likelihood, and pools repeated traces."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
-from popdyn.residuals.birth_death import checks, design, guesses
+from popdyn.messages import Message
+from popdyn.residuals.birth_death import checks, guesses, traces
+from popdyn.residuals.birth_death.compiled import CompiledProcess
 from popdyn.residuals.birth_death.divisions import check_divisions
-from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
-from popdyn.residuals.birth_death.kernels import traces
-from popdyn.residuals.birth_death.lane_runner import LaneRunner
+from popdyn.residuals.birth_death.evaluators import AdjointEvaluator, ForwardEvaluator, grid_step
+from popdyn.residuals.birth_death.kernels import layout
+from popdyn.residuals.birth_death.kernels.layout import Quantities, Traces
 from popdyn.residuals.birth_death.process import Process
-from popdyn.residuals.birth_death.program import compile_process
-from popdyn.residuals.birth_death.runner import Runner, grid_step
-from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.observations import Observations
 from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.structure import expressions_in
 
 _LIKELIHOODS = ("default", "independent")
 _DIFFERENCE = 2e-5  # of a typical change in phi
-_TABULATED_FACTORIALS = 200_000
 
 
 def birth_death_residuals(
@@ -34,16 +33,14 @@ def birth_death_residuals(
             f"There is no likelihood {likelihood!r}. {suggest(likelihood, _LIKELIHOODS)}"
         )
     process, independent = Process.of(model), likelihood == "independent"
-    if process.observation.counts:
+    if counts := process.observation.counts:
         checks.check_counts(data, observations, process.observation.column)
     if independent:
         checks.check_not_negative(data, observations)
         model = _with_noise_fixed(model, process)
     residuals = BirthDeathResiduals(model, data, observations, process, independent, pool)
-    if process.quantities[traces.OFFSET] == 0:
-        checks.check_starts_at_zero(
-            data, observations, residuals.traces, process.observation.counts
-        )
+    if process.quantities.offset == 0:
+        checks.check_starts_at_zero(data, observations, residuals.traces, counts)
     residuals.warnings += check_divisions(data, observations, residuals.traces)
     return residuals
 
@@ -52,11 +49,9 @@ def _with_noise_fixed(model: Model, process: Process) -> Model:
     """The independent likelihood takes its variances from the data, and has no use for these."""
     rest = (process.species, *model.pasts, process.observation.expr)
     used = set().union(*(expr.free_symbols for expr in expressions_in(rest)))
-    return model.copy(
-        parameters=tuple(
-            p if p.symbol in used else replace(p, fixed=True) for p in model.parameters
-        )
-    ).with_spread(**{p.name: None for p in model.parameters if p.symbol not in used})
+    unused = {p.name: None for p in model.parameters if p.symbol not in used}
+    parameters = tuple(replace(p, fixed=True) if p.name in unused else p for p in model.parameters)
+    return model.copy(parameters=parameters).with_spread(**unused)
 
 
 class BirthDeathResiduals(Residuals):
@@ -72,48 +67,47 @@ class BirthDeathResiduals(Residuals):
         super().__init__(model, data, observations)
         self.process, self.independent = process, independent
         self.second_order_cost = 2.0 * self.population.n_varying + 1
-        self.traces = design.single_traces(model, observations, design.cell_constants(model, data))
-        self._compiled = compile_process(model, process)
+        self.traces = traces.single_traces(model, data, observations)
+        self._compiled = CompiledProcess(process, self.population, data, self.traces)
         self._step = grid_step(self.traces, data.source) if process.feedback else None
         self._exact = process.observation.counts and not process.feedback and not independent
-        check_density(self.population, process, self._compiled, self.traces, data.ids[0])
 
-        units, scatter = self.traces, None
+        units = self.traces
         if pool and not self.population.n_varying and (independent or not process.feedback):
             scattered = not self._exact and not independent
-            self.unit_of_cell, self.cell_of_unit = design.find_repeats(
+            self.unit_of_cell, self.cell_of_unit = traces.find_repeats(
                 self.traces, self.population.index, scattered
             )
-            units = design.pooled_traces(units, self.unit_of_cell, self.cell_of_unit, self._exact)
+            units = traces.pooled_traces(units, self.unit_of_cell, self.cell_of_unit, self._exact)
             if scattered:
-                scatter = design.scatter_matrices(self.traces, units, self.unit_of_cell)
-        self._by_unit = self._runner(units, scatter)
-        self._in_lanes = None
-        if not (self._exact or independent or process.feedback) and LaneRunner.suits(
-            process, self.n_units, scatter
-        ):
-            self._in_lanes = LaneRunner(self._by_unit, scatter)
+                units = traces.with_scatter(units, self.traces, self.unit_of_cell)
+        self._by_unit = self._evaluator(units)
 
-    def _runner(self, units: traces.Design, scatter: Floats | None = None) -> Runner:
-        table = None
-        if self._exact:
-            size = int(min(units.values.max(), _TABULATED_FACTORIALS)) + 1
-            table = np.fromiter(map(math.lgamma, range(1, size + 1)), float, size)
-        elif scatter is None and self._step is None and not self.independent:
-            scatter = np.zeros(0)  # so that pooled and single traces share one compiled kernel
-        return Runner(self._compiled, units, self._step, scatter, table, self.independent)
+    def _evaluator(self, units: Traces) -> ForwardEvaluator:
+        program = self._compiled.program
+        return ForwardEvaluator(program, units, self._step, self._exact, self.independent)
 
     @cached_property
-    def _by_cell(self) -> Runner:
-        return self._by_unit if self._by_unit.design is self.traces else self._runner(self.traces)
+    def _by_cell(self) -> ForwardEvaluator:
+        pooled = self._by_unit.traces is not self.traces
+        return self._evaluator(self.traces) if pooled else self._by_unit
+
+    @cached_property
+    def _adjoint(self) -> AdjointEvaluator | None:
+        """For the Kalman filter with a gamma delay, on single traces or on one pooled unit."""
+        kalman = not (self._exact or self.independent or self.process.feedback)
+        simple = self.n_units == 1 or not len(self._by_unit.traces.scatter)
+        covered = kalman and simple and self.process.quantities.shape != 0
+        return AdjointEvaluator(self._by_unit) if covered else None
 
     def gradient(self, phi: Floats, units: Integers) -> tuple[Floats, Floats]:
-        if self._in_lanes is not None:
-            return self._in_lanes.gradient(phi, units)
-        return self._by_unit.run(phi, units, len(self._compiled.scales))[1:]
+        if self._adjoint is not None:
+            return self._adjoint.gradient(phi, units)
+        found = self._by_unit.run(phi, units, len(self.population.parameters))
+        return found.deviance, found.gradient
 
     def _n_wanted(self, order: Order) -> int:
-        columns = len(self._compiled.scales)
+        columns = len(self.population.parameters)
         return (0, self.population.n_varying, columns, columns)[order]
 
     def evaluate(
@@ -122,9 +116,9 @@ class BirthDeathResiduals(Residuals):
         if order == Order.SECOND:
             return self._second_order(phi, units)
         rows, wanted = len(units), self._n_wanted(order)
-        information = np.zeros((rows, wanted, wanted))
-        first = self._by_unit.run(phi, units, wanted, information)
-        return Evaluation(*first, information, np.zeros((rows, 0, 0)), np.zeros((rows, 0, 0, 0)))
+        found = self._by_unit.run(phi, units, wanted, np.zeros((rows, wanted, wanted)))
+        first = found.status, found.deviance, found.gradient, found.information
+        return Evaluation(*first, np.zeros((rows, 0, 0)), np.zeros((rows, 0, 0, 0)))
 
     def _second_order(self, phi: Floats, units: Integers) -> Evaluation:
         """By central differences of the exact first-order terms, in one call."""
@@ -135,7 +129,8 @@ class BirthDeathResiduals(Residuals):
         shifted = (shifts[:, None] + phi).reshape(len(shifts) * rows, columns)
         found = self.evaluate(shifted, np.tile(units, len(shifts)), Order.FIRST)
         status, deviance, gradient, information = (
-            part.reshape(len(shifts), rows, *part.shape[1:]) for part in found[:4]
+            part.reshape(len(shifts), rows, *part.shape[1:])
+            for part in (found.status, found.deviance, found.gradient, found.information)
         )
 
         def slopes(terms: np.ndarray) -> Floats:
@@ -147,7 +142,7 @@ class BirthDeathResiduals(Residuals):
         worst = status.max(axis=0)
         return Evaluation(
             worst,
-            np.where(worst == traces.OK, deviance[0], np.inf),
+            np.where(worst == layout.OK, deviance[0], np.inf),
             gradient[0].copy(),
             information[0].copy(),
             slopes(gradient[..., :varying]),
@@ -157,28 +152,27 @@ class BirthDeathResiduals(Residuals):
     @cached_property
     def _typical_change(self) -> Floats:
         """An offset on the linear scale starts at zero, so only the data tell its size."""
-        offset = self.process.quantities[traces.OFFSET]
+        offset = self.process.quantities.offset
         is_offset = [p.symbol == offset and p.scale == "linear" for p in self.population.parameters]
-        return np.where(is_offset, 10 * self.traces.floor, self.population.typical_change)
+        return np.where(is_offset, 10 * self.traces.resolution, self.population.typical_change)
 
     def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
-        mean, variance = self._by_cell.record(phi, cells, conditional=True)[1].T[:2].copy()
-        free = self._by_cell.record(phi, cells, False, self._n_wanted(order))[1]
-        prediction, total_variance, carried, persistence = free[:, :4].T.copy()
-        jacobian = np.ascontiguousarray(free[:, 4:])
-        return Moments(mean, variance, prediction, jacobian, total_variance, carried, persistence)
+        given = self._by_cell.predict(phi, cells, conditional=True).predicted
+        free = self._by_cell.predict(phi, cells, False, self._n_wanted(order)).predicted
+        marginal = free.mean, free.jacobian, free.variance, free.carried, free.persistence
+        return Moments(given.mean, given.variance, *marginal)
 
     def explain(self, phi: Floats, unit: int) -> str:
         code = self.evaluate(np.reshape(phi, (1, -1)), np.array([unit]), Order.FIRST).status[0]
-        cell = self.cell_of_unit[unit]
-        constants, name = self.traces.constants[cell], self.data.ids[cell]
-        return describe_failure(self.population, self.process, phi, constants, name, code)
+        return self._compiled.describe(phi, self.cell_of_unit[unit], code)
 
     def remedy_for_correlation(self, lasting: float) -> str:
         if self.independent:
-            return "likelihood='independent' ignores that. Leave the likelihood at its default."
+            return Message(
+                f"{checks.INDEPENDENT} ignores that. Leave the likelihood at its default."
+            )
         if self.process.observation.counts:
-            return "Bursts or noise do that, and bias the rates. Use counts=False."
+            return Message(f"Bursts or noise do that, and bias the rates. {checks.NO_COUNTS}.")
         return "Check the shape of the model against the individual fits."
 
     def guesses(self) -> list[Floats]:
@@ -188,12 +182,12 @@ class BirthDeathResiduals(Residuals):
     def review(self, phi: Floats) -> tuple[str, ...]:
         if len(phi) != len(self.data.ids):
             phi = phi[self.unit_of_cell]
-        quantities = quantities_at(self.population, self.process, phi, self.traces.constants)
-        typical = np.median(quantities, axis=0)
+        quantities = self._compiled.quantities(phi, np.arange(len(phi)))
+        typical = Quantities(*np.median(quantities, axis=1))
         dispersion = self._dispersion(phi)
         found = [
             self._missing_offset(phi, dispersion),
-            checks.silent_cells(self.data, self.traces, typical[traces.OFFSET]),
+            checks.silent_cells(self.data, self.traces, typical.offset),
             checks.overdispersed(self.process, dispersion, len(self.observations)),
             checks.short_record(self.model, self.process, typical, self.traces),
             checks.coarse_grid(self.process, typical, self._step),
@@ -204,19 +198,21 @@ class BirthDeathResiduals(Residuals):
         """The squared errors of the one-step predictions, over their variances."""
         if self.independent:
             return 1.0
-        mean, variance = self._by_cell.record(phi, np.arange(len(phi)), True)[1].T[:2]
-        return float(np.nansum((self.traces.values - mean) ** 2) / (np.nansum(variance) or 1.0))
+        found = self._by_cell.predict(phi, np.arange(len(phi)), conditional=True).predicted
+        squares = (self.traces.values - found.mean) ** 2
+        return float(np.nansum(squares) / (np.nansum(found.variance) or 1.0))
 
     def _missing_offset(self, phi: Floats, dispersion: float) -> str | None:
         """A score test: what the fit would gain from one more parameter, a constant background."""
-        offset = self.process.quantities[traces.OFFSET]
+        offset = self.process.quantities.offset
         if any(offset.has(p.symbol) and not p.fixed for p in self.model.parameters):
             return None
-        model, quantities = self.model.copy(), list(self.process.quantities)
+        model = self.model.copy()
         name = "".join(p.name for p in model.parameters) + self.process.species.name + " offset"
-        quantities[traces.OFFSET] += model.parameter(name, 0, scale="linear")
+        offset += model.parameter(name, 0, scale="linear")
+        quantities = self.process.quantities._replace(offset=offset)
         signal = replace(self.process.observation, counts=False)
-        process = replace(self.process, quantities=tuple(quantities), observation=signal)
+        process = replace(self.process, quantities=quantities, observation=signal)
         wider = BirthDeathResiduals(
             model, self.data, self.observations, process, self.independent, False
         )

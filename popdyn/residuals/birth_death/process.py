@@ -1,4 +1,4 @@
-"""A model's declarations as the one kind of process whose moments are known."""
+"""Reads a model as one species with delayed births and deaths, and refuses what is not that."""
 
 from dataclasses import dataclass
 from typing import NoReturn
@@ -7,17 +7,20 @@ import sympy
 from sympy.core.relational import Relational
 
 from popdyn.errors import ModelError, some
-from popdyn.residuals.birth_death.kernels import traces
+from popdyn.messages import model_option
+from popdyn.residuals.birth_death.kernels.layout import Quantities
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Delay, Gamma, Observation, Species
 
 _ZERO, _ONE = sympy.Integer(0), sympy.Integer(1)
+_DEFAULTS = dict.fromkeys(Quantities._fields, _ZERO)
+_DEFAULTS |= {"step_time": _ONE, "per_molecule": _ONE, "threshold": _ONE}
 
 
 @dataclass(frozen=True)
 class Curve:
-    """A function of one variable, and the values of it where the function may jump or bend."""
+    """A function of one variable, and where it may have a jump or a kink."""
 
     expr: Expr
     variable: Expr
@@ -26,15 +29,11 @@ class Curve:
 
 @dataclass(frozen=True)
 class Process:
-    """`quantities` are in the order of `kernels.traces`, and depend on parameters and covariates.
-
-    RATE is the birth rate while there are no molecules. Feedback without a `regulation` is the
-    linear one, max(0, 1 - X / THRESHOLD). A SHAPE of zero without a `density` is no delay.
-    """
+    """Expressions of parameters and covariates. Feedback without a `regulation` is linear."""
 
     species: Species
     observation: Observation
-    quantities: tuple[Expr, ...]
+    quantities: Quantities[Expr]
     density: Curve | None
     feedback: bool
     regulation: Curve | None
@@ -42,20 +41,20 @@ class Process:
     @classmethod
     def of(cls, model: Model) -> "Process":
         species, observation = _only_species(model), _only_observation(model)
-        quantities = {
-            traces.RATE: species.birth,
-            traces.DEATH: species.death,
-            traces.PER_MOLECULE: observation.per_molecule,
-            traces.SD: observation.sd,
-            traces.OFFSET: _offset(model, species, observation),
+        assert species.birth is not None
+        given = {
+            "rate": species.birth,
+            "death": species.death,
+            "per_molecule": observation.per_molecule,
+            "sd": observation.sd,
+            "offset": _offset(model, species, observation),
         }
         density = regulation = None
         if isinstance(species.delay, Gamma):
-            quantities |= {traces.SHAPE: species.delay.n, traces.STEP_TIME: species.delay.t_r}
+            given |= {"shape": species.delay.n, "step_time": species.delay.t_r}
         elif isinstance(species.delay, Delay):
             density = _curve(model, species.delay.density, model.t, "a delay density")
 
-        assert species.birth is not None
         pasts = [past for past in model.pasts if species.birth.has(past.symbol)]
         if len(pasts) > 1:
             _refuse(model, "feedback through more than one m.past", "Use one lag.")
@@ -63,15 +62,13 @@ class Process:
             threshold = _threshold(species.birth, past.symbol)
             if threshold is None:
                 regulation = _curve(model, species.birth, past.symbol, "a birth rate")
-            quantities |= {traces.LAG: past.lag, traces.THRESHOLD: threshold}
+            given |= {"lag": past.lag, "threshold": threshold}
             # A regulation is left unevaluated, as sympy has no value for (K / 0)^h and kernels do.
             with sympy.evaluate(threshold is not None):
-                quantities[traces.RATE] = species.birth.xreplace({past.symbol: _ZERO})
+                given["rate"] = species.birth.xreplace({past.symbol: _ZERO})
 
-        ones = (traces.STEP_TIME, traces.PER_MOLECULE, traces.THRESHOLD)
-        given = {key: expr for key, expr in quantities.items() if expr is not None}
-        filled = [given.get(q, _ONE if q in ones else _ZERO) for q in range(traces.N_QUANTITIES)]
-        return cls(species, observation, tuple(filled), density, bool(pasts), regulation)
+        quantities = Quantities(**_DEFAULTS | {k: v for k, v in given.items() if v is not None})
+        return cls(species, observation, quantities, density, bool(pasts), regulation)
 
 
 def _refuse(model: Model, what: str, remedy: str) -> NoReturn:
@@ -114,8 +111,8 @@ def _only_observation(model: Model) -> Observation:
         _refuse(model, f"an sd that changes with time or with the species {place}", remedy)
     if observation.counts and not (observation.sd is None and observation.per_molecule is None):
         raise ModelError(
-            f"Column {observation.column!r} has counts=True, which means exact numbers of "
-            "molecules, and also sd= or per_molecule=. Keep one or the other."
+            f"Column {observation.column!r} has {model_option('counts', True)}, which means exact "
+            "numbers of molecules, and also sd= or per_molecule=. Keep one or the other."
         )
     return observation
 
@@ -130,7 +127,8 @@ def _offset(model: Model, species: Species, observation: Observation) -> Expr:
         )
         _refuse(model, f"{what} plus a constant offset", remedy)
     if observation.counts and offset != 0:
-        _refuse(model, f"counts=True and {what} alone", "Drop the offset, or give sd= instead.")
+        what = f"{model_option('counts', True)} and {what} alone"
+        _refuse(model, what, "Drop the offset, or give sd= instead.")
     return offset
 
 
@@ -161,7 +159,7 @@ def _curve(model: Model, expr: Expr, variable: Expr, what: str) -> Curve:
         if switch.has(variable) and (switch in stairs or _root(switch, variable) is None):
             remedy = "Write each condition as the variable compared with an expression."
             _refuse(model, f"{what} that jumps at points that cannot be solved for", remedy)
-    bends = [each.args[0] for each in expr.atoms(sympy.Abs)]
-    bends += [each.args[0] - each.args[-1] for each in expr.atoms(sympy.Max, sympy.Min)]
-    roots = {_root(switch, variable) for switch in (*jumps, *bends) if switch.has(variable)}
+    kinks = [each.args[0] for each in expr.atoms(sympy.Abs)]
+    kinks += [each.args[0] - each.args[-1] for each in expr.atoms(sympy.Max, sympy.Min)]
+    roots = {_root(switch, variable) for switch in (*jumps, *kinks) if switch.has(variable)}
     return Curve(expr, variable, tuple(sympy.ordered(roots - {None})))

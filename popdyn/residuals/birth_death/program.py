@@ -1,54 +1,44 @@
 """A process's expressions as machine code for the birth-death kernels."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import sympy
 
 from popdyn.codegen.formulas import compile_formulas
-from popdyn.codegen.lanes import workspace
 from popdyn.population import cell_parameters
-from popdyn.residuals.birth_death.kernels import any_delay, feedback, gamma_delay, traces
+from popdyn.residuals.birth_death.kernels import any_delay, formulas, gamma_delay
+from popdyn.residuals.birth_death.kernels.formulas import Formula, Program
 from popdyn.residuals.birth_death.kernels.gamma_lanes import Functions
-from popdyn.residuals.birth_death.kernels.traces import Formula, Program, Scratch
+from popdyn.residuals.birth_death.kernels.layout import Scratch, allocate
 from popdyn.residuals.birth_death.process import Curve, Process
-from popdyn.residuals.observations import Integers
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 
-_SCALES = {"linear": traces.LINEAR, "log": traces.LOG, "logit": traces.LOGIT}
-_SPARE_ROWS = max(any_delay.SPARE_ROWS, feedback.SPARE_ROWS, gamma_delay.SPARE_ROWS)
+_SCALES = {"linear": formulas.LINEAR, "log": formulas.LOG, "logit": formulas.LOGIT}
+_SPARE_ROWS = max(any_delay.SPARE_ROWS, gamma_delay.SPARE_ROWS)
 
 
-@dataclass(frozen=True)
-class Compiled:
-    program: Program
-    scales: Integers  # of the columns of phi
-    density: Formula | None
-    regulation: Formula | None
-
-    def scratch(self, n_duals: int) -> Scratch:
-        """Fresh working memory for a kernel, which no two threads may share."""
-        work = workspace(self.program.spare + _SPARE_ROWS)
-        return Scratch(work, np.zeros(n_duals), workspace(n_duals))
+def scratch_for(program: Program, series: int, spare: int = 0, n_predictions: int = 0) -> Scratch:
+    sizes = len(program.scales), program.n_quantities, series, spare
+    return allocate(program.spare + _SPARE_ROWS, sizes, n_predictions)
 
 
 def constant_symbols(model: Model) -> list[Expr]:
-    """The columns of `Design.constants`."""
+    """The columns of `Traces.constants`."""
     in_phi = cell_parameters(model)
     fixed = [parameter.symbol for parameter in model.parameters if parameter not in in_phi]
     return [*fixed, *(covariate.symbol for covariate in model.covariates)]
 
 
-def compile_process(model: Model, process: Process) -> Compiled:
+def compile_process(model: Model, process: Process) -> Program:
     parameters = [parameter.symbol for parameter in cell_parameters(model)]
     x, time = sympy.Dummy("x", real=True), sympy.Dummy("time", real=True)
     inputs = [x, time, *parameters, *constant_symbols(model)]
     quantities = list(process.quantities)
     curves: dict[str, tuple[Curve, list[Expr], int]] = {}
     if (curve := process.density) is not None:
-        present = curve.expr * _exposure(quantities[traces.DEATH], time - curve.variable)
+        present = curve.expr * _exposure(process.quantities.death, time - curve.variable)
         curves["density"] = curve, [curve.expr, present], len(quantities)
         quantities += curve.breakpoints
     if (curve := process.regulation) is not None:
@@ -63,30 +53,33 @@ def compile_process(model: Model, process: Process) -> Compiled:
     libraries = {name: compile_formulas(inputs, wanted) for name, wanted in outputs.items()}
     source = max(library.n_rows for library in libraries.values())
     target = source + len(inputs)
-    rows = source, target, target + max(map(len, outputs.values()))
+    spare = target + max(map(len, outputs.values()))
+    rows = source, target, spare
 
-    formulas = {}
+    compiled = {}
     for name, (curve, exprs, first) in curves.items():
         used = {min(k, 62) for k, symbol in enumerate(parameters) if exprs[-1].has(symbol)}
         address, bits = libraries[name].addresses["formulas"], sum(1 << k for k in used)
         sizes = len(parameters), first, len(curve.breakpoints)
-        formulas[name] = Formula(address, bits, *rows, *sizes)
-    program = Program(libraries["quantities"].addresses["formulas"], len(quantities), *rows)
+        compiled[name] = Formula(address, bits, *rows, *sizes)
+    address = libraries["quantities"].addresses["formulas"]
     scales = np.array([_SCALES[p.scale] for p in cell_parameters(model)], dtype=np.int64)
-    return Compiled(program, scales, formulas.get("density"), formulas.get("regulation"))
+    density, regulation = compiled.get("density"), compiled.get("regulation")
+    gamma = spare if density is None else None
+    return Program(address, len(quantities), *rows, scales, gamma, density, regulation)
 
 
 @cache
 def vector_functions() -> Functions:
     """With `spare` just past the rows that they work in."""
     x, n, log_gamma, death, span = sympy.symbols("x n log_gamma death span", cls=sympy.Dummy)
-    height, born = sympy.exp(n * sympy.log(x) - x - log_gamma), _exposure(death, span)
-    bell = compile_formulas([x, n, log_gamma], [(sympy.log(x), ()), (height, ())])
-    fading = compile_formulas(
+    term, born = sympy.exp(n * sympy.log(x) - x - log_gamma), _exposure(death, span)
+    poisson = compile_formulas([x, n, log_gamma], [(sympy.log(x), ()), (term, ())])
+    survival = compile_formulas(
         [death, span], [(sympy.exp(-death * span), ()), (born, ()), (born, (death,))]
     )
-    spare = max(bell.n_rows, fading.n_rows)
-    return Functions(bell.addresses["formulas"], fading.addresses["formulas"], spare)
+    spare = max(poisson.n_rows, survival.n_rows)
+    return Functions(poisson.addresses["formulas"], survival.addresses["formulas"], spare)
 
 
 def _exposure(death: Expr, span: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""A birth-death process on a design: its mean response, and exact random traces."""
+"""`Simulator` for a birth-death model: its mean curves, and exact random traces."""
 
 import math
 from functools import cached_property
@@ -7,24 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import ModelError, suggest
-from popdyn.residuals.birth_death import design
-from popdyn.residuals.birth_death.failures import check_density, describe_failure, quantities_at
-from popdyn.residuals.birth_death.kernels import traces
+from popdyn.residuals.birth_death.compiled import CompiledProcess
+from popdyn.residuals.birth_death.evaluators import MAX_STEPS, ForwardEvaluator
+from popdyn.residuals.birth_death.kernels import exact_births, layout
 from popdyn.residuals.birth_death.kernels.exact_births import (
-    MAX_PENDING,
     Departures,
+    Simulation,
     simulate_counts,
 )
+from popdyn.residuals.birth_death.kernels.layout import Traces
 from popdyn.residuals.birth_death.process import Process
-from popdyn.residuals.birth_death.program import compile_process
-from popdyn.residuals.birth_death.runner import MAX_STEPS, Runner
-from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.birth_death.program import scratch_for
+from popdyn.residuals.birth_death.traces import at_times, single_traces
+from popdyn.residuals.observations import Observations
 from popdyn.residuals.seam import Simulator, Trajectories
 from popdyn.symbolic.model import Model
 
-_OPTIONS = ("bursts", "division", "feedback_delay_cv")
+_OPTIONS = {  # the least value of each, and its meaning
+    "bursts": (1, "the mean number of molecules in a burst, 1 or more"),
+    "division": (1e-300, "True, or the time between divisions"),
+    "feedback_delay_cv": (0, "the lag's coefficient of variation, 0 or more"),
+}
 _CURVE_POINTS = 160
 _DELAY_POINTS = 2000
 _MANY_MOLECULES = 1e5  # beyond which steps from one time to the next are quicker than events
@@ -34,32 +40,27 @@ class BirthDeathSimulator(Simulator):
     def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
         super().__init__(model, data, observations)
         self._process = Process.of(model)
-        self._compiled = compile_process(model, self._process)
-        cells = design.single_traces(model, observations, design.cell_constants(model, data))
-        self._design = cells._replace(floor=1e-30)  # no measurement blurs the threshold
-        check_density(self.population, self._process, self._compiled, self._design, data.ids[0])
-
-    def _quantities(self, phi: Floats, cells: Integers) -> Floats:
-        return quantities_at(self.population, self._process, phi, self._design.constants[cells])
+        cells = single_traces(model, data, observations)
+        self._traces = cells._replace(resolution=1e-30)  # no measurement blurs the threshold
+        self._compiled = CompiledProcess(self._process, self.population, data, self._traces)
 
     def _steps(self, duration: float) -> int:
         """Enough to follow the loop of a typical cell, whichever cells are asked for."""
-        typical = self._quantities(self.population.phi()[0], np.zeros((), np.int64))
-        loop = typical[traces.SHAPE] * typical[traces.STEP_TIME] + typical[traces.LAG]
+        typical = self._compiled.quantities(self.population.phi()[0], 0)
+        loop = typical.shape * typical.step_time + typical.lag
         return int(np.clip(12 * duration / loop if loop > 0 else 0, 100, MAX_STEPS))
 
-    def _runner(self, cells: traces.Design) -> Runner:
-        if not self._process.feedback:
-            return Runner(self._compiled, cells, scatter=np.zeros(0))
+    def _evaluator(self, cells: Traces) -> ForwardEvaluator:
         duration = cells.times.max(initial=0) or 1.0
-        return Runner(self._compiled, cells, duration / self._steps(duration))
+        step = duration / self._steps(duration) if self._process.feedback else None
+        return ForwardEvaluator(self._compiled.program, cells, step)
 
     @cached_property
-    def _on_design(self) -> Runner:
-        return self._runner(self._design)
+    def _at_samples(self) -> ForwardEvaluator:
+        return self._evaluator(self._traces)
 
     def means(self, phi: Floats, cells: Integers) -> Floats:
-        return self._on_design.record(phi, cells, conditional=False)[1][:, 0].copy()
+        return self._at_samples.predict(phi, cells, conditional=False).predicted.mean
 
     def sample(
         self, phi: Floats, cells: Integers, rng: np.random.Generator, **options: Any
@@ -70,18 +71,18 @@ class BirthDeathSimulator(Simulator):
         """
         departures = self._departures(options)
         phi, cells = np.ascontiguousarray(phi, float), np.ascontiguousarray(cells, np.int64)
-        quantities, lengths = self._quantities(phi, cells), self.observations.counts[cells]
+        quantities, lengths = self._compiled.quantities(phi, cells), self.observations.counts[cells]
         with np.errstate(all="ignore"):
-            starts = quantities[:, traces.RATE] / quantities[:, traces.PER_MOLECULE]
-            many = starts * self._design.times.max(initial=0) > _MANY_MOLECULES
+            starts = quantities.rate / quantities.per_molecule
+            many = starts * self._traces.times.max(initial=0) > _MANY_MOLECULES
         many &= not self._process.feedback and departures == Departures(1, 0, 0)
         counts, stepped = np.zeros(lengths.sum()), np.repeat(many, lengths)
         if many.any():
-            counts[stepped] = self._by_steps(phi[many], cells[many], quantities[many], rng)
+            counts[stepped] = self._by_steps(phi[many], cells[many], rng)
         counts[~stepped] = self._by_events(phi[~many], cells[~many], departures, rng)
         signal, sd, offset = (
-            np.repeat(quantities[:, quantity], lengths)
-            for quantity in (traces.PER_MOLECULE, traces.SD, traces.OFFSET)
+            np.repeat(quantity, lengths)
+            for quantity in (quantities.per_molecule, quantities.sd, quantities.offset)
         )
         return signal * counts + offset + sd * rng.standard_normal(len(counts))
 
@@ -92,11 +93,7 @@ class BirthDeathSimulator(Simulator):
                 raise ModelError(
                     f"A birth-death model has no option {name}=. {suggest(name, _OPTIONS)}"
                 )
-            least, meaning = {
-                "bursts": (1, "the mean number of molecules in a burst, 1 or more"),
-                "division": (1e-300, "True, or the time between divisions"),
-                "feedback_delay_cv": (0, "the lag's coefficient of variation, 0 or more"),
-            }[name]
+            least, meaning = _OPTIONS[name]
             is_flag = number is True and name != "division"
             if is_flag or not isinstance(number, Real) or not least <= float(number) < math.inf:
                 raise ModelError(f"{name}={number!r} cannot be simulated. Give {meaning}.")
@@ -112,35 +109,29 @@ class BirthDeathSimulator(Simulator):
     def _by_events(
         self, phi: Floats, cells: Integers, departures: Departures, rng: np.random.Generator
     ) -> Floats:
-        compiled, delays = self._compiled, np.zeros(0)
-        if compiled.density is not None:
+        program, feedback, delays = self._compiled.program, self._process.feedback, np.zeros(0)
+        if program.density is not None:
             shares = np.linspace(0, 1, _DELAY_POINTS) ** 2  # closer where a density may be singular
-            delays = self._design.times.max(initial=0) * shares
+            delays = self._traces.times.max(initial=0) * shares
         status = np.zeros(len(cells), np.int64)
         counts = np.zeros(self.observations.counts[cells].sum())
-        size = phi.shape[1] + compiled.program.n_quantities + 2 * len(delays) + 2
-        simulate_counts(
-            phi, cells, rng, departures, status, counts,
-            compiled.program, compiled.scales, self._design,
-            compiled.density, delays, np.zeros(len(delays)),
-            compiled.regulation, self._process.feedback,
-            np.empty(MAX_PENDING if self._process.feedback else 2),
-            compiled.scratch(size),
-        )  # fmt: skip
+        heap = np.empty(exact_births.MAX_PENDING if feedback else 2)
+        simulation = Simulation(departures, feedback, delays, 0 * delays, heap, status, counts)
+        settings = program, self._traces, scratch_for(program, len(delays))
+        simulate_counts(phi, cells, rng, simulation, *settings, program.density, program.regulation)
         self._raise_first(status, phi, cells)
         return counts
 
-    def _by_steps(
-        self, phi: Floats, cells: Integers, quantities: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def _by_steps(self, phi: Floats, cells: Integers, rng: np.random.Generator) -> Floats:
         """As exact, since without feedback X' = Binomial(X, a) + Poisson(mu' - a mu)."""
-        status, record = self._on_design.record(phi, cells, conditional=False)
-        self._raise_first(status, phi, cells)
+        found = self._at_samples.predict(phi, cells, conditional=False)
+        self._raise_first(found.status, phi, cells)
         lengths = self.observations.counts[cells]
-        starts, kept = np.cumsum(lengths) - lengths, record[:, 3]
-        mu = record[:, 2] / np.repeat(quantities[:, traces.PER_MOLECULE] ** 2, lengths)
+        starts, kept = np.cumsum(lengths) - lengths, found.predicted.persistence
+        per_molecule = self._compiled.quantities(phi, cells).per_molecule
+        mu = found.predicted.carried / np.repeat(per_molecule**2, lengths)
         if not mu.max(initial=0) < 1e17:
-            self._raise_first(np.full(len(cells), traces.TOO_MANY_EVENTS), phi, cells)
+            self._raise_first(np.full(len(cells), layout.TOO_MANY_EVENTS), phi, cells)
         counts = np.zeros(len(mu), np.int64)
         for j in range(lengths.max()):
             at = starts[lengths > j] + j
@@ -151,15 +142,11 @@ class BirthDeathSimulator(Simulator):
 
     def _raise_first(self, status: Integers, phi: Floats, cells: Integers) -> None:
         for row in np.flatnonzero(status)[:1]:
-            raise ModelError(self._describe(phi[row], cells[row], status[row]))
-
-    def _describe(self, phi: Floats, cell: int, code: int) -> str:
-        constants, name = self._design.constants[cell], self.data.ids[cell]
-        return describe_failure(self.population, self._process, phi, constants, name, code)
+            raise ModelError(self._compiled.describe(phi[row], cells[row], status[row]))
 
     def explain(self, phi: Floats, cell: int) -> str:
-        status = self._on_design.record(np.reshape(phi, (1, -1)), np.array([cell]), False)[0]
-        return self._describe(phi, cell, status[0])
+        status = self._at_samples.predict(np.reshape(phi, (1, -1)), np.array([cell]), False).status
+        return self._compiled.describe(phi, cell, status[0])
 
     def trajectories(
         self, phi: Floats, cells: Integers, output: int, begin: float, end: float
@@ -173,11 +160,9 @@ class BirthDeathSimulator(Simulator):
         times = first + (last - first) * shares
         nudge = 1e-7 * (last or 1.0)
         sides = np.column_stack([np.maximum(times - nudge, 0), times + nudge]).ravel()
-        table = design.unit_table(0, np.full(len(cells), len(sides)))
-        constants = self._design.constants[cells]
-        dense = traces.Design(table, sides, 0 * sides, constants, self._design.floor)
-        status, record = self._runner(dense).record(phi, np.arange(len(cells)), conditional=False)
-        low, high = record[:, 0].reshape(len(cells), len(times), 2).transpose(2, 0, 1)
+        dense = self._evaluator(at_times(self._traces, cells, sides))
+        found = dense.predict(phi, np.arange(len(cells)), conditional=False)
+        low, high = found.predicted.mean.reshape(len(cells), len(times), 2).transpose(2, 0, 1)
         slopes = (high - low) / (sides[1::2] - sides[::2])
         values = low + (times - sides[::2]) * slopes
         times = times + start
@@ -186,4 +171,4 @@ class BirthDeathSimulator(Simulator):
             values = np.column_stack([values[:, :1], values[:, :1], values])
             slopes = np.column_stack([np.zeros((len(cells), 2)), slopes])
         counts = np.full(len(cells), len(times))
-        return Trajectories(status, counts, np.tile(times, (len(cells), 1)), values, slopes)
+        return Trajectories(found.status, counts, np.tile(times, (len(cells), 1)), values, slopes)

@@ -6,15 +6,18 @@ move with those ends, so the slopes are right when a parameter moves a jump or a
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import helper, inlined
-from popdyn.codegen.lanes import LANES, call, load, store
-from popdyn.residuals.birth_death.kernels.duals import chain, constant, value
+from popdyn.codegen.lanes import LANES, Row, Workspace, call, load, store
+from popdyn.residuals.birth_death.kernels import formulas
+from popdyn.residuals.birth_death.kernels.duals import Dual, chain, constant, value
+from popdyn.residuals.birth_death.kernels.formulas import Formula, dot, weighted_sum
 from popdyn.residuals.birth_death.kernels.gamma_delay import exposure, survival
-from popdyn.residuals.birth_death.kernels.traces import DEATH, Formula, dot, uses
+from popdyn.residuals.birth_death.kernels.layout import Buffers
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(LANES)
 _NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2
@@ -23,112 +26,110 @@ _DEPTH = 900  # halvings towards a singularity, before a width underflows
 _PANELS = 20_000  # in one piece
 _TAIL_PIECES = 40
 MASS_TOLERANCE = 1e-6
-SPARE_ROWS = 4 + _DEPTH + 1
+SPARE_ROWS = _DEPTH + 1
+
+
+class _Panel(NamedTuple):
+    nodes: Row  # as shares of the piece
+    weights: Row
+    mass: float  # the integral of the first integrand
+    mean: float  # and of the second
+
+
+@inlined
+def _second_output(density: Formula) -> int:
+    return density.target + formulas.BY_PARAMETERS + density.n_parameters
 
 
 @helper
-def _sample(density: Formula, work: Any, low: float, width: float, a: float, b: float) -> Any:
-    """Both integrals from a to b, which are shares of a piece. Leaves the nodes and weights."""
-    spare = density.spare
-    store(work, spare + 2, a + (b - a) * load(work, spare))
-    store(work, spare + 3, (b - a) * load(work, spare + 1))
-    store(work, density.source, low + width * load(work, spare + 2))
+def _panel(
+    density: Formula, work: Workspace, low: float, width: float, a: float, b: float
+) -> _Panel:
+    """Gauss-Legendre from a to b, which are shares of a piece."""
+    nodes, weights = a + (b - a) * load(_NODES, 0), (b - a) * load(_WEIGHTS, 0)
+    store(work, density.source + formulas.X, low + width * nodes)
     call(work, density.address, density.source, density.target)
-    second = density.target + 2 + density.n_parameters
-    return width * dot(work, spare + 3, density.target), width * dot(work, spare + 3, second)
+    first, second = load(work, density.target), load(work, _second_output(density))
+    return _Panel(nodes, weights, width * dot(weights, first), width * dot(weights, second))
 
 
 @helper
 def _with_slopes(
-    density: Formula, parameters: Any, work: Any, row: int, low: Any, high: Any
-) -> Any:
-    """The integral of one row of the last sample, as a dual."""
-    nodes, weights = density.spare + 2, density.spare + 3
-    by_high = 0.0
-    for lane in range(LANES):
-        by_high += work[weights, lane] * work[nodes, lane] * work[row + 1, lane]
-    total = chain(dot(work, weights, row), by_high, high)
-    total = chain(total, dot(work, weights, row + 1) - by_high, low)
-    for k in range(density.n_parameters):
-        if uses(density, k):
-            total = chain(total, dot(work, weights, row + 2 + k), parameters[k])
-    return total * (high - low)
+    density: Formula, buffers: Buffers, output: int, panel: _Panel, low: Dual, high: Dual
+) -> Dual:
+    """The integral of one output over the panel, which must be the last one evaluated."""
+    by_x = load(buffers.work, output + formulas.BY_X)
+    by_high = dot(panel.weights * panel.nodes, by_x)
+    total = chain(weighted_sum(density, buffers, output, panel.weights), by_high, high)
+    return chain(total, dot(panel.weights, by_x) - by_high, low) * (high - low)
 
 
 @helper
 def _piece(
-    density: Formula, parameters: Any, work: Any, low: Any, high: Any, parts: int, sums: Any
-) -> None:
-    """Add both integrals over a stretch where the density is continuous to `sums`."""
-    start, width = value(low), value(high) - value(low)
-    stack, panels = density.spare + 4, 0
-    second = density.target + 2 + density.n_parameters
+    density: Formula, buffers: Buffers, low: Dual, high: Dual, parts: int, time: float
+) -> tuple[Dual, Dual]:
+    """Both integrals over a stretch where the density is continuous."""
+    work, start, width = buffers.work, value(low), value(high) - value(low)
+    ends, n_panels = work[density.spare :, 0], 0  # a stack of the panels still to do
+    mass = mean = constant(0.0)
     for part in range(parts):
         a, depth = part / parts, 0
-        work[stack, 0] = (part + 1) / parts
+        ends[depth] = (part + 1) / parts
         while depth >= 0:
-            b = work[stack + depth, 0]
+            b = ends[depth]
             middle = (a + b) / 2
-            left = _sample(density, work, start, width, a, middle)
-            right = _sample(density, work, start, width, middle, b)
-            whole = _sample(density, work, start, width, a, b)
-            error = abs(left[0] + right[0] - whole[0])
-            error += abs(left[1] + right[1] - whole[1]) / work[density.source + 1, 0]
+            left = _panel(density, work, start, width, a, middle)
+            right = _panel(density, work, start, width, middle, b)
+            panel = _panel(density, work, start, width, a, b)
+            error = abs(left.mass + right.mass - panel.mass)
+            error += abs(left.mean + right.mean - panel.mean) / time
             # Beside a singularity, the rounding of the nodes sets a limit to the accuracy.
             rounding = 1e-16 * (start + b * width) / ((b - a) * width)
-            settled = not error > _TOLERANCE + rounding * abs(whole[0]) or rounding > 0.02
-            panels += 1
-            if not settled and depth < _DEPTH and panels < _PANELS + parts:
+            settled = not error > _TOLERANCE + rounding * abs(panel.mass) or rounding > 0.02
+            n_panels += 1
+            if not settled and depth < _DEPTH and n_panels < _PANELS + parts:
                 depth += 1
-                work[stack + depth, 0] = middle
+                ends[depth] = middle
                 continue
             # Rounding can put a node on a singularity. What is left out shows in the total mass.
-            if math.isfinite(whole[0]):
-                mass = _with_slopes(density, parameters, work, density.target, low, high)
-                sums[0] += mass if value(mass) > -_TOLERANCE else constant(math.nan)
-                sums[1] += _with_slopes(density, parameters, work, second, low, high)
+            if math.isfinite(panel.mass):
+                more = _with_slopes(density, buffers, density.target, panel, low, high)
+                mass += more if value(more) > -_TOLERANCE else constant(math.nan)
+                mean += _with_slopes(density, buffers, _second_output(density), panel, low, high)
             a, depth = b, depth - 1
+    return mass, mean
 
 
 @inlined
-def _next_end(density: Formula, cell: Any, low: float, time: float) -> Any:
-    end = constant(time)
-    for k in range(density.first_breakpoint, density.first_breakpoint + density.n_breakpoints):
-        if low < value(cell[k]) <= value(end):
-            end = cell[k]
+def _next_end(density: Formula, buffers: Buffers, low: float, time: float) -> Dual:
+    end, breakpoints = constant(time), buffers.quantities + density.first_breakpoint
+    for k in range(density.n_breakpoints):
+        if low < value(breakpoints[k]) <= value(end):
+            end = breakpoints[k]
     return end
 
 
 @helper
-def any_mean(
-    density: Formula, parameters: Any, cell: Any, times: Any, mean: Any, finished: Any, work: Any
-) -> float:
-    """The mean and the delay's CDF at ascending times. Returns the density's whole integral.
-
-    `finished` needs room for two more entries than there are times.
-    """
-    for lane in range(LANES):
-        work[density.spare, lane], work[density.spare + 1, lane] = _NODES[lane], _WEIGHTS[lane]
-    count = len(times)
-    sums = finished + count
-    parts = 1
+def any_mean(density: Formula, buffers: Buffers, times: Floats) -> bool:
+    """Fill `mean` and `cdf` at ascending times. Returns whether the density integrates to one."""
+    death, count, parts = buffers.cell.death, len(times), 1
     while True:
-        reached, low, latest = 0.0, constant(0.0), constant(0.0)
-        sums[0] = 0.0
+        reached = 0.0
+        low = mean = cdf = constant(0.0)
         for j in range(count + _TAIL_PIECES):
             time = times[j] if j < count else 4 * reached if reached > 0 else 1.0
             if time > reached:
-                sums[1] = sums[0] * exposure(cell[DEATH], time - reached)
-                store(work, density.source + 1, time)
+                mean = survival(death, time - reached) * mean
+                mean += cdf * exposure(death, time - reached)
+                store(buffers.work, density.source + formulas.TIME, time)
                 while value(low) < time:
-                    high = _next_end(density, cell, value(low), time)
-                    _piece(density, parameters, work, low, high, parts, sums)
-                    low = high
-                latest = survival(cell[DEATH], time - reached) * latest + sums[1]
+                    high = _next_end(density, buffers, value(low), time)
+                    mass, born = _piece(density, buffers, low, high, parts, time)
+                    low, cdf, mean = high, cdf + mass, mean + born
                 reached = time
             if j < count:
-                mean[j], finished[j] = latest, sums[0]
+                buffers.mean[j], buffers.cdf[j] = mean, cdf
         # Mass is missing if every node has missed a narrow peak, so look closer.
-        if not value(sums[0]) < 1 - MASS_TOLERANCE or parts == 256:
-            return value(sums[0])
+        if not value(cdf) < 1 - MASS_TOLERANCE or parts == 256:
+            return abs(value(cdf) - 1) <= MASS_TOLERANCE
         parts *= 16

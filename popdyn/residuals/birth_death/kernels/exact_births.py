@@ -5,32 +5,17 @@ feedback, a heap holds the times at which each birth and death will be felt.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import allocating_kernel, helper, inlined
 from popdyn.codegen.lanes import call, store
-from popdyn.residuals.birth_death.kernels.any_delay import MASS_TOLERANCE, any_mean
-from popdyn.residuals.birth_death.kernels.duals import duals, value
-from popdyn.residuals.birth_death.kernels.likelihood import load_cell
-from popdyn.residuals.birth_death.kernels.traces import (
-    BAD_DENSITY,
-    BAD_QUANTITY,
-    COUNT,
-    DEATH,
-    FIRST,
-    LAG,
-    OK,
-    PER_MOLECULE,
-    RATE,
-    SHAPE,
-    STEP_TIME,
-    THRESHOLD,
-    TOO_MANY_EVENTS,
-    Design,
-    Formula,
-    Program,
-    Scratch,
-)
+from popdyn.residuals.birth_death.kernels import layout
+from popdyn.residuals.birth_death.kernels.any_delay import any_mean
+from popdyn.residuals.birth_death.kernels.duals import value
+from popdyn.residuals.birth_death.kernels.formulas import Formula, Program, X, load_cell
 
 MAX_MOLECULES = 20_000_000  # in one cell
 MAX_PENDING = 4_000_000  # births and deaths that feedback has yet to feel
@@ -44,8 +29,18 @@ class Departures(NamedTuple):
     lag_cv: float  # each molecule's own gamma-distributed lag has this CV
 
 
+class Simulation(NamedTuple):
+    departures: Departures
+    feedback: bool
+    delays: Floats  # up to the last time; a Delay is drawn from its CDF at these
+    cdf: Floats
+    heap: Floats
+    status: Integers  # by cell
+    counts: Floats  # at each time, end to end
+
+
 @helper
-def _push(heap: Any, size: int, event: float) -> None:
+def _push(heap: Floats, size: int, event: float) -> None:
     """An event is its time, negated for a death."""
     while size > 0 and abs(heap[(size - 1) >> 1]) > abs(event):
         heap[size] = heap[(size - 1) >> 1]
@@ -54,7 +49,7 @@ def _push(heap: Any, size: int, event: float) -> None:
 
 
 @inlined
-def _pop(heap: Any, size: int) -> None:
+def _pop(heap: Floats, size: int) -> None:
     """`size` is what remains."""
     event, at = heap[size], 0
     while 2 * at + 1 < size:
@@ -68,7 +63,7 @@ def _pop(heap: Any, size: int) -> None:
 
 
 @helper
-def _first_from(ascending: Any, x: float) -> int:
+def _first_from(ascending: Floats, x: float) -> int:
     low, high = 0, len(ascending)
     while low < high:
         middle = (low + high) >> 1
@@ -77,7 +72,7 @@ def _first_from(ascending: Any, x: float) -> int:
 
 
 @inlined
-def _invert(delays: Any, cdf: Any, share: float) -> float:
+def _invert(delays: Floats, cdf: Floats, share: float) -> float:
     k = _first_from(cdf, share)
     if k == 0 or k == len(cdf):
         return math.inf if k else 0.0
@@ -86,52 +81,39 @@ def _invert(delays: Any, cdf: Any, share: float) -> float:
 
 @allocating_kernel
 def simulate_counts(
-    phi: Any,
-    cells: Any,
-    rng: Any,
-    departures: Departures,
-    status: Any,
-    counts: Any,
+    phi: Floats,
+    cells: Integers,
+    rng: np.random.Generator,
+    simulation: Simulation,
     program: Program,
-    scales: Any,
-    design: Design,
+    traces: layout.Traces,
+    scratch: layout.Scratch,
     density: Formula | None,
-    delays: Any,
-    cdf: Any,
     regulation: Formula | None,
-    feedback: bool,
-    heap: Any,
-    scratch: Scratch,
 ) -> None:
-    """Add the molecules at each time to `counts`, end to end. Stops at the first failure.
+    """Fill the simulation's `status` and `counts`, up to the first failure.
 
-    A Delay is drawn from its CDF at `delays`, which reach to the last time.
+    The last two arguments are the program's own: numba drops a branch only on an argument.
     """
-    work, numbers, slopes = scratch
-    parameters = duals(numbers, slopes)
-    cell = parameters + phi.shape[1]
-    done = 0
+    departures, feedback, delays, cdf, heap, status, counts = simulation
+    buffers, done = layout.buffers_in(scratch), 0
+    cell, work = buffers.cell, buffers.work
     for row in range(len(phi)):
-        start, count = design.units[cells[row], FIRST], design.units[cells[row], COUNT]
-        times, changes = design.times[start : start + count], counts[done : done + count]
+        start, count = traces.starts[cells[row]], traces.lengths[cells[row]]
+        times, changes = traces.times[start : start + count], counts[done : done + count]
         done += count
-        status[row] = BAD_QUANTITY
-        if not load_cell(
-            program, scales, phi[row], design.constants[cells[row]], 0, parameters, work
-        ):
+        status[row] = layout.BAD_QUANTITY
+        if not load_cell(program, phi[row], traces.constants[cells[row]], 0, buffers):
             return
         if density is not None:
-            mean = cell + program.n_quantities
-            finished = mean + len(delays)
-            mass = any_mean(density, parameters, cell, delays, mean, finished, work)
-            if not abs(mass - 1) <= MASS_TOLERANCE:
-                status[row] = BAD_DENSITY
+            if not any_mean(density, buffers, delays):
+                status[row] = layout.BAD_DENSITY
                 return
             for k in range(len(delays)):
-                cdf[k] = value(finished[k])
-        death, signal = value(cell[DEATH]), value(cell[PER_MOLECULE])
+                cdf[k] = value(buffers.cdf[k])
+        death, per_molecule = value(cell.death), value(cell.per_molecule)
         period = math.log(2) / death if departures.period < 0 else departures.period
-        rate, end = value(cell[RATE]) / signal, times[count - 1] if count else 0.0
+        rate, end = value(cell.rate) / per_molecule, times[count - 1] if count else 0.0
         t, wait = 0.0, rng.standard_exponential()
         made = pending = felt = 0
         while True:
@@ -143,24 +125,24 @@ def simulate_counts(
                 felt += 1 if heap[0] > 0 else -1
                 pending -= 1
                 _pop(heap, pending)
-                share = 1 - felt * signal / value(cell[THRESHOLD])
-                rate = share * value(cell[RATE]) / signal if share > 0 else 0.0
+                share = 1 - felt * per_molecule / value(cell.threshold)
+                rate = share * value(cell.rate) / per_molecule if share > 0 else 0.0
                 if regulation is not None:
-                    store(work, regulation.source, (felt if felt > 0 else 0) * signal)
+                    store(work, regulation.source + X, (felt if felt > 0 else 0) * per_molecule)
                     call(work, regulation.address, regulation.source, regulation.target)
-                    rate = work[regulation.target, 0] / signal
+                    rate = work[regulation.target, 0] / per_molecule
                     if not 0 <= rate < math.inf:
                         return
                 continue
             t, wait = t + wait / rate, rng.standard_exponential()
-            birth = t + rng.standard_gamma(value(cell[SHAPE])) * value(cell[STEP_TIME])
+            birth = t + rng.standard_gamma(value(cell.shape)) * value(cell.step_time)
             if density is not None:
                 birth += _invert(delays, cdf, rng.random())
             more = True
             while more:
                 made += 1
                 if made > MAX_MOLECULES or pending + 2 > len(heap):
-                    status[row] = TOO_MANY_EVENTS
+                    status[row] = layout.TOO_MANY_EVENTS
                     return
                 more = departures.burst > 1 and rng.random() * departures.burst > 1
                 if birth > end:
@@ -173,7 +155,7 @@ def simulate_counts(
                 if gone <= end:
                     changes[_first_from(times, gone)] -= 1
                 if feedback:
-                    lag, spread = value(cell[LAG]), departures.lag_cv * departures.lag_cv
+                    lag, spread = value(cell.lag), departures.lag_cv * departures.lag_cv
                     if spread > 0:
                         lag *= rng.standard_gamma(1 / spread) * spread
                     if birth + lag < end:
@@ -184,4 +166,4 @@ def simulate_counts(
                         pending += 1
         for j in range(1, count):
             changes[j] += changes[j - 1]
-        status[row] = OK
+        status[row] = layout.OK

@@ -1,132 +1,113 @@
-"""Likelihoods of a birth-death trace without feedback, given its mean at unit birth rate.
+"""Gaussian likelihoods of a birth-death trace without feedback, given its mean at unit birth rate.
 
 Over a step, X' = Binomial(X, a) + Poisson(mu' - a mu). Each function returns the deviance as a
-dual and notes what it expected of each observation. Unless `conditional`, it learns nothing from
-earlier observations, and so notes the moments of the process.
+dual, and can keep its prediction of each observation. Unless `conditional`, it ignores earlier
+observations, so that its predictions are the moments of the process.
 """
 
 import math
-from typing import Any
 
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import helper, inlined
-from popdyn.residuals.birth_death.kernels.duals import chain, constant, value
+from popdyn.residuals.birth_death.kernels.duals import Dual, chain, constant, value
 from popdyn.residuals.birth_death.kernels.gamma_delay import survival
-from popdyn.residuals.birth_death.kernels.traces import (
-    CARRIED,
-    DEATH,
-    DECAY,
-    GAIN,
-    MEAN,
-    N_NOTES,
-    OFFSET,
-    PER_MOLECULE,
-    RATE,
-    SD,
-    SPREAD,
-    VARIANCE,
-)
+from popdyn.residuals.birth_death.kernels.layout import Buffers, Prediction, Trace
+from popdyn.residuals.birth_death.kernels.views import View
 
 LOG_TWO_PI = math.log(2 * math.pi)
 
 
 @inlined
-def floored(variance: Any, floor: float) -> Any:
+def floored(variance: Dual, floor: float) -> Dual:
     """hypot(variance, floor^2). Without it, leading zeros make the likelihood unbounded."""
     total = math.sqrt(value(variance) * value(variance) + floor * floor * floor * floor)
     return chain(total, value(variance) / total, variance)
 
 
 @inlined
-def note_normal(notes: Any, mean: Any, variance: Any) -> None:
+def predict_normal(prediction: View[Prediction], mean: Dual, variance: Dual) -> None:
     precision = 1 / value(variance)
-    notes[MEAN], notes[VARIANCE] = mean, variance
-    notes[SPREAD] = chain(0.5 * precision * precision, 1.0, variance)
+    prediction.mean, prediction.variance = mean, variance
+    prediction.variance_term = chain(0.5 * precision * precision, 1.0, variance)
 
 
 @helper
-def kalman_deviance(
-    cell: Any,
-    times: Any,
-    values: Any,
-    mean: Any,
-    floor: float,
-    conditional: bool,
-    noting: bool,
-    notes: Any,
-) -> Any:
+def kalman_deviance(buffers: Buffers, trace: Trace, conditional: bool, keep: bool) -> Dual:
     """The Kalman filter for signal = per_molecule X + offset + noise.
 
-    `shift` and `known` are what earlier observations add to the process's own mean and take from
-    its own variance. Both only fade between observations.
+    Earlier observations add `correction` to the process's own mean, and take `explained` from its
+    own variance. Both only decay between observations.
     """
-    noise = cell[SD] * cell[SD]
-    deviance = shift = known = a = fading = constant(0.0)
+    cell, times, floor = buffers.cell, trace.times, trace.resolution
+    noise = cell.sd * cell.sd
+    deviance = correction = explained = a = a_squared = constant(0.0)
     # The logarithm is the slowest step, so variances are multiplied up and share one.
     product, unit = 1.0, 1 / (floor * floor)
     reached, span = 0.0, -1.0
     for j in range(len(times)):
         if times[j] - reached != span:
             span = times[j] - reached
-            a = survival(cell[DEATH], span)
-            fading = a * a
-        mu, shift, known, reached = cell[RATE] * mean[j], a * shift, fading * known, times[j]
-        uncertainty = cell[PER_MOLECULE] * mu - known
-        expected, variance = mu + cell[OFFSET] + shift, floored(uncertainty + noise, floor)
-        error, precision = values[j] - expected, 1 / value(variance)
-        pull, share = value(error) * precision, value(uncertainty) * precision
-        deviance = chain(deviance + value(error) * pull, 2 * pull, error)
-        deviance = chain(deviance, precision - pull * pull, variance)
+            a = survival(cell.death, span)
+            a_squared = a * a
+        mu, reached = cell.rate * buffers.mean[j], times[j]
+        correction, explained = a * correction, a_squared * explained
+        state_variance = cell.per_molecule * mu - explained
+        expected, variance = mu + cell.offset + correction, floored(state_variance + noise, floor)
+        error, precision = trace.values[j] - expected, 1 / value(variance)
+        score, share = value(error) * precision, value(state_variance) * precision
+        deviance = chain(deviance + value(error) * score, 2 * score, error)
+        deviance = chain(deviance, precision - score * score, variance)
         product *= value(variance) * unit
         if product > 1e100:
             deviance += math.log(product)
             product = 1.0
-        gain = chain(chain(share, precision, uncertainty), -share * precision, variance)
-        if noting:
-            row = notes + j * N_NOTES
-            note_normal(row, expected, variance)
-            row[GAIN], row[DECAY], row[CARRIED] = gain, a, uncertainty
+        gain = chain(chain(share, precision, state_variance), -share * precision, variance)
+        if keep:
+            now = trace.predictions[j]
+            predict_normal(now, expected, variance)
+            now.gain, now.persistence, now.carried = gain, a, state_variance
         if conditional:
-            shift += gain * error
-            known += gain * uncertainty
+            correction += gain * error
+            explained += gain * state_variance
     return deviance + (math.log(product) + len(times) * (LOG_TWO_PI - math.log(unit)))
 
 
 @helper
-def scatter_deviance(notes: Any, count: int, scatter: Any, weights: Any) -> Any:
+def scatter_deviance(trace: Trace, scatter: Floats, weights: View[Dual]) -> Dual:
     """What the scatter W of repeated traces about their mean adds to the filter's squared errors.
 
     The filter predicts a trace's deviation as a weighted sum of its earlier ones. With those
     weights g, the squared errors at time j add up to W_jj - 2 g.W_j + g'Wg.
     """
     total = square = constant(0.0)
-    kept, oldest = constant(1.0), 0
+    kept, oldest, count = constant(1.0), 0, len(trace.times)
     for j in range(count):
-        row = notes + j * N_NOTES
-        fading, cross = row[DECAY] * kept, constant(0.0)
+        now = trace.predictions[j]
+        transition, cross = now.persistence * kept, constant(0.0)
         if j:
-            weights[j - 1] = notes[(j - 1) * N_NOTES + GAIN] * row[DECAY]
+            weights[j - 1] = trace.predictions[j - 1].gain * now.persistence
             cross = weights[j - 1] * scatter[j * count + j - 1]
         for earlier in range(oldest, j - 1):
-            weight = weights[earlier] * fading
+            weight = weights[earlier] * transition
             weights[earlier] = weight
             cross += weight * scatter[j * count + earlier]
         while oldest < j - 3 and abs(value(weights[oldest])) < 1e-13:
             oldest += 1
-        square *= row[DECAY] * row[DECAY]
-        own, gain = scatter[j * count + j], row[GAIN]
-        total += (own - 2 * cross + square) / row[VARIANCE]
+        square *= now.persistence * now.persistence
+        diagonal, gain = scatter[j * count + j], now.gain
+        total += (diagonal - 2 * cross + square) / now.variance
         kept = 1 - gain
-        square = kept * (kept * square + 2 * gain * cross) + gain * gain * own
+        square = kept * (kept * square + 2 * gain * cross) + gain * gain * diagonal
     return total
 
 
 @helper
-def independent_deviance(values: Any, copies: int, notes: Any) -> Any:
+def independent_deviance(trace: Trace) -> Dual:
     """Kim, Hong and Kim's: the mean of the traces is normal, and independent between times."""
     deviance = constant(0.0)
-    for j in range(len(values)):
-        row = notes + j * N_NOTES
-        variance, error = values[j] / copies + 0.001, values[j] - row[MEAN]
+    for j in range(len(trace.values)):
+        now = trace.predictions[j]
+        variance, error = trace.values[j] / trace.copies + 0.001, trace.values[j] - now.mean
         deviance += error * error / variance + (LOG_TWO_PI + math.log(variance))
-        note_normal(row, row[MEAN], constant(variance * copies))
+        predict_normal(now, now.mean, constant(variance * trace.copies))
     return deviance

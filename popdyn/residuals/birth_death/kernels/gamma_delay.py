@@ -6,27 +6,29 @@ is one polynomial for all times, with no negative term, so a block of times is s
 """
 
 import math
-from typing import Any
 
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import helper, inlined
-from popdyn.codegen.lanes import LANES, load, store
-from popdyn.residuals.birth_death.kernels.duals import chain, constant, value
-from popdyn.residuals.birth_death.kernels.traces import DEATH, SHAPE, STEP_TIME
+from popdyn.codegen.lanes import LANES, Workspace, load, store
+from popdyn.residuals.birth_death.kernels.duals import Dual, chain, constant, value
+from popdyn.residuals.birth_death.kernels.layout import Buffers
 
 MAX_SHAPE = 1e4
-_BLOCK_ROWS = 5
+# A block has a row of sums for each polynomial, and a row of times. Then comes a row for each
+# power, which holds each polynomial's coefficient in that polynomial's lane.
+_MEAN, _BY_SHAPE, _BY_C, _CDF, _TIMES, _BLOCK_ROWS = range(6)
 SPARE_ROWS = _BLOCK_ROWS + 2000  # one for each term at the largest shape
 
 
 @inlined
-def survival(death: Any, span: float) -> Any:
+def survival(death: Dual, span: float) -> Dual:
     """The share of molecules that outlive this span."""
     share = math.exp(-value(death) * span)
     return chain(share, -span * share, death)
 
 
 @helper
-def exposure(death: Any, span: float) -> Any:
+def exposure(death: Dual, span: float) -> Dual:
     """(1 - exp(-death span)) / death: what is left of births at unit rate over this span."""
     x = value(death) * span
     if x < 1e-3:
@@ -59,10 +61,10 @@ def _poisson_average(n: float, z: float) -> tuple[float, float, float]:
     if z > 1e10:
         return z / (n + z), -z / ((n + z) * (n + z)), n / ((n + z) * (n + z))
     # A wide, smooth bell is summed as exactly from every few terms as from all of them.
-    reach = 9 * math.sqrt(z)
-    stride, k = (reach // 18, (z - reach) // 1) if z > 100 else (1.0, 0.0)
+    half_width = 9 * math.sqrt(z)
+    stride, k = (half_width // 18, (z - half_width) // 1) if z > 100 else (1.0, 0.0)
     total = mean = by_n = by_z = 0.0
-    while k < z + reach + 15:
+    while k < z + half_width + 15:
         weight = math.exp(k * math.log(z) - z - math.lgamma(k + 1))
         total += weight
         mean += weight * k / (n + k)
@@ -73,7 +75,7 @@ def _poisson_average(n: float, z: float) -> tuple[float, float, float]:
 
 
 @inlined
-def _coefficients(n: float, c: float, top: float, work: Any, first: int) -> None:
+def _coefficients(n: float, c: float, top: float, work: Workspace, first: int) -> None:
     """Of the powers of x / top: in the mean, its slopes by n and c, and the delay's CDF."""
     term, weight, by_c, harmonic = 1.0, 0.0, 0.0, 0.0
     for k in range(1, _terms(n, top) + 1):
@@ -82,33 +84,33 @@ def _coefficients(n: float, c: float, top: float, work: Any, first: int) -> None
         harmonic += inverse
         by_c = weight + c * by_c
         weight = 1 + c * weight
-        work[first + k, 0] = weight * term
-        work[first + k, 1] = weight * term * harmonic
-        work[first + k, 2] = by_c * term
-        work[first + k, 3] = term
+        work[first + k, _MEAN] = weight * term
+        work[first + k, _BY_SHAPE] = weight * term * harmonic
+        work[first + k, _BY_C] = by_c * term
+        work[first + k, _CDF] = term
 
 
 @inlined
-def _sum_block(work: Any, block: int, terms: int) -> None:
-    """The four polynomials at the row `block`, into the rows after it."""
-    u = load(work, block)
-    a = b = c = d = u * 0.0
+def _sum_block(work: Workspace, block: int, terms: int) -> None:
+    u = load(work, block + _TIMES)
+    mean = by_shape = by_c = cdf = u * 0.0
     for row in range(block + _BLOCK_ROWS + terms, block + _BLOCK_ROWS, -1):
-        a, b = a * u + work[row, 0], b * u + work[row, 1]
-        c, d = c * u + work[row, 2], d * u + work[row, 3]
-    store(work, block + 1, a * u)
-    store(work, block + 2, b * u)
-    store(work, block + 3, c * u)
-    store(work, block + 4, d * u)
+        mean, by_shape = mean * u + work[row, _MEAN], by_shape * u + work[row, _BY_SHAPE]
+        by_c, cdf = by_c * u + work[row, _BY_C], cdf * u + work[row, _CDF]
+    store(work, block + _MEAN, mean * u)
+    store(work, block + _BY_SHAPE, by_shape * u)
+    store(work, block + _BY_C, by_c * u)
+    store(work, block + _CDF, cdf * u)
 
 
 @helper
-def gamma_mean(cell: Any, times: Any, mean: Any, finished: Any, work: Any, block: int) -> None:
-    """The mean at ascending times, and the value of the delay's CDF. A shape of 0 is no delay."""
-    n, step, death = value(cell[SHAPE]), value(cell[STEP_TIME]), value(cell[DEATH])
+def gamma_mean(buffers: Buffers, times: Floats, block: int) -> None:
+    """Fill `mean`, and the values of `cdf`, at ascending times. A shape of 0 is no delay."""
+    cell, work, mean = buffers.cell, buffers.work, buffers.mean
+    n, step, death = value(cell.shape), value(cell.step_time), value(cell.death)
     count, j = len(times), 0
     while j < count and times[j] <= 0:
-        mean[j] = finished[j] = 0.0
+        mean[j] = buffers.cdf[j] = 0.0
         j += 1
     reached, latest = 0.0, constant(0.0)
     if n > 0 and j < count:
@@ -118,40 +120,40 @@ def gamma_mean(cell: Any, times: Any, mean: Any, finished: Any, work: Any, block
         fast = death * step > 2
         _coefficients(n, 0.0 if fast else 1 - death * step, end / step, work, block + _BLOCK_ROWS)
         log_gamma, psi = math.lgamma(n + 1), digamma(n + 1)
-        pace, lane = 1 / step, LANES
+        step_rate, lane = 1 / step, LANES
         while reached < end:
             if lane == LANES:
                 for lane in range(LANES):
                     t = times[j + lane] if j + lane < count else end
-                    work[block, lane] = (t if t < end else end) / end
-                _sum_block(work, block, _terms(n, work[block, LANES - 1] * end / step))
+                    work[block + _TIMES, lane] = (t if t < end else end) / end
+                _sum_block(work, block, _terms(n, work[block + _TIMES, LANES - 1] * end / step))
                 lane = 0
             reached = times[j] if times[j] < end else end
-            x = reached * pace
+            x = reached * step_rate
             log_x = math.log(x)
             p = math.exp(n * log_x - x - log_gamma)
-            total, by_n = work[block + 1, lane], -work[block + 2, lane]
+            total, by_n = work[block + _MEAN, lane], -work[block + _BY_SHAPE, lane]
             if fast:
                 extra, extra_n, extra_z = _poisson_average(n, (death * step - 1) * x)
                 mu, by_n = p * (total + extra) / death, p * (by_n + extra_n) / death
                 by_death = (p * extra_z * reached - mu) / death
             else:
                 mu, by_n = step * p * total, step * p * by_n
-                by_death = -step * step * p * work[block + 3, lane]
-            cdf = p * (1 + work[block + 4, lane])
+                by_death = -step * step * p * work[block + _BY_C, lane]
+            cdf = p * (1 + work[block + _CDF, lane])
             # A change of the unit of time scales the mean, which gives the last derivative.
-            by_step = (death * by_death - reached * (cdf - death * mu) + mu) * pace
-            latest = chain(mu, by_n + mu * (log_x - psi), cell[SHAPE])
-            latest = chain(chain(latest, by_death, cell[DEATH]), by_step, cell[STEP_TIME])
+            by_step = (death * by_death - reached * (cdf - death * mu) + mu) * step_rate
+            latest = chain(mu, by_n + mu * (log_x - psi), cell.shape)
+            latest = chain(chain(latest, by_death, cell.death), by_step, cell.step_time)
             if times[j] <= end:
-                mean[j], finished[j] = latest, cdf
+                mean[j], buffers.cdf[j] = latest, cdf
                 j += 1
             lane += 1
     span, kept, born = -1.0, latest, latest
     while j < count:
         if times[j] - reached != span:
             span = times[j] - reached
-            kept, born = survival(cell[DEATH], span), exposure(cell[DEATH], span)
+            kept, born = survival(cell.death, span), exposure(cell.death, span)
         reached, latest = times[j], kept * latest + born
-        mean[j], finished[j] = latest, 1.0
+        mean[j], buffers.cdf[j] = latest, 1.0
         j += 1

@@ -1,38 +1,60 @@
-"""The series of `gamma_delay` with a cell in each lane, as accurate as a sampler needs (1e-9).
+"""The mean under a gamma delay for a block of cells at once, to the 1e-9 that a sampler needs.
 
-Each lane keeps to its own number of terms, so no digit of a result depends on its neighbours.
+The series is that of `gamma_delay`. Each lane keeps to its own number of terms, so no digit of a
+result depends on its neighbours.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from popdyn.codegen import lanes
 from popdyn.codegen.compiling import helper, inlined
-from popdyn.codegen.lanes import LANES, call, larger, load, positive, root, smaller, store, where
+from popdyn.codegen.lanes import LANES, Row, Workspace, larger, load, smaller, store, where
 from popdyn.residuals.birth_death.kernels.gamma_delay import digamma
+from popdyn.residuals.birth_death.kernels.layout import Quantities
+from popdyn.residuals.birth_death.kernels.views import View, named, rows
 
 LARGEST_SHAPE = 100.0
 _MOST_TERMS = 180
 _EVERY_LANE = 2**LANES - 1
 
-# The rows of one observation that the mean reads and fills. Its user may have more after them.
-TIME, MEAN, BY_SHAPE, BY_DEATH, BY_STEP, N_ROWS = range(6)
-
-# Rows from `Functions.spare` on.
-_X, _SHAPE, _LOG_GAMMA, _LOG_X, _HEIGHT, _DEATH, _SPAN, _KEPT, _BORN, _BORN_BY_DEATH = range(10)
+# Rows from `Functions.spare` on: each generated function's inputs and outputs, and then the rest.
+_X, _SHAPE, _LOG_GAMMA, _LOG_X, _POISSON, _DEATH, _SPAN, _KEPT, _BORN, _BORN_BY_DEATH = range(10)
 _DIGAMMA, _SCRATCH, _COEFFICIENTS = range(10, 13)
-SPARE_ROWS = _COEFFICIENTS + 4 * (_MOST_TERMS + 2)
+
+
+class Mean(NamedTuple):
+    """The mean at unit birth rate at one time, and its derivatives."""
+
+    time: Row
+    mean: Row
+    by_shape: Row
+    by_death: Row
+    by_step: Row
+
+
+class _Coefficients(NamedTuple):
+    """Of one power of x / top, in the series for the mean and in those for its derivatives."""
+
+    mean: Row
+    by_shape: Row
+    by_c: Row
+    by_step: Row
+
+
+SPARE_ROWS = _COEFFICIENTS + len(_Coefficients._fields) * (_MOST_TERMS + 2)
 
 
 class Functions(NamedTuple):
     """Generated functions, which have exp and log as vector instructions."""
 
-    bell: int  # x, n, lgamma(n + 1) -> log x, p(n, x)
-    fading: int  # death, span -> exp(-death span), its integral, and that one's slope by death
+    poisson: int  # x, n, lgamma(n + 1) -> log x, p(n, x)
+    survival: int  # death, span -> exp(-death span), its integral, and that one's slope by death
     spare: int
 
 
 @inlined
-def _largest(functions: Functions, work: Any, numbers: Any) -> float:
+def _largest(functions: Functions, work: Workspace, numbers: Row) -> float:
     """Over the lanes, and at least zero."""
     store(work, functions.spare + _SCRATCH, numbers)
     most = 0.0
@@ -43,94 +65,83 @@ def _largest(functions: Functions, work: Any, numbers: Any) -> float:
 
 
 @inlined
-def logarithm(functions: Functions, work: Any, x: Any) -> Any:
+def logarithm(functions: Functions, work: Workspace, x: Row) -> Row:
     store(work, functions.spare + _X, x)
-    call(work, functions.bell, functions.spare + _X, functions.spare + _LOG_X)
+    lanes.call(work, functions.poisson, functions.spare + _X, functions.spare + _LOG_X)
     return load(work, functions.spare + _LOG_X)
 
 
 @inlined
-def surviving(functions: Functions, work: Any, death: Any, span: Any) -> Any:
-    store(work, functions.spare + _DEATH, death)
-    store(work, functions.spare + _SPAN, span)
-    call(work, functions.fading, functions.spare + _DEATH, functions.spare + _KEPT)
-    return load(work, functions.spare + _KEPT)
+def survival_and_exposure(
+    functions: Functions, work: Workspace, death: Row, span: Row
+) -> tuple[Row, Row, Row]:
+    own = rows(work) + functions.spare
+    own[_DEATH], own[_SPAN] = death, span
+    lanes.call(work, functions.survival, functions.spare + _DEATH, functions.spare + _KEPT)
+    return own[_KEPT], own[_BORN], own[_BORN_BY_DEATH]
 
 
 @inlined
-def _terms(n: Any, x: Any) -> Any:
-    return smaller(larger(x - n, 0.0) + 6.0 * root(x) + 8.0, float(_MOST_TERMS))
+def _terms(n: Row, x: Row) -> Row:
+    return smaller(larger(x - n, 0.0) + 6.0 * lanes.root(x) + 8.0, float(_MOST_TERMS))
 
 
 @inlined
-def _coefficients(work: Any, first: int, n: Any, c: Any, top: Any, count: int) -> None:
-    """Of the powers of x / top: in the mean, and in its slopes by n, c and the time of a step."""
+def _coefficients(table: View[_Coefficients], n: Row, c: Row, top: Row, count: int) -> None:
     weight = by_c = harmonic = where(n, 0.0, 0.0)
     term = power = weight + 1.0
     for k in range(1, count + 1):
         inverse = 1.0 / (n + float(k))
         term, harmonic = term * top * inverse, harmonic + inverse
         by_c, weight = weight + c * by_c, 1.0 + c * weight
-        store(work, first + 4 * k, weight * term)
-        store(work, first + 4 * k + 1, weight * term * harmonic)
-        store(work, first + 4 * k + 2, by_c * term)
-        store(work, first + 4 * k + 3, power * term)
+        table[k].mean, table[k].by_shape = weight * term, weight * term * harmonic
+        table[k].by_c, table[k].by_step = by_c * term, power * term
         power = power * c
 
 
 @helper
 def gamma_means(
-    functions: Functions,
-    work: Any,
-    n: Any,
-    step: Any,
-    death: Any,
-    first: int,
-    stride: int,
-    count: int,
+    functions: Functions, work: Workspace, cell: Quantities[Row], means: View[Mean], count: int
 ) -> None:
-    """The mean at unit birth rate and its slopes, for `count` observations `stride` rows apart.
-
-    It holds for 0 < n <= LARGEST_SHAPE and 0 <= death step <= 2.
-    """
-    spare, top, pace = functions.spare, n + 6.0 * root(n) + 16.0, 1.0 / step
-    table, end, share = spare + _COEFFICIENTS, top * step, 1.0 / top
+    """Fill in `means` at their times, for 0 < n <= LARGEST_SHAPE and 0 <= death step <= 2."""
+    n, step, death = cell.shape, cell.step_time, cell.death
+    spare, top, step_rate = functions.spare, n + 6.0 * lanes.root(n) + 16.0, 1.0 / step
+    table = named(rows(work) + (spare + _COEFFICIENTS), _Coefficients)
+    end, share = top * step, 1.0 / top
     store(work, spare + _SHAPE, n)
     for lane in range(LANES):
         shape = work[spare + _SHAPE, lane] if work[spare + _SHAPE, lane] > 0 else 0.0
         work[spare + _LOG_GAMMA, lane] = math.lgamma(shape + 1)
         work[spare + _DIGAMMA, lane] = digamma(shape + 1)
-    latest = smaller(load(work, first + (count - 1) * stride + TIME) * pace, top)
+    latest = smaller(means[count - 1].time * step_rate, top)
     most = int(_largest(functions, work, _terms(n, latest))) + 1
-    _coefficients(work, table, n, 1.0 - death * step, top, most)
+    _coefficients(table, n, 1.0 - death * step, top, most)
 
     # From `end` on, every delay has had time to finish: the series stays at its value there,
     # which fades while births arrive at the full rate.
     mean = by_n = by_death = by_step = zero = where(n, 0.0, 0.0)
     summing, ended = True, False
-    for row in range(first, first + count * stride, stride):
-        time = load(work, row + TIME)
+    for j in range(count):
+        time = means[j].time
         over = larger(time - end, 0.0)
         if summing:
-            x = where(over, top, smaller(time * pace, top))
+            x = where(over, top, smaller(time * step_rate, top))
             store(work, spare + _X, larger(x, 1e-300))
-            call(work, functions.bell, spare + _X, spare + _LOG_X)
+            lanes.call(work, functions.poisson, spare + _X, spare + _LOG_X)
             terms, u = _terms(n, x), x * share
             a = b = c = d = zero
             for k in range(int(_largest(functions, work, terms)), 0, -1):
-                own, at = where(terms - float(k + 1), u, 0.0), table + 4 * k
-                a, b = a * own + load(work, at), b * own + load(work, at + 1)
-                c, d = c * own + load(work, at + 2), d * own + load(work, at + 3)
-            height = u * load(work, spare + _HEIGHT)
-            mean, by_death = step * height * a, zero - step * step * height * c
+                own = where(terms - float(k + 1), u, 0.0)
+                a, b = a * own + table[k].mean, b * own + table[k].by_shape
+                c, d = c * own + table[k].by_c, d * own + table[k].by_step
+            factor = u * load(work, spare + _POISSON)
+            mean, by_death = step * factor * a, zero - step * step * factor * c
             by_n = mean * (load(work, spare + _LOG_X) - load(work, spare + _DIGAMMA))
-            by_n, by_step = by_n - step * height * b, zero - n * height * d
-            ended, summing = positive(over) != 0, positive(over) != _EVERY_LANE
+            by_n, by_step = by_n - step * factor * b, zero - n * factor * d
+            ended, summing = lanes.positive(over) != 0, lanes.positive(over) != _EVERY_LANE
         kept, born, born_by_death = zero + 1.0, zero, zero
         if ended:
-            kept = surviving(functions, work, death, over)
-            born, born_by_death = load(work, spare + _BORN), load(work, spare + _BORN_BY_DEATH)
-        store(work, row + MEAN, kept * mean + born)
-        store(work, row + BY_SHAPE, kept * by_n)
-        store(work, row + BY_DEATH, kept * (by_death - over * mean) + born_by_death)
-        store(work, row + BY_STEP, kept * by_step)
+            kept, born, born_by_death = survival_and_exposure(functions, work, death, over)
+        means[j].mean = kept * mean + born
+        means[j].by_shape, means[j].by_step = kept * by_n, kept * by_step
+        means[j].by_death = kept * (by_death - over * mean) + born_by_death
