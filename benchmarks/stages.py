@@ -22,7 +22,7 @@ from popdyn.residuals.seam import Order
 
 FOCE, LAPLACE = "popdyn.estimators.foce", "popdyn.inference.laplace"
 STAGES = {
-    "start": f"{FOCE}.estimator.starting_point",
+    "start": f"{FOCE}.search.starting_point",
     "descent": f"{LAPLACE}.optimum.descend",
     "other modes": f"{LAPLACE}.objective.Objective.restart",
     "errors": f"{LAPLACE}.optimum.observed_curvature",

@@ -19,7 +19,7 @@ _HOMES = {
     "STS": "estimators.sts",
     "MBI": "estimators.mbi",
     "Fit": "results.fit",
-    "load": "results.storage",
+    "load": "estimators.registry",
     "compare": "analysis.selection.compare",
     "predict": "analysis.prediction.predict",
     "curves": "analysis.prediction.curves",

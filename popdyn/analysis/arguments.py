@@ -100,18 +100,3 @@ def check_rows(rows: int, cells: int) -> None:
             f"{cells:,} cells at these times make {rows:,} rows, and a table has at most "
             f"{limits.ROWS:,}. Ask for fewer cells or times, in several calls if need be."
         )
-
-
-def check_refittable(fit: Fit, caller: str, methods: tuple[str, ...]) -> None:
-    check_fit(fit, caller)
-    if fit.method not in methods:
-        raise ModelError(
-            f"{caller} needs a fit by {' or '.join(methods)}, and this one is by {fit.method}. "
-            "Use its own intervals in fit.estimates, or make one with "
-            "popdyn.FOCE().fit(fit.model, fit.data)."
-        )
-    if not fit.converged:
-        raise ModelError(
-            f"{caller} needs a fit that converged, and this {fit.method} fit of "
-            f"{fit.model.name!r} did not. Follow its warnings, and fit again."
-        )

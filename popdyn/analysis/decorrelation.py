@@ -1,8 +1,8 @@
 """Residuals made independent within each cell, at a cost that is linear in a trace's length."""
 
 import math
-from typing import Any
 
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import helper, kernel
 from popdyn.inference.matrices import factorise, solve
 
@@ -14,7 +14,9 @@ _SPACING, _MARGIN = 0.65, 5.0
 
 
 @helper
-def _forward(columns: Any, noise: Any, output: Any, shift: float, work: Any, memory: Any) -> None:
+def _forward(
+    columns: Floats, noise: Floats, output: Integers, shift: float, work: Floats, memory: Floats
+) -> None:
     """With the noise's covariance plus `shift` as L D L', fill `work` with L^-1 columns, D and L.
 
     An entry of L is the last column of `work` times a product of persistences, so each
@@ -38,7 +40,14 @@ def _forward(columns: Any, noise: Any, output: Any, shift: float, work: Any, mem
 
 @kernel
 def inverse_root(
-    starts: Any, columns: Any, noise: Any, output: Any, out: Any, work: Any, memory: Any, small: Any
+    starts: Integers,
+    columns: Floats,
+    noise: Floats,
+    output: Integers,
+    out: Floats,
+    work: Floats,
+    memory: Floats,
+    small: Floats,
 ) -> None:
     """Add V^(-1/2) r to `out` for each cell, where V = G G' + noise and `columns` is (G, r).
 
@@ -88,7 +97,9 @@ def inverse_root(
 
 
 @helper
-def _regress_on_earlier(table: Any, rows: int, teachers: int, width: int, slopes: Any) -> None:
+def _regress_on_earlier(
+    table: Floats, rows: int, teachers: int, width: int, slopes: Floats
+) -> None:
     """Take from each column what the earlier ones explain of it in the first `teachers` rows."""
     for j in range(-1, width - 1):  # column -1, the table's last, holds ones
         count, square = width - j - 1, 0.0
@@ -109,15 +120,15 @@ def _regress_on_earlier(table: Any, rows: int, teachers: int, width: int, slopes
 
 @kernel
 def rank_among_simulated(
-    simulated: Any,
+    simulated: Floats,
     copies: int,
-    lengths: Any,
-    groups: Any,
-    firsts: Any,
-    observed: Any,
-    shares: Any,
-    table: Any,
-    slopes: Any,
+    lengths: Integers,
+    groups: Integers,
+    firsts: Integers,
+    observed: Floats,
+    shares: Floats,
+    table: Floats,
+    slopes: Floats,
 ) -> None:
     """Turn `shares` from uniform numbers into each observation's place among decorrelated copies.
 

@@ -10,12 +10,9 @@ from popdyn.analysis import sampling_design
 from popdyn.analysis.decorrelation import inverse_root
 from popdyn.arrays import Floats, Integers, Mask
 from popdyn.data import Dataset
-from popdyn.estimators.sts.second_stage import unfitted_cells
-from popdyn.inference.tables import individuals_table
+from popdyn.inference.fits import individuals_table, residuals_of
 from popdyn.population import Population
-from popdyn.population.coordinates import factor_of
-from popdyn.population.families import draw_cells
-from popdyn.residuals import Order, Simulator, compile_residuals, compile_simulator
+from popdyn.residuals import Order, Simulator, compile_simulator
 from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups, map_threads
@@ -25,11 +22,11 @@ VALUES_IN_A_CHUNK = 30_000
 
 def cell_estimates(fit: Fit) -> pd.DataFrame:
     """The parameters, η and derived quantities of `fit.individuals`, whatever was done to it."""
-    population, phi = Population.of(fit.model, fit.data), fit.arrays["phi"]
-    offsets = (phi - population.phi())[:, : population.n_varying]
+    population, phi = Population.of(fit.model, fit.data), fit.state.phi
+    offsets = population.eta(phi)
     eta = np.where(fit.model.omega_matrix().diagonal() > 0, offsets, 0.0)
     table = individuals_table(population, fit.data.ids, phi, eta)
-    table.loc[unfitted_cells(fit)] = np.nan
+    table.loc[fit.unfitted] = np.nan
     return table
 
 
@@ -37,11 +34,9 @@ class Fitted:
     """Every array has an entry for each of `seen`, in its order."""
 
     def __init__(self, fit: Fit) -> None:
-        likelihood = fit.settings.get("likelihood", "default")
-        self.residuals = compile_residuals(fit.model, fit.data, likelihood, pool=False)
-        self.model, self.data, self.phi = fit.model, fit.data, fit.arrays["phi"]
+        self.residuals = residuals_of(fit)
+        self.model, self.data, self.phi = fit.model, fit.data, fit.state.phi
         self.seen, self.population = self.residuals.observations, self.residuals.population
-        self.factor = factor_of(fit.model.omega_matrix())
         self.columns = np.array([each.column for each in fit.model.observations], dtype=object)
         self._logarithmic = np.array([each.scale == "log" for each in fit.model.observations])
 
@@ -103,11 +98,11 @@ class Fitted:
     def cwres(self) -> Floats:
         """Under the model made linear in η about each cell's estimate, as FOCE makes it."""
         seen, size = self.seen, self.population.n_varying
-        eta = (self.phi - self.population.phi())[:, :size]
+        eta = self.population.eta(self.phi)
         at = self.moments(self.population.phi(eta=eta), Order.VARYING)
         expected = at.prediction - np.einsum("ij,ij->i", at.jacobian, eta[seen.cell])
         error = self.on_noise_scale(seen.value, seen.output) - expected
-        columns = np.column_stack([at.jacobian @ self.factor, error])
+        columns = np.column_stack([at.jacobian @ self.population.factor, error])
         noise = np.column_stack([at.total_variance, at.carried, at.persistence, at.variance])
         unknown = self.censored | ~(at.total_variance > 0) | ~np.isfinite(columns).all(axis=1)
         columns[unknown], noise[unknown] = 0, 0
@@ -137,8 +132,7 @@ class Fitted:
 
         def measure(job: tuple[slice, np.random.Generator]) -> Floats:
             cells, own = like[job[0]], job[1]
-            phi = draw_cells(self.population, self.population.medians, self.factor, own, cells)
-            return simulator.sample(phi, cells, own)
+            return simulator.sample(self.population.draw(own, cells), cells, own)
 
         jobs = list(zip(parts, rng.spawn(len(parts)), strict=True))
         return np.concatenate(map_threads(measure, jobs))

@@ -16,6 +16,7 @@ from popdyn.population import Population
 from popdyn.population.scales import to_natural
 from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.results.fit import Fit
+from popdyn.results.state import State
 from popdyn.symbolic.model import Model
 
 # The share of a parameter's effect that others cannot make up for: below which it is centred, below
@@ -41,10 +42,10 @@ class Centring:
     shifts: Floats  # columns of phi by columns of phi
 
     @classmethod
-    def of(cls, residuals: Residuals, alone: bool = False, close: float = _CLOSE) -> "Centring":
-        """`alone` says that each cell is fitted alone, so that there is no Ω to keep."""
+    def of(cls, residuals: Residuals, per_cell: bool = False, close: float = _CLOSE) -> "Centring":
+        """`per_cell` says that each cell is fitted alone, so that there is no Ω to keep."""
         population = residuals.population
-        allowed = _allowed(population, alone)
+        allowed = _allowed(population, per_cell)
         shifts = np.zeros(allowed.shape)
         if not allowed.any():
             return cls(population, shifts)
@@ -81,8 +82,8 @@ class Centring:
         medians = np.zeros(len(population.medians))
         medians[population.index] = phi
         omega = inverse[:size, :size] @ population.model.omega_matrix() @ inverse[:size, :size].T
-        variances = np.diag(np.abs(omega.diagonal()))
-        return population.model_at(medians, variances).substituted(formulas)
+        spreads = np.diag(np.sqrt(np.abs(omega.diagonal())))
+        return population.model_at(population.pack(medians, spreads)).substituted(formulas)
 
     def phi(self, centred: Floats) -> Floats:
         return centred - self._natural(centred) @ self.shifts.T if self else centred
@@ -96,16 +97,14 @@ class Centring:
     def covariances(self, centred: Floats) -> Floats:
         return self.on_eta @ centred @ self.on_eta.T if self else centred
 
-    def whole(self, centred: Floats) -> Floats:
-        """The user's medians and U, for one vector or each row of many."""
+    def theta(self, centred: Floats) -> Floats:
+        """The user's θ, for one vector or each row of many."""
         if not self:
             return centred
-        count, index = len(self.population.medians), np.unique(self.population.index, axis=0)
-        whole, rows = centred.copy(), centred.shape[:-1]
-        whole[..., index] = self.phi(centred[..., index])
-        factors = self.on_eta @ centred[..., count:].reshape(*rows, *self.on_eta.shape)
-        whole[..., count:] = factors.reshape(*rows, self.on_eta.size)
-        return whole
+        medians, factors = self.population.split(centred.copy())
+        index = np.unique(self.population.index, axis=0)
+        medians[..., index] = self.phi(medians[..., index])
+        return self.population.pack(medians, self.on_eta @ factors)
 
     def fit(self, fit: Fit) -> Fit:
         """What a refit needs of a FOCE fit, in the centred parameters. The tables are unchanged."""
@@ -113,24 +112,30 @@ class Centring:
             return fit
         identity = np.eye(len(self.shifts))
         back = Centring(self.population, identity - np.linalg.inv(identity - self.shifts))
-        whole, count = back.whole(fit.arrays["whole"]), len(self.population.medians)
-        factor = whole[count:].reshape(self.on_eta.shape)
-        arrays = {"whole": whole, "z": fit.arrays["z"], "phi": back.phi(fit.arrays["phi"])}
-        arrays["conditional"] = back.covariances(fit.arrays["conditional"])
-        model = Population.of(self.model(), fit.data).model_at(whole[:count], factor @ factor.T)
-        return replace(fit, model=model, arrays=arrays)
+        old = fit.state
+        assert old.conditional is not None
+        state = State(
+            phi=back.phi(old.phi),
+            theta=back.theta(old.theta),
+            z=old.z,
+            conditional=back.covariances(old.conditional),
+        )
+        model = Population.of(self.model(), fit.data).model_at(state.theta)
+        return replace(fit, model=model, state=state)
 
     def changes(self, centred: Floats, directions: Floats) -> Floats:
-        """How `whole` changes along each column of `directions`."""
+        """How θ changes along each column of `directions`."""
         if not self:
             return directions
-        population, count = self.population, len(self.population.medians)
-        index = np.unique(population.index, axis=0)
-        slopes = self.shifts * _slopes(population, centred[index])[:, None]
-        jacobian = np.eye(len(centred))
+        population = self.population
+        medians, index = population.split(centred)[0], np.unique(population.index, axis=0)
+        slopes = self.shifts * _slopes(population, medians[index])[:, None]
+        jacobian = np.eye(len(medians))
         jacobian[index[:, :, None], index[:, None]] -= slopes
-        jacobian[count:, count:] = np.kron(self.on_eta, np.eye(population.n_varying))
-        return jacobian @ directions
+        by_median, by_factor = population.split(directions.T)
+        return np.ascontiguousarray(
+            population.pack(by_median @ jacobian.T, self.on_eta @ by_factor).T
+        )
 
     def lost_spreads(self, factor: Floats) -> list[str]:
         """The parameters, if any, whose correlation under this centred U is too near ±1 to hold."""
@@ -196,12 +201,12 @@ def refuse_collinear(residuals: Residuals, medians: Floats, caller: str) -> None
         )
 
 
-def _allowed(population: Population, alone: bool) -> np.ndarray:
+def _allowed(population: Population, per_cell: bool) -> np.ndarray:
     """Which columns of phi (rows) can be shifted by which (columns), with no cycle."""
     parameters = population.parameters
     # Random effects keep their own order, so that U stays lower triangular.
     rank = [
-        (1, k) if p.varying and not alone else (0, p.scale == "linear", bool(p.by), k)
+        (1, k) if p.varying and not per_cell else (0, p.scale == "linear", bool(p.by), k)
         for k, p in enumerate(parameters)
     ]
     allowed = np.zeros((len(parameters),) * 2, dtype=bool)
@@ -214,7 +219,7 @@ def _allowed(population: Population, alone: bool) -> np.ndarray:
                 rank[s] < rank[t]
                 and not (source.fixed or target.fixed)
                 and source.by in (None, target.by)
-                and (alone or normal or not source.varying)
+                and (per_cell or normal or not source.varying)
             )
     return allowed
 
@@ -233,7 +238,7 @@ def _effects(residuals: Residuals, medians: Floats) -> Floats:
     """How some cells' predictions change with each natural value, in SDs of their noise."""
     counts, population = residuals.observations.counts, residuals.population
     cells = evenly_spaced(np.flatnonzero(counts), _MOST_CELLS)
-    phi = medians[population.index[cells]]
+    phi = population.design.take(cells).apply(medians)
     moments = residuals.moments(phi, cells, Order.FIRST)
     with np.errstate(all="ignore"):
         effects = moments.jacobian / np.repeat(_slopes(population, phi), counts[cells], axis=0)

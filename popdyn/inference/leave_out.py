@@ -9,14 +9,14 @@ import numpy as np
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
-from popdyn.inference.tables import natural_columns
 from popdyn.population import Population
+from popdyn.population.quantities import natural_columns
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
 
 
 class LeaveOut(ABC):
-    """Each estimator has its own. Results are medians and U in one vector, or NaN for none."""
+    """Each estimator has its own. Results are rows of θ, or NaN where there is none."""
 
     def __init__(self, fit: Fit, residuals: Residuals) -> None:
         self.fit, self.residuals = fit, residuals
@@ -62,7 +62,7 @@ class LeaveOut(ABC):
 
     def compiled(self, data: Dataset) -> Residuals:
         """The fit's likelihood on these data, with a unit for each cell."""
-        likelihood = self.fit.settings.get("likelihood", "default")
+        likelihood = self.fit.estimator.likelihood_name
         return compile_residuals(self.residuals.model, data, likelihood, pool=False)
 
     @abstractmethod
@@ -71,31 +71,32 @@ class LeaveOut(ABC):
 
     @property
     def unknown(self) -> Floats:
-        return np.full(len(self.fit.arrays["whole"]), np.nan)
+        return np.full(len(self.fit.state.theta), np.nan)
 
-    def changes(self, vectors: Floats) -> Floats:
-        """From the fit to each of these vectors, with a column for each of its estimates."""
-        found = self._quantities(np.vstack([self.fit.arrays["whole"], vectors]))
+    def changes(self, thetas: Floats) -> Floats:
+        """From the fit to each row of θ, with a column for each of its estimates."""
+        found = self._quantities(np.vstack([self.fit.state.theta, thetas]))
         table = np.column_stack([found[name] for name in self.fit.estimates.index.tolist()])
         return table[1:] - table[0]
 
-    def _quantities(self, vectors: Floats) -> dict[str, Floats]:
-        return natural_columns(self.population, vectors)
+    def _quantities(self, thetas: Floats) -> dict[str, Floats]:
+        return natural_columns(self.population, thetas)
 
-    def _with_lone_levels_unknown(self, vectors: Floats) -> Floats:
+    def _with_lone_levels_unknown(self, thetas: Floats) -> Floats:
         """A level has no median without its only cell."""
-        index, estimated = self.population.index[self.cells], self.population.estimated
-        members = np.bincount(index.ravel(), minlength=len(estimated))
-        row, column = np.nonzero((members[index] == 1) & estimated[index])
-        vectors[self.cells[row], index[row, column]] = np.nan
-        return vectors
+        design, (medians, _) = (
+            self.population.design.take(self.cells),
+            self.population.split(thetas),
+        )
+        row, column = np.nonzero(design.apply((design.total() == 1) & self.population.estimated))
+        medians[self.cells[row], design.index[row, column]] = np.nan
+        return thetas
 
 
-def as_vectors(medians: Floats, omegas: Floats) -> Floats:
-    """For each row, the medians and a square root of Ω, made positive semidefinite."""
+def square_roots(omegas: Floats) -> Floats:
+    """A square root of each Ω, which is first made positive semidefinite."""
     spread = np.sqrt(np.maximum(np.diagonal(omegas, axis1=1, axis2=2), 0))
     inverse = 1 / np.where(spread > 0, spread, np.inf)
     values, vectors = np.linalg.eigh(omegas * inverse[:, :, None] * inverse[:, None])
     root = vectors * np.sqrt(np.maximum(values, 0))[:, None]
-    root *= (spread / np.maximum(np.linalg.norm(root, axis=2), 1e-300))[:, :, None]
-    return np.hstack([medians, root.reshape(len(medians), spread.shape[1] ** 2)])
+    return root * (spread / np.maximum(np.linalg.norm(root, axis=2), 1e-300))[:, :, None]

@@ -1,13 +1,13 @@
 """Linear algebra on matrices so small that a call into LAPACK would cost more than the work."""
 
 import math
-from typing import Any
 
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import inlined
 
 
 @inlined
-def factorise(a: Any, size: int) -> bool:
+def factorise(a: Floats, size: int) -> bool:
     """Cholesky in the lower triangle, with reciprocals on the diagonal. False if not positive."""
     for j in range(size):
         pivot = a[j, j]
@@ -25,7 +25,7 @@ def factorise(a: Any, size: int) -> bool:
 
 
 @inlined
-def solve(factor: Any, x: Any, size: int) -> None:
+def solve(factor: Floats, x: Floats, size: int) -> None:
     """In place, with a matrix that `factorise` has been through."""
     for i in range(size):
         total = x[i]
@@ -40,7 +40,9 @@ def solve(factor: Any, x: Any, size: int) -> None:
 
 
 @inlined
-def factorise_in_z(out: Any, spare: Any, u: Any, matrix: Any, weight: float, ridge: float) -> bool:
+def factorise_in_z(
+    out: Floats, spare: Floats, u: Floats, matrix: Floats, weight: float, ridge: float
+) -> bool:
     """Factorise `weight * u.T @ matrix @ u + ridge`, for a lower triangular u."""
     size = len(u)
     for i in range(size):

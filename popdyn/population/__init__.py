@@ -1,5 +1,5 @@
 """The second seam: how cells differ. It owns θ, and gives each cell its parameters."""
 
-from popdyn.population.population import Population, as_start, cell_parameters
+from popdyn.population.population import Population, as_start, cell_parameters, factor_of
 
-__all__ = ["Population", "as_start", "cell_parameters"]
+__all__ = ["Population", "as_start", "cell_parameters", "factor_of"]

@@ -1,18 +1,103 @@
-"""How a parameter is distributed between cells, given its median and its spread.
+"""How a parameter is distributed between cells, given its median and its spread."""
 
-In a "lognormal" population η is normal with covariance Ω, on each parameter's own scale. In a
-"gamma" population each varying parameter is gamma distributed, independently of the others, with
-the model's `value` as its median and its `spread` as the SD of its logarithm.
-"""
+from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import ModelError
-from popdyn.population.population import Population
+from popdyn.messages import call, option
+from popdyn.symbolic.model import Model
+from popdyn.symbolic.parameters import Parameter
 
-FAMILIES = ("lognormal", "gamma")
 _LEAST_SPREAD = 1e-7  # stands in for zero, whose shape would be infinite
+_TABULATED_SPREADS = 1e-4, 30.0  # between which the gamma functions keep their digits
+
+
+class Family:
+    """η is normal with covariance Ω, on each parameter's own scale."""
+
+    name = "lognormal"
+    normal = True  # as Laplace's method assumes; any other family has no correlations
+    words: ClassVar = {"log": "log-normal", "linear": "normal", "logit": "logit-normal"}
+
+    def check(self, varying: Iterable[Parameter]) -> None:
+        """Refuse parameters that cannot have this distribution."""
+
+    def eta(self, factor: Floats, z: Floats) -> Floats:
+        """Of cells that have these independent standard normal scores, a row a cell."""
+        return z @ factor.T
+
+    def eta_on_grid(self, factors: Floats, nodes: Floats, grid: Integers) -> Floats:
+        """For each of several sets of rows of U, η at the scores `nodes[grid]`."""
+        return nodes[grid] @ np.linalg.qr(factors.transpose(0, 2, 1), mode="r")
+
+    def made_normal(self, eta: Floats, spread: Floats) -> Floats:
+        """Values in the same order as η, which have a normal distribution."""
+        return eta
+
+    def sd_and_cv(self, median: float, spread: float) -> tuple[float, float]:
+        """Of a parameter on the log scale, from the median and the SD of its logarithm."""
+        cv = np.sqrt(np.expm1(np.square(spread)))
+        return cv * np.exp(median + np.square(spread) / 2), cv
+
+    def density_tables(self, log_spreads: Floats) -> list[Floats]:
+        """What a Hierarchy needs for the density of η at these spreads; NaN where unknown."""
+        return []
+
+
+class GammaFamily(Family):
+    """Independent gamma distributions, each given by its median and the SD of its logarithm."""
+
+    name, normal = "gamma", False
+    words: ClassVar = Family.words | {"log": "gamma"}
+
+    def check(self, varying: Iterable[Parameter]) -> None:
+        for p in varying:
+            if p.scale != "log":
+                raise ModelError(
+                    f"{p.name!r} varies on scale={p.scale!r}, and a gamma population covers only "
+                    f"scale='log'. Use {option('population', 'lognormal')}, or share it with "
+                    f"{call('with_spread')}."
+                )
+
+    def eta(self, factor: Floats, z: Floats) -> Floats:
+        return _gamma_eta(np.sqrt(np.sum(factor**2, axis=1)), z)
+
+    def eta_on_grid(self, factors: Floats, nodes: Floats, grid: Integers) -> Floats:
+        along = _gamma_eta(np.linalg.norm(factors, axis=2)[:, None], nodes[:, None])
+        return along[:, grid, np.arange(grid.shape[1])]
+
+    def made_normal(self, eta: Floats, spread: Floats) -> Floats:
+        from scipy.special import gammainc, ndtri
+
+        shape = gamma_shape(spread)
+        below = gammainc(shape, shape * np.exp(eta + gamma_log_median(shape)))
+        return ndtri(below.clip(1e-12, 1 - 1e-12))
+
+    def sd_and_cv(self, median: float, spread: float) -> tuple[float, float]:
+        from scipy.special import gammaincinv
+
+        if not spread > 0:
+            return super().sd_and_cv(median, spread)
+        shape = gamma_shape(np.array(spread))
+        return np.exp(median) * shape**0.5 / gammaincinv(shape, 0.5), float(shape**-0.5)
+
+    def density_tables(self, log_spreads: Floats) -> list[Floats]:
+        from scipy.special import gammaln
+
+        spreads = np.clip(np.exp(log_spreads), *_TABULATED_SPREADS)
+        shape, known = gamma_shape(spreads), spreads == np.exp(log_spreads)
+        terms = np.log(shape), gamma_log_median(shape), shape * (np.log(shape) - 1) - gammaln(shape)
+        return [row for term in terms for row in np.where(known, term, np.nan)]
+
+
+FAMILIES = {family.name: family for family in (Family(), GammaFamily())}
+
+
+def family_of(model: Model) -> Family:
+    return FAMILIES[model.population]
 
 
 def gamma_shape(spread: Floats) -> Floats:
@@ -40,42 +125,10 @@ def gamma_log_median(shape: Floats) -> Floats:
     return np.where(shape < 0.01, tiny, exact) - np.log(shape)
 
 
-def gamma_eta(spread: Floats, normals: Floats) -> Floats:
+def _gamma_eta(spread: Floats, normals: Floats) -> Floats:
     """log(value / median) at these standard normal scores of a gamma variable."""
     from scipy.special import gammainccinv, ndtr
 
     shape = gamma_shape(spread)
     ratio = np.maximum(gammainccinv(shape, ndtr(-normals)) / shape, np.finfo(float).tiny)
     return (np.log(ratio) - gamma_log_median(shape)) * (spread > 0)
-
-
-def check_family(population: Population) -> None:
-    """Refuse a gamma population of a parameter that can be negative, or is a fraction."""
-    for p in population.parameters[: population.n_varying]:
-        if population.model.population == "gamma" and p.scale != "log":
-            raise ModelError(
-                f"{p.name!r} varies on scale={p.scale!r}, and a gamma population covers only "
-                "scale='log'. Use population='lognormal', or share it with with_spread."
-            )
-
-
-def eta_of_normals(family: str, factor: Floats, normals: Floats) -> Floats:
-    """The η of cells that have these independent standard normal scores, a row a cell."""
-    if family != "gamma":
-        return normals @ factor.T
-    return gamma_eta(np.sqrt(np.sum(factor**2, axis=1)), normals)
-
-
-def draw_cells(
-    population: Population,
-    medians: Floats,
-    factor: Floats,
-    rng: np.random.Generator,
-    cells: Integers | None = None,
-) -> Floats:
-    """phi for these cells (by default, each one once), in the model's family. Ω is U U'."""
-    check_family(population)
-    phi = medians[population.index if cells is None else population.index[cells]]
-    normals = rng.standard_normal((len(phi), population.n_varying))
-    phi[:, : population.n_varying] += eta_of_normals(population.model.population, factor, normals)
-    return phi

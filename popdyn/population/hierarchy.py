@@ -1,10 +1,10 @@
 """The posterior of a population and its cells, in coordinates where it is near a standard normal.
 
-A position is (y, u). The population has the scores x = bend(centre + root y). Medians and log
+A position is (y, u). The population has the scores x = warp(centre + root y). Medians and log
 spreads are tabulated functions of their scores, whose prior is standard normal. Row a of Ω's
 factor U is the spread times the unit vector along (sinh x_a0, ..., sinh x_a(a-1), 1).
 
-A bend is knee + width log(softplus(.)), or nothing if its width is zero. It softens the wall that
+A warp is knee + width log(softplus(.)), or nothing if its width is zero. It softens the wall that
 a likelihood has on logs where the data allow any value from zero up to some limit.
 
 A unit's log-likelihood is near a quadratic, its *site*: -η'Jη / 2 + h'η, where h falls linearly
@@ -14,16 +14,19 @@ sites only choose the coordinates: the density uses the true likelihood.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import helper, inlined, kernel
 
 TABLE_EDGE, TABLE_STEP = 30.0, 0.05
 
 # Rows of the scratch vectors, and the scratch matrices.
 SCORES, SLOPES, MEDIANS, SPREADS, BY_SCORES, BY_MEDIANS = range(6)
-PULL, SHIFT, ETA, BY_ETA, BY_U, BY_LENGTH, BEND_SLOPES, BY_BEND = range(6, 14)
-GAMMA, GAMMA_SLOPES, N_ROWS = 14, 17, 20  # each three rows, as the gamma tables are
+PULL, SHIFT, ETA, BY_ETA, BY_U, BY_LENGTH, WARP_SLOPES, BY_WARP = range(6, 14)
+# Of a gamma population, in the order of its tables: three values, and their slopes.
+LOG_SHAPE, LOG_MEDIAN, LOG_PEAK, LOG_SHAPE_SLOPE, LOG_MEDIAN_SLOPE, LOG_PEAK_SLOPE = range(14, 20)
+N_ROWS = 20
 FACTOR, INVERSE, PRECISION, CHOLESKY, WHITENER, BY_PRECISION, SPARE, OTHER, N_MATRICES = range(9)
 
 
@@ -32,21 +35,21 @@ class Hierarchy(NamedTuple):
 
     # By score: F medians and V log spreads. A gamma population adds V each of the log shape,
     # the log of median / mean, and the log density of η at the mean.
-    tables: Any
-    medians: Any  # M, of which the fixed ones are used
-    free: Any  # F positions among the medians
-    pairs: Any  # the row and column of each free entry below U's diagonal
-    powers: Any  # V: the prior of a row of correlations is its diagonal entry to this power
-    index: Any  # N by P: each unit's medians
-    centre: Any
-    root: Any
-    bends: Any  # by score: knee and width
-    pulls: Any  # N by V: h where the medians are zero
-    information: Any  # N by V by P: J, and how h falls with the medians
+    tables: Floats
+    medians: Floats  # M, of which the fixed ones are used
+    free: Integers  # F positions among the medians
+    pairs: Integers  # the row and column of each free entry below U's diagonal
+    powers: Floats  # V: the prior of a row of correlations is its diagonal entry to this power
+    index: Integers  # N by P: each unit's medians
+    centre: Floats
+    root: Floats
+    warps: Floats  # by score: knee and width
+    pulls: Floats  # N by V: h where the medians are zero
+    information: Floats  # N by V by P: J, and how h falls with the medians
 
 
 @helper
-def _look_up(table: Any, score: float) -> tuple[float, float]:
+def _look_up(table: Floats, score: float) -> tuple[float, float]:
     """A value and its slope, by a Catmull-Rom spline that goes on straight beyond its ends."""
     place = (score + TABLE_EDGE) / TABLE_STEP
     inside = min(place, len(table) - 3.0) if place > 1 else 1.0
@@ -60,7 +63,7 @@ def _look_up(table: Any, score: float) -> tuple[float, float]:
 
 
 @helper
-def _invert_lower(lower: Any, out: Any, size: int) -> None:
+def _invert_lower(lower: Floats, out: Floats, size: int) -> None:
     for a in range(size):
         out[a, a] = 1 / lower[a, a]
         for b in range(a):
@@ -71,7 +74,7 @@ def _invert_lower(lower: Any, out: Any, size: int) -> None:
 
 
 @helper
-def _product(left: Any, right: Any, out: Any, size: int) -> None:
+def _product(left: Floats, right: Floats, out: Floats, size: int) -> None:
     """left' right."""
     for a in range(size):
         for b in range(size):
@@ -82,20 +85,20 @@ def _product(left: Any, right: Any, out: Any, size: int) -> None:
 
 
 @helper
-def _set_population(h: Hierarchy, position: Any, rows: Any, matrices: Any) -> None:
+def _set_population(h: Hierarchy, position: Floats, rows: Floats, matrices: Floats) -> None:
     """The scores, the medians, U, its inverse and Ω⁻¹."""
     count, size, factor = len(h.free), len(h.powers), matrices[FACTOR]
     for i in range(len(h.centre)):
         total = h.centre[i]
         for j in range(len(h.centre)):
             total += h.root[i, j] * position[j]
-        rows[SCORES, i], rows[BEND_SLOPES, i], rows[BY_BEND, i] = total, 1.0, 0.0
-        if h.bends[i, 1]:
+        rows[SCORES, i], rows[WARP_SLOPES, i], rows[BY_WARP, i] = total, 1.0, 0.0
+        if h.warps[i, 1]:
             soft = max(total, 0.0) + math.log1p(math.exp(-abs(total)))
             logistic = 1 / (1 + math.exp(-total))
-            rows[SCORES, i] = h.bends[i, 0] + h.bends[i, 1] * math.log(soft)
-            rows[BEND_SLOPES, i] = h.bends[i, 1] * logistic / soft
-            rows[BY_BEND, i] = 1 - logistic - logistic / soft  # of the slope's logarithm
+            rows[SCORES, i] = h.warps[i, 0] + h.warps[i, 1] * math.log(soft)
+            rows[WARP_SLOPES, i] = h.warps[i, 1] * logistic / soft
+            rows[BY_WARP, i] = 1 - logistic - logistic / soft  # of the slope's logarithm
     for m in range(len(h.medians)):
         rows[MEDIANS, m] = h.medians[m]
     for i in range(count):
@@ -117,7 +120,7 @@ def _set_population(h: Hierarchy, position: Any, rows: Any, matrices: Any) -> No
 
 
 @inlined
-def _set_unit(h: Hierarchy, unit: int, u: Any, rows: Any, matrices: Any) -> None:
+def _set_unit(h: Hierarchy, unit: int, u: Floats, rows: Floats, matrices: Floats) -> None:
     """L, its inverse, L⁻¹ h and η."""
     size, lower, whitener = len(h.powers), matrices[CHOLESKY], matrices[WHITENER]
     for a in range(size):
@@ -144,7 +147,7 @@ def _set_unit(h: Hierarchy, unit: int, u: Any, rows: Any, matrices: Any) -> None
 
 
 @helper
-def place(h: Hierarchy, position: Any, phi: Any, rows: Any, matrices: Any) -> None:
+def place(h: Hierarchy, position: Floats, phi: Floats, rows: Floats, matrices: Floats) -> None:
     """Each unit's row of phi at a position."""
     size = len(h.powers)
     _set_population(h, position, rows, matrices)
@@ -155,20 +158,22 @@ def place(h: Hierarchy, position: Any, phi: Any, rows: Any, matrices: Any) -> No
 
 
 @kernel
-def locate(h: Hierarchy, positions: Any, whole: Any, phi: Any, rows: Any, matrices: Any) -> None:
-    """For each position, the medians followed by U, and each unit's phi."""
+def locate(
+    h: Hierarchy, positions: Floats, theta: Floats, phi: Floats, rows: Floats, matrices: Floats
+) -> None:
+    """For each position, θ and each unit's phi."""
     count, size = len(h.medians), len(h.powers)
     for k in range(len(positions)):
         place(h, positions[k], phi[k], rows, matrices)
         for m in range(count):
-            whole[k, m] = rows[MEDIANS, m]
+            theta[k, m] = rows[MEDIANS, m]
         for a in range(size):
             for b in range(size):
-                whole[k, count + a * size + b] = matrices[FACTOR, a, b]
+                theta[k, count + a * size + b] = matrices[FACTOR, a, b]
 
 
 @inlined
-def _normal_effects(size: int, rows: Any, matrices: Any) -> float:
+def _normal_effects(size: int, rows: Floats, matrices: Floats) -> float:
     """The log density of η, without the determinant that all units share."""
     density = 0.0
     for a in range(size):
@@ -182,23 +187,23 @@ def _normal_effects(size: int, rows: Any, matrices: Any) -> float:
 
 
 @inlined
-def _gamma_effects(count: int, size: int, rows: Any) -> float:
+def _gamma_effects(count: int, size: int, rows: Floats) -> float:
     density = 0.0
     for a in range(size):
-        shape, ratio = math.exp(rows[GAMMA, a]), rows[ETA, a] + rows[GAMMA + 1, a]
+        shape, ratio = math.exp(rows[LOG_SHAPE, a]), rows[ETA, a] + rows[LOG_MEDIAN, a]
         rows[BY_ETA, a] = -shape * math.expm1(ratio)
         fall = shape * ratio + rows[BY_ETA, a]
-        density += rows[GAMMA + 2, a] + fall
+        density += rows[LOG_PEAK, a] + fall
         rows[BY_SCORES, count + a] += (
-            fall * rows[GAMMA_SLOPES, a]
-            + rows[BY_ETA, a] * rows[GAMMA_SLOPES + 1, a]
-            + rows[GAMMA_SLOPES + 2, a]
+            fall * rows[LOG_SHAPE_SLOPE, a]
+            + rows[BY_ETA, a] * rows[LOG_MEDIAN_SLOPE, a]
+            + rows[LOG_PEAK_SLOPE, a]
         )
     return density
 
 
 @inlined
-def _through_site(h: Hierarchy, unit: int, u: Any, rows: Any, matrices: Any) -> float:
+def _carry_back_site(h: Hierarchy, unit: int, u: Floats, rows: Floats, matrices: Floats) -> float:
     """Carry the gradient by η back to u, the medians and Ω⁻¹. Returns log |dη / du|."""
     size, whitener, spare, volume = len(h.powers), matrices[WHITENER], matrices[SPARE], 1.0
     for a in range(size):
@@ -226,7 +231,7 @@ def _through_site(h: Hierarchy, unit: int, u: Any, rows: Any, matrices: Any) -> 
 
 
 @inlined
-def _through_omega(h: Hierarchy, normal_units: int, rows: Any, matrices: Any) -> float:
+def _carry_back_omega(h: Hierarchy, normal_units: int, rows: Floats, matrices: Floats) -> float:
     """Carry the gradient by Ω⁻¹ back to the scores. Returns the terms that U alone sets."""
     count, size, density = len(h.free), len(h.powers), 0.0
     factor, spare, by_factor = matrices[FACTOR], matrices[SPARE], matrices[OTHER]
@@ -256,7 +261,13 @@ def _through_omega(h: Hierarchy, normal_units: int, rows: Any, matrices: Any) ->
 
 @helper
 def log_density(
-    h: Hierarchy, position: Any, deviance: Any, slopes: Any, out: Any, rows: Any, matrices: Any
+    h: Hierarchy,
+    position: Floats,
+    deviance: Floats,
+    slopes: Floats,
+    out: Floats,
+    rows: Floats,
+    matrices: Floats,
 ) -> float:
     """From each unit's deviance and its slopes by phi, up to a constant. `out` is its gradient."""
     count, size, first, density = len(h.free), len(h.powers), len(h.centre), 0.0
@@ -269,7 +280,7 @@ def log_density(
             matrices[BY_PRECISION, a, b] = 0.0
         for k in range(3 if gamma else 0):
             table, score = h.tables[count + (k + 1) * size + a], rows[SCORES, count + a]
-            rows[GAMMA + k, a], rows[GAMMA_SLOPES + k, a] = _look_up(table, score)
+            rows[LOG_SHAPE + k, a], rows[LOG_SHAPE_SLOPE + k, a] = _look_up(table, score)
 
     for unit in range(len(h.index)):
         u = position[first + unit * size :]
@@ -283,19 +294,19 @@ def log_density(
             rows[BY_MEDIANS, h.index[unit, p]] -= 0.5 * slopes[unit, p]
         for a in range(size):
             rows[BY_ETA, a] -= 0.5 * slopes[unit, a]
-        density += _through_site(h, unit, u, rows, matrices)
+        density += _carry_back_site(h, unit, u, rows, matrices)
         for a in range(size):
             out[first + unit * size + a] = rows[BY_U, a]
 
-    density += _through_omega(h, 0 if gamma else len(h.index), rows, matrices)
+    density += _carry_back_omega(h, 0 if gamma else len(h.index), rows, matrices)
     for i in range(count):
         rows[BY_SCORES, i] = rows[BY_MEDIANS, h.free[i]] * rows[SLOPES, i]
     for i in range(count + size):
         density -= 0.5 * rows[SCORES, i] ** 2
         rows[BY_SCORES, i] -= rows[SCORES, i]
     for i in range(first):
-        density += math.log(abs(rows[BEND_SLOPES, i]))
-        rows[BY_SCORES, i] = rows[BY_SCORES, i] * rows[BEND_SLOPES, i] + rows[BY_BEND, i]
+        density += math.log(abs(rows[WARP_SLOPES, i]))
+        rows[BY_SCORES, i] = rows[BY_SCORES, i] * rows[WARP_SLOPES, i] + rows[BY_WARP, i]
     for j in range(first):
         total = 0.0
         for i in range(first):

@@ -7,7 +7,6 @@ import numpy as np
 
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError
-from popdyn.population.families import gamma_log_median, gamma_shape
 from popdyn.population.hierarchy import TABLE_EDGE, TABLE_STEP
 from popdyn.population.population import Population
 from popdyn.population.scales import to_free, to_natural
@@ -19,7 +18,6 @@ _LINEAR_SD = 10.0  # in sizes of the parameter
 _SPREAD = 0.3
 _SPREAD_SD, _LINEAR_SPREAD_SD = 1.0, 2.0  # on logs
 _CONCENTRATION = 2.0  # of the LKJ prior of the correlations
-_GAMMA_SPREADS = 1e-4, 30.0  # between which the gamma functions keep their digits
 
 
 def given_tables(population: Population) -> dict[int, Floats]:
@@ -30,7 +28,7 @@ def given_tables(population: Population) -> dict[int, Floats]:
         if parameter.prior is None:
             continue
         frozen, name = parameter.prior.frozen(), population.names[k]
-        start = dict(parameter.levels).get(name[len(parameter.name) + 1 : -1], parameter.value)
+        start = dict(parameter.levels).get(population.design.levels[k] or "", parameter.value)
         low, high = frozen.support()
         table = _quantiles(parameter) if low <= start <= high else None
         if table is None:
@@ -78,7 +76,7 @@ def default_normals(population: Population, medians: Floats, sizes: Floats) -> F
 
     `sizes` has, for each column of phi on the linear scale, its size in the data's own units.
     """
-    linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)
+    linear = population.linear
     widths = np.where(linear, _LINEAR_SD * sizes, MEDIAN_SD)[population.owner]
     linear, sizes = linear[: population.n_varying], sizes[: population.n_varying]
     spreads = np.log(_SPREAD * np.where(linear, sizes, 1))
@@ -91,18 +89,8 @@ def all_tables(population: Population, given: dict[int, Floats], normals: Floats
     tables, count = normals[:, :1] + normals[:, 1:] * SCORES, len(population.medians)
     for k, table in given.items():
         tables[k] = table
-    gamma = _gamma_tables(tables[count:]) if population.model.population == "gamma" else []
-    return np.vstack([tables[:count][population.estimated], tables[count:], *gamma])
-
-
-def _gamma_tables(log_spreads: Floats) -> list[Floats]:
-    from scipy.special import gammaln
-
-    spreads = np.exp(log_spreads)
-    shape = gamma_shape(np.clip(spreads, *_GAMMA_SPREADS))
-    known = spreads == np.clip(spreads, *_GAMMA_SPREADS)
-    terms = np.log(shape), gamma_log_median(shape), shape * (np.log(shape) - 1) - gammaln(shape)
-    return [_extended(row) for term in terms for row in np.where(known, term, np.nan)]
+    density = map(_extended, population.family.density_tables(tables[count:]))
+    return np.vstack([tables[:count][population.estimated], tables[count:], *density])
 
 
 def correlation_powers(population: Population) -> Floats:

@@ -1,14 +1,15 @@
-"""Every reported quantity at every draw, with the means and CVs between cells."""
+"""The quantities that a fit reports, as functions of θ."""
 
-from dataclasses import replace
-from itertools import product
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.polynomial.hermite_e import hermegauss
 
 from popdyn.arrays import Floats
-from popdyn.inference.tables import quantities
-from popdyn.population.families import gamma_eta
+from popdyn.codegen.interpreter import evaluate
 from popdyn.population.population import Population
 from popdyn.population.scales import to_natural
 from popdyn.symbolic.parts import Derived
@@ -17,21 +18,88 @@ _NODES = {1: 20, 2: 10, 3: 6, 4: 4, 5: 3, 6: 3}  # along each of this many param
 _POINTS_AT_ONCE = 100_000
 
 
-def reported(population: Population, whole: Floats) -> dict[str, Floats]:
-    """By name and on the natural scale, for each of the leading entries of `whole`."""
-    flat, model = whole.reshape(-1, whole.shape[-1]), population.model
-    found = {
+class Quantity(NamedTuple):
+    name: str
+    kind: str  # a parameter's scale, or "derived", "var", "cov" or "corr"
+    values: Floats  # for each θ; a parameter's are on its unconstrained scale
+
+
+def quantities(population: Population, theta: Floats) -> list[Quantity]:
+    """Each row of the table of estimates, for each row of `theta`."""
+    size, names, found = population.n_varying, population.varying, []
+    medians, factors = population.split(theta)
+    columns = {p.name: column for column, p in enumerate(population.parameters)}
+    owners = population.owner.tolist()
+    for p in population.model.parameters:
+        if p.name not in columns:
+            found.append(Quantity(p.name, "linear", np.full(len(theta), p.value)))
+        own = [k for k, owner in enumerate(owners) if owner == columns.get(p.name)]
+        found += [Quantity(population.names[k], p.scale, medians[:, k]) for k in own]
+    for each in population.model.derived_quantities:
+        found += _derived(population, medians, each)
+
+    factor = np.ascontiguousarray(factors.transpose(1, 2, 0))
+    omega = np.einsum("acn,bcn->abn", factor, factor)
+    correlated = population.model.correlated
+    pairs = [(a, b) for a, b in combinations(range(size), 2) if correlated(names[a], names[b])]
+    found += [Quantity(f"var({name})", "var", omega[a, a]) for a, name in enumerate(names)]
+    found += [Quantity(f"cov({names[a]},{names[b]})", "cov", omega[a, b]) for a, b in pairs]
+    with np.errstate(all="ignore"):  # with a variance of zero there is no correlation
+        for a, b in pairs:
+            correlation = omega[a, b] / np.sqrt(omega[a, a] * omega[b, b])
+            found.append(Quantity(f"corr({names[a]},{names[b]})", "corr", correlation.clip(-1, 1)))
+    return found
+
+
+def natural_values(population: Population, theta: Floats) -> pd.DataFrame:
+    """A column for each row of the table of estimates, and a row for each row of `theta`."""
+    return pd.DataFrame(natural_columns(population, theta))
+
+
+def natural_columns(population: Population, theta: Floats) -> dict[str, Floats]:
+    return {
         name: to_natural(values, kind) if kind in ("log", "logit") else values
-        for name, kind, values in quantities(population, flat)
+        for name, kind, values in quantities(population, theta)
     }
+
+
+def with_moments(population: Population, theta: Floats) -> dict[str, Floats]:
+    """`natural_columns`, and the means and CVs between cells. `theta` may have leading axes."""
+    rows = theta.reshape(-1, theta.shape[-1])
+    found = natural_columns(population, rows)
     varying = [Derived(p.name, p.symbol) for p in population.parameters[: population.n_varying]]
-    for each in (*varying, *model.derived_quantities):
-        for name, values in _between_cells(population, flat, each).items():
+    for each in (*varying, *population.model.derived_quantities):
+        for name, values in _between_cells(population, rows, each).items():
             found.setdefault(name, values)
-    return {name: values.reshape(whole.shape[:-1]) for name, values in found.items()}
+    return {name: values.reshape(theta.shape[:-1]) for name, values in found.items()}
 
 
-def _between_cells(population: Population, whole: Floats, each: Derived) -> dict[str, Floats]:
+def rows_of_derived(population: Population, each: Derived) -> dict[str, int]:
+    """Its name for each combination of the levels that it depends on, and a cell that has those."""
+    used = [k for k, p in enumerate(population.parameters) if p.by and each.expr.has(p.symbol)]
+    if not used:
+        return {each.name: 0}
+    found, index = {}, population.index[:, used]
+    for cell in np.unique(index, axis=0, return_index=True)[1].tolist():
+        levels = {
+            population.parameters[column].by: str(population.design.levels[k])
+            for column, k in zip(used, index[cell], strict=True)
+        }
+        found[f"{each.name}[{','.join(levels.values())}]"] = cell
+    return found
+
+
+def _derived(population: Population, medians: Floats, each: Derived) -> Iterator[Quantity]:
+    """At the medians."""
+    values = {p.symbol: np.full(len(medians), p.value) for p in population.model.parameters}
+    used = [(k, p) for k, p in enumerate(population.parameters) if each.expr.has(p.symbol)]
+    for name, cell in rows_of_derived(population, each).items():
+        for column, p in used:
+            values[p.symbol] = to_natural(medians[:, population.index[cell, column]], p.scale)
+        yield Quantity(name, "derived", evaluate(each.expr, values) + np.zeros(len(medians)))
+
+
+def _between_cells(population: Population, theta: Floats, each: Derived) -> dict[str, Floats]:
     """The quantity's mean and CV, by Gauss-Hermite quadrature over the η that it depends on."""
     count, size = len(population.medians), population.n_varying
     used = [k for k in range(size) if each.expr.has(population.parameters[k].symbol)]
@@ -40,27 +108,20 @@ def _between_cells(population: Population, whole: Floats, each: Derived) -> dict
     nodes, weights = hermegauss(_NODES.get(len(used), 2))
     grid = np.array(list(product(range(len(nodes)), repeat=len(used))))
     weights = (weights / weights.sum())[grid].prod(axis=1)
-    # With no varying parameter, `quantities` takes each row as one cell's values.
-    cell = replace(population, n_varying=0, model=population.model.copy(derived_quantities=(each,)))
     moved = (population.owner == np.array(used)[:, None]).astype(float)
 
     found: dict[str, list[Floats]] = {}
     for part in np.array_split(
-        whole, min(-(-len(whole) * len(grid) // _POINTS_AT_ONCE), len(whole))
+        theta, min(-(-len(theta) * len(grid) // _POINTS_AT_ONCE), len(theta))
     ):
-        factor = part[:, count:].reshape(-1, size, size)[:, used]
-        if population.model.population == "gamma":
-            along = gamma_eta(np.linalg.norm(factor, axis=2)[:, None], nodes[:, None])
-            eta = along[:, grid, np.arange(len(used))]
-        else:
-            eta = nodes[grid] @ np.linalg.qr(factor.transpose(0, 2, 1), mode="r")
-        medians = (part[:, None, :count] + eta @ moved).reshape(-1, count)
-        for name, kind, values in quantities(cell, medians):
-            if kind == "derived":
-                with np.errstate(all="ignore"):
-                    values = values.reshape(len(part), -1)
-                    mean = values @ weights
-                    cv = np.sqrt((values - mean[:, None]) ** 2 @ weights) / np.abs(mean)
-                found.setdefault(f"mean({name})", []).append(mean)
-                found.setdefault(f"cv({name})", []).append(cv)
+        medians, factors = population.split(part)
+        eta = population.family.eta_on_grid(factors[:, used], nodes, grid)
+        cells = (medians[:, None] + eta @ moved).reshape(-1, count)
+        for name, _, values in _derived(population, cells, each):
+            with np.errstate(all="ignore"):
+                values = values.reshape(len(part), -1)
+                mean = values @ weights
+                cv = np.sqrt((values - mean[:, None]) ** 2 @ weights) / np.abs(mean)
+            found.setdefault(f"mean({name})", []).append(mean)
+            found.setdefault(f"cv({name})", []).append(cv)
     return {name: np.concatenate(parts) for name, parts in found.items()}

@@ -11,8 +11,6 @@ from popdyn.results.fit import Fit
 SEED = 1
 MOST_CELLS, MOST_ROWS = 300, 30_000
 _FEWEST_CELLS = 30
-_OF_THE_POPULATION = ("whole", "whole_draws", "root", "flat")
-_OF_EACH_CELL = ("phi", "summarised", "unfitted")
 
 
 def some_of(count: int, most: int) -> np.ndarray:
@@ -44,8 +42,7 @@ def fit_of_cells(fit: Fit, keep: np.ndarray) -> Fit:
         fit,
         data=fit.data.select(fit.data.ids[keep]),
         individuals=fit.individuals.reindex(fit.data.ids[keep]),
-        arrays={name: fit.arrays[name] for name in _OF_THE_POPULATION if name in fit.arrays}
-        | {name: fit.arrays[name][keep] for name in _OF_EACH_CELL if name in fit.arrays},
+        state=fit.state.of_cells(keep),
     )
 
 

@@ -1,41 +1,31 @@
 """What must hold between the parts of a saved fit, so that nothing fails after it is loaded."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from popdyn.population import Population
-from popdyn.results.fit import Fit
 from popdyn.results.plain import require
+from popdyn.results.result import Result
+from popdyn.results.state import member_name
 
 _COLUMNS = ["estimate", "se", "rse_percent", "lower", "upper"]
-_ESTIMATES = "phi", "whole", "z"
+_FINITE = "phi", "theta", "z"
+_MASKS = "summarised", "unfitted"
 
 
-def check_consistent(fit: Fit) -> None:
-    require(fit.method in ("FOCE", "STS", "MBI"), "its method is unknown")
+def check_consistent(fit: Result) -> None:
     require(all(isinstance(warning, str) for warning in fit.warnings), "a warning is not text")
-    _check_settings(fit.settings)
     _check_data(fit)
     _check_tables(fit)
     _check_record(fit.record)
     population = Population.of(fit.model, fit.data)
-    _check_arrays(fit, population)
+    _check_state(fit, population)
+    _check_draws(fit)
     _check_estimates(fit, population)
 
 
-def _check_settings(settings: dict[str, Any]) -> None:
-    require(
-        all(isinstance(key, str) for key in settings)
-        and _is_count(settings.get("starts", 1))
-        and isinstance(settings.get("outlier_fold") or 0, Real)
-        and isinstance(settings.get("likelihood", ""), str),
-        "its settings are malformed",
-    )
-
-
-def _check_data(fit: Fit) -> None:
+def _check_data(fit: Result) -> None:
     model, data = fit.model, fit.data
     present = sum(int(np.isfinite(data.numbers(x.column)).sum()) for x in model.observations)
     require(0 < fit.n_observations <= present, "its count of observations is not the data's")
@@ -46,7 +36,7 @@ def _check_data(fit: Fit) -> None:
         data.numbers(dose.column)
 
 
-def _check_tables(fit: Fit) -> None:
+def _check_tables(fit: Result) -> None:
     model, estimates, individuals = fit.model, fit.estimates, fit.individuals
     keys = (*estimates.axes, individuals.index, fit.shrinkage.index)
     require(
@@ -54,7 +44,7 @@ def _check_tables(fit: Fit) -> None:
         and all(isinstance(x, str) for labels in (*keys, individuals.columns) for x in labels),
         "a table's labels are not distinct names",
     )
-    columns = {*_COLUMNS, "ess", "rhat"} if fit.method == "MBI" else set(_COLUMNS)
+    columns = {*_COLUMNS, "ess", "rhat"} if fit.draws else set(_COLUMNS)
     require(
         columns <= set(estimates) and all(kind.kind == "f" for kind in estimates.dtypes),
         "the estimates lack a column",
@@ -66,7 +56,7 @@ def _check_tables(fit: Fit) -> None:
         individuals.index.isin(fit.data.ids).all()
         and {*varying, *(f"eta_{name}" for name in varying)}
         <= set(individuals.select_dtypes(float))
-        and (fit.method != "STS" or "status" in individuals),
+        and ("status" in individuals or not fit.estimator.fits_cells_alone),
         "the table of cells does not match the model and data",
     )
     require(
@@ -89,39 +79,38 @@ def _check_record(record: dict[str, Any]) -> None:
     )
 
 
-def _array_shapes(fit: Fit, population: Population) -> dict[str, tuple[int | None, ...]]:
-    """The arrays that analyses read from a fit by this method. None stands for any length."""
-    cells, varying = len(fit.data.ids), population.n_varying
-    phi, whole = population.index.shape, len(population.medians) + varying**2
-    shapes: dict[str, tuple[int | None, ...]] = {"phi": phi, "whole": (whole,)}
-    if fit.method != "STS":
-        shapes["conditional"] = cells, varying, varying
-    if fit.method == "FOCE":
-        shapes["z"] = cells, varying
-    if fit.method == "MBI":
-        shapes |= {"phi_lower": phi, "phi_upper": phi, "phi_draws": (None, *phi)}
-        shapes["whole_draws"] = None, whole
-    elif fit.converged or fit.arrays.keys() & {"root", "flat"}:
-        shapes |= {"root": (whole, None), "flat": (whole, None)}
-    return shapes
+def _check_state(fit: Result, population: Population) -> None:
+    phi, theta, varying = population.index.shape, len(population.free), population.n_varying
+    cells, state, filled = len(fit.data.ids), fit.state, fit.estimator.state_fields
+    shapes: dict[str, tuple[int | None, ...]] = {  # None stands for any length
+        **dict.fromkeys(("phi", "phi_lower", "phi_upper"), phi),
+        "theta": (theta,),
+        "z": (cells, varying),
+        "conditional": (cells, varying, varying),
+        "phi_draws": (None, *phi),
+        "theta_draws": (None, theta),
+    }
+    if fit.converged or state.root is not None or state.flat is not None:
+        shapes |= {"root": (theta, None), "flat": (theta, None)}
+    for field in filled:
+        array, name = getattr(state, field), member_name(field)
+        if shape := shapes.get(field):
+            require(array is not None, f"it lacks the array {name!r}")
+            require(
+                array.dtype == np.float64
+                and array.ndim == len(shape)
+                and all(n in (None, found) for n, found in zip(shape, array.shape, strict=True))
+                and (shape[0] is not None or len(array) > 0)
+                and (field not in _FINITE or bool(np.isfinite(array).all())),
+                f"its array {name!r} does not match the model and data",
+            )
+        elif field in _MASKS and array is not None:
+            require(array.dtype == bool and array.shape == (cells,), f"{name!r} is malformed")
 
 
-def _check_arrays(fit: Fit, population: Population) -> None:
-    for name, shape in _array_shapes(fit, population).items():
-        require(name in fit.arrays, f"it lacks the array {name!r}")
-        array = fit.arrays[name]
-        require(
-            array.dtype == np.float64
-            and array.ndim == len(shape)
-            and all(n in (None, found) for n, found in zip(shape, array.shape, strict=True))
-            and (shape[0] is not None or len(array) > 0)
-            and (name not in _ESTIMATES or bool(np.isfinite(array).all())),
-            f"its array {name!r} does not match the model and data",
-        )
-    for name in fit.arrays.keys() & {"summarised", "unfitted"}:
-        mask = fit.arrays[name]
-        require(mask.dtype == bool and mask.shape == (len(fit.data.ids),), f"{name!r} is malformed")
-    require((fit.method == "MBI") == bool(fit.draws), "its draws do not match its method")
+def _check_draws(fit: Result) -> None:
+    sampled = fit.state.theta_draws is not None
+    require(sampled == bool(fit.draws), "its draws do not match its method")
     shapes = {draws.shape[:2] for draws in (fit.draws or {}).values()}
     require(
         len(shapes) <= 1 and all(len(shape) == 2 and min(shape) > 0 for shape in shapes),
@@ -129,14 +118,14 @@ def _check_arrays(fit: Fit, population: Population) -> None:
     )
 
 
-def _check_estimates(fit: Fit, population: Population) -> None:
-    """Some analyses read the estimates from the model, and others from the arrays."""
-    medians, factor = np.split(fit.arrays["whole"], [len(population.medians)])
-    factor = factor.reshape(population.n_varying, population.n_varying)
+def _check_estimates(fit: Result, population: Population) -> None:
+    """Some analyses read the estimates from the model, and others from the state."""
+    medians, factor = population.split(fit.state.theta)
     with np.errstate(over="ignore"):
         variances = (factor**2).sum(axis=1)
     # As the model holds them, which is within the edges of their scales.
-    held = Population.of(population.model_at(medians, fit.model.omega_matrix()), fit.data).medians
+    model = population.model_at(population.pack(medians, population.factor))
+    held = Population.of(model, fit.data).medians
     require(
         np.allclose(held, population.medians, rtol=1e-6, atol=1e-6)
         and np.allclose(variances, fit.model.omega_matrix().diagonal(), rtol=1e-6, atol=1e-12),

@@ -1,24 +1,21 @@
 """What every estimator returns."""
 
-import math
 import os
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
-from popdyn.data import Dataset
-from popdyn.symbolic.model import Model
+from popdyn.results.result import Result
+from popdyn.results.storage import save
+from popdyn.results.summary import printout
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit:
+class Fit(Result):
     """A model fitted to data.
 
     Attributes:
-        method: "FOCE", "STS" or "MBI".
-        settings: The estimator's arguments, as plain data.
+        estimator: The estimator that made it.
+        method: Its name: "FOCE", "STS" or "MBI".
+        settings: Its arguments, as plain data.
         model: The model at the estimates.
         data: The data that it was fitted to.
         estimates: Each parameter, then derived quantities, `var(a)`, `cov(a,b)` and `corr(a,b)`;
@@ -33,56 +30,22 @@ class Fit:
         converged: Whether the method reached its answer.
         warnings: Each names the parameter or cell, the cause and a remedy.
         record: How the method ran, as plain data. `record["message"]` says why it stopped.
-        arrays: What analyses need to pick up where the fit ended. `arrays["phi"]` is each cell's
-            parameters on their unconstrained scales.
+        state: What analyses need to pick up where the fit ended.
+        arrays: The same by name, as it is saved. `arrays["phi"]` is each cell's parameters on
+            their unconstrained scales.
+        omega: The covariance of the random effects.
+        aic: None where there is no `loglik`.
+        bic: Likewise, with the number of observations as the sample size, as in lme4 and nlmixr2.
         draws: From MBI, an array of chains by draws for each name, as `arviz.from_dict` takes
             for a posterior.
     """
 
-    method: str
-    settings: dict[str, Any]
-    model: Model
-    data: Dataset
-    estimates: pd.DataFrame
-    individuals: pd.DataFrame
-    shrinkage: pd.Series
-    loglik: float | None
-    n_parameters: int
-    n_observations: int
-    converged: bool
-    warnings: list[str]
-    record: dict[str, Any]
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    draws: dict[str, np.ndarray] | None = None
-
-    @property
-    def omega(self) -> pd.DataFrame:
-        """The covariance of the random effects."""
-        return self.model.omega
-
-    @property
-    def aic(self) -> float | None:
-        return None if self.loglik is None else 2 * self.n_parameters - 2 * self.loglik
-
-    @property
-    def bic(self) -> float | None:
-        """With the number of observations as the sample size, as in lme4 and nlmixr2."""
-        if self.loglik is None:
-            return None
-        return self.n_parameters * math.log(self.n_observations) - 2 * self.loglik
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, with its model and data, to one file that `popdyn.load` reads."""
-        from popdyn.results.storage import save
-
         save(self, path)
 
     def __repr__(self) -> str:
-        from popdyn.results.summary import as_text
-
-        return as_text(self)
+        return printout(self).text()
 
     def _repr_html_(self) -> str:
-        from popdyn.results.summary import as_html
-
-        return as_html(self)
+        return printout(self).html()

@@ -2,29 +2,33 @@
 
 import os
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
+from popdyn.messages import Message, pack, unpack
 from popdyn.results import archive
 from popdyn.results.consistency import check_consistent
-from popdyn.results.fit import Fit
+from popdyn.results.method import Method
 from popdyn.results.model_format import pack_model, unpack_model
 from popdyn.results.plain import MAX_NESTING, Unusable, decode, encode, entry, require
+from popdyn.results.result import Result
+from popdyn.results.state import State, member_name
 from popdyn.runtime.files import atomic_write
 from popdyn.version import __version__
 
 FORMAT, VERSION = "popdyn-fit", 1
 Arrays = dict[str, np.ndarray]
+Methods = Mapping[str, type[Method]]
+R = TypeVar("R", bound=Result)
 
 # The fields of a Fit that the document holds as they are, and their types.
 _PLAIN: dict[str, tuple[type, ...]] = {
-    "method": (str,),
-    "settings": (dict,),
     "loglik": (float, type(None)),
     "n_parameters": (int,),
     "n_observations": (int,),
@@ -34,7 +38,7 @@ _PLAIN: dict[str, tuple[type, ...]] = {
 }
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: Result, path: str | os.PathLike[str]) -> None:
     """Write a fit to one file. If that fails, an earlier file of this name stays whole."""
     path = _file_path(path)
     try:
@@ -54,8 +58,8 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         ) from error
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. Nothing in the file is unpickled or run."""
+def read(path: str | os.PathLike[str], kind: type[R], methods: Methods) -> R:
+    """The fit in a file, if it is by one of these methods."""
     path = _file_path(path)
     try:
         file = archive.BoundedFile(path)
@@ -70,7 +74,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
                 version = entry(document, "version", int)
                 if version <= VERSION:
                     require(version == VERSION, f"there is no format version {version}")
-                    fit = _unpack(decode(document), archive.read_arrays(members))
+                    fit = _unpack(decode(document), archive.read_arrays(members), kind, methods)
                     check_consistent(fit)
                     return fit
         # zipfile, zlib, json, numpy and sympy each fail on damaged input in many ways of their own.
@@ -112,11 +116,13 @@ def _cause(error: Exception) -> str:
     return f"it is damaged ({detail[:200]})"
 
 
-def _pack(fit: Fit) -> tuple[dict[str, Any], Arrays]:
+def _pack(fit: Result) -> tuple[dict[str, Any], Arrays]:
     data, columns = fit.data.to_state()
     arrays = {f"data/{name}": array for name, array in columns.items()}
-    document = {"format": FORMAT, "version": VERSION, "popdyn": __version__}
-    document |= {name: getattr(fit, name) for name in _PLAIN}
+    document: dict[str, Any] = {"format": FORMAT, "version": VERSION, "popdyn": __version__}
+    document |= {name: getattr(fit, name) for name in ("method", "settings", *_PLAIN)}
+    if any(isinstance(warning, Message) for warning in fit.warnings):
+        document["warning_fields"] = pack(fit.warnings)
     document |= {"model": pack_model(fit.model), "data": data}
     tables = {"estimates": fit.estimates, "individuals": fit.individuals}
     for name, table in (tables | {"shrinkage": fit.shrinkage.to_frame("shrinkage")}).items():
@@ -140,7 +146,7 @@ def _texts(entries: Any) -> list[str | None]:
     return entries
 
 
-def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
+def _unpack(document: dict[str, Any], arrays: Arrays, kind: type[R], methods: Methods) -> R:
     def table(name: str) -> pd.DataFrame:
         index, headers = (_texts(document[name][axis]) for axis in ("index", "columns"))
         texts = entry(document[name], "texts", dict)
@@ -157,13 +163,22 @@ def _unpack(document: dict[str, Any], arrays: Arrays) -> Fit:
         return {key: arrays[f"{name}/{i}"] for i, key in enumerate(keys)}
 
     data = {k.removeprefix("data/"): v for k, v in arrays.items() if k.startswith("data/")}
-    return Fit(
-        **{name: entry(document, name, *kinds) for name, kinds in _PLAIN.items()},
+    plain = {name: entry(document, name, *kinds) for name, kinds in _PLAIN.items()}
+    plain["warnings"] = unpack(plain["warnings"], document.get("warning_fields"))
+    require(entry(document, "method", str) in methods, "its method is unknown")
+    try:
+        estimator = methods[document["method"]].from_settings(entry(document, "settings", dict))
+    except ModelError:
+        raise Unusable("its settings are malformed") from None
+    saved = group("arrays")
+    return kind(
+        **plain,
+        estimator=estimator,
         model=unpack_model(entry(document, "model", dict)),
         data=Dataset.from_state(document["data"], data),
         estimates=table("estimates"),
         individuals=table("individuals").rename_axis("id"),
         shrinkage=table("shrinkage")["shrinkage"],
-        arrays=group("arrays"),
+        state=State(**{field: saved.get(member_name(field)) for field in estimator.state_fields}),  # type: ignore[arg-type]
         draws=None if document["draws"] is None else group("draws"),
     )

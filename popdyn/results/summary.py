@@ -2,30 +2,19 @@
 
 import math
 import re
-from typing import TYPE_CHECKING
 
 from popdyn.data.description import counted
 from popdyn.messages import Message, call
 from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
+from popdyn.results.result import Result
 from popdyn.runtime.printout import Printout
-
-if TYPE_CHECKING:
-    from popdyn.results.fit import Fit
 
 INTERVAL = "95% interval"
 # Starts whose -2LL differ by less than this have reached one optimum.
 _SAME_OPTIMUM = 0.01
 
 
-def as_text(fit: "Fit") -> str:
-    return printout(fit).text()
-
-
-def as_html(fit: "Fit") -> str:
-    return printout(fit).html()
-
-
-def printout(fit: "Fit") -> Printout:
+def printout(fit: Result) -> Printout:
     header, *rows = estimate_table(fit)
     return Printout(
         headlines=headlines(fit),
@@ -37,7 +26,7 @@ def printout(fit: "Fit") -> Printout:
     )
 
 
-def headlines(fit: "Fit") -> list[str]:
+def headlines(fit: Result) -> list[str]:
     """What was fitted and whether to trust it; then the criteria, and how several starts fared."""
     sizes = f"{counted(len(fit.data.ids), 'cell')}, {counted(fit.n_observations, 'observation')}"
     if missing := fit.record.get("missing"):
@@ -51,20 +40,20 @@ def headlines(fit: "Fit") -> list[str]:
     return [" ".join(filter(None, sentences)), *criteria(fit), *starts(fit)]
 
 
-def criteria(fit: "Fit", between: str = "   ") -> list[str]:
+def criteria(fit: Result, between: str = "   ") -> list[str]:
     if fit.loglik is None:
         return []
     values = {"log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
     return [between.join(f"{name} {value:.1f}" for name, value in values.items())]
 
 
-def starts(fit: "Fit") -> list[str]:
+def starts(fit: Result) -> list[str]:
     """How several starts fared, if there were several."""
     ends = fit.record.get("starts") or []
     return [_starts(ends)] if len(ends) > 1 else []
 
 
-def estimate_table(fit: "Fit") -> list[list[str]]:
+def estimate_table(fit: Result) -> list[list[str]]:
     """The estimates as text: a header, then a row for each. Nothing in it is escaped."""
     table, fixed = fit.estimates, _fixed_names(fit)
     diagnostics = [(c, form) for c, form in (("ess", ".0f"), ("rhat", ".3f")) if c in table]
@@ -87,7 +76,7 @@ def estimate_table(fit: "Fit") -> list[list[str]]:
     return rows
 
 
-def remarks(fit: "Fit") -> list[str]:
+def remarks(fit: Result) -> list[str]:
     """A sentence for each variance, or term of the noise, that is zero."""
     estimates = fit.estimates["estimate"]
     cause = "these data show no" if len(fit.data.ids) > 1 else "one cell cannot show a"
@@ -119,7 +108,7 @@ def _starts(starts: list[float | None]) -> str:
     return f"{text}."
 
 
-def _parameter_of(fit: "Fit", name: str) -> str:
+def _parameter_of(fit: Result, name: str) -> str:
     """`k4` for its level `k4[exp2]`; any other name as it is."""
     if name.endswith("]") and name not in fit.model:
         for parameter in fit.model.parameters:
@@ -128,14 +117,14 @@ def _parameter_of(fit: "Fit", name: str) -> str:
     return name
 
 
-def _fixed_names(fit: "Fit") -> set[str]:
+def _fixed_names(fit: Result) -> set[str]:
     """The fixed parameters, and the quantities that are derived from them alone."""
     fixed = {p.symbol: p.name for p in fit.model.parameters if p.fixed}
     derived = [x.name for x in fit.model.derived_quantities if x.expr.free_symbols <= fixed.keys()]
     return {*fixed.values(), *derived}
 
 
-def _why_no_error(fit: "Fit", name: str, value: float) -> str | None:
+def _why_no_error(fit: Result, name: str, value: float) -> str | None:
     if (name.startswith("var(") and value == 0) or (name.startswith("corr(") and abs(value) == 1):
         return "at the boundary"
     if name in fit.record.get("at_zero", ()):

@@ -8,10 +8,10 @@ from scipy import stats
 import popdyn
 from popdyn.estimators.mbi.chain_steps import step_chains
 from popdyn.estimators.mbi.chains import new_chains
-from popdyn.estimators.mbi.positions import dimension, scratch_for, values_at
 from popdyn.inference.sampling.nuts import DENSITY, DRAW_GRADIENT
 from popdyn.population import Population, priors
 from popdyn.population.hierarchy import Hierarchy
+from popdyn.population.positions import dimension, scratch_for, values_at
 
 UNITS, VARYING, COLUMNS = 3, 3, 4
 
@@ -29,8 +29,8 @@ def random_hierarchy(family, rng):
     tables = priors.all_tables(population, priors.given_tables(population), normals)
     pairs = np.ascontiguousarray(np.argwhere(np.tril(population.correlated, -1)))
     size, roots = 7 + len(pairs), rng.normal(size=(UNITS, COLUMNS, COLUMNS))
-    bends = np.zeros((size, 2))
-    bends[[0, 5]] = (0.2, 0.5), (-0.1, -0.7)
+    warps = np.zeros((size, 2))
+    warps[[0, 5]] = (0.2, 0.5), (-0.1, -0.7)
     return Hierarchy(
         tables,
         population.medians,
@@ -40,7 +40,7 @@ def random_hierarchy(family, rng):
         population.index,
         rng.normal(0, 0.3, size),
         0.4 * np.eye(size) + rng.normal(0, 0.05, (size, size)),
-        bends,
+        warps,
         rng.normal(size=(UNITS, VARYING)),
         np.ascontiguousarray((roots @ roots.transpose(0, 2, 1))[:, :VARYING]),
     )
@@ -72,11 +72,11 @@ def test_the_density_is_the_posterior_times_the_jacobian():
 
     def plain(positions):
         """The medians, log spreads, correlations and each cell's varying phi."""
-        whole, phi = values_at(h, positions)
-        factor = whole[:, 5:].reshape(-1, 3, 3)
+        theta, phi = values_at(h, positions)
+        factor = theta[:, 5:].reshape(-1, 3, 3)
         spread = np.linalg.norm(factor, axis=2)
         correlation = factor @ factor.transpose(0, 2, 1) / spread[:, None] / spread[..., None]
-        parts = whole[:, h.free], np.log(spread), correlation[:, [1, 2, 2], [0, 0, 1]]
+        parts = theta[:, h.free], np.log(spread), correlation[:, [1, 2, 2], [0, 0, 1]]
         return np.hstack([*parts, phi[..., :3].reshape(len(phi), -1)])
 
     def expected(position):

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 import popdyn
 from popdyn.population import Population
-from popdyn.population.quantities import reported
+from popdyn.population.quantities import with_moments
 
 
 def at(factor, family="lognormal"):
@@ -14,7 +14,7 @@ def at(factor, family="lognormal"):
     m.derived("ratio", m.parameter("shared", 3) * a / b)
     data = popdyn.read_data(pd.DataFrame({"id": [1], "time": 0, "value": 1}))
     population = Population.of(m.copy(population=family), data)
-    found = reported(population, np.append(population.medians, factor)[None])
+    found = with_moments(population, np.append(population.medians, factor)[None])
     return {name: values[0] for name, values in found.items()}
 
 

@@ -47,7 +47,8 @@ def test_a_fit_loaded_in_a_new_process_gives_the_same_tables_and_simulations(tmp
 
 def test_no_part_of_a_fit_or_a_model_is_left_out(fit, unzipped):
     document, _ = unzipped("odd_names_foce")
-    assert {field.name for field in fields(fit)} <= set(document)
+    saved_as = {"estimator": "method", "state": "arrays"}
+    assert {saved_as.get(field.name, field.name) for field in fields(fit)} <= set(document)
     implied = {"t", "fitted_by_level"}  # a saved model is always a fitted one
     assert set(vars(fit.model)) - implied == set(document["model"])
 
@@ -86,7 +87,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(fit, tmp_path, monkeypatch,
 
 def test_what_could_not_be_loaded_is_not_saved(fit, tmp_path, monkeypatch):
     with pytest.raises(DataError, match="cannot be saved, as it holds a function"):
-        replace(fit, settings={"f": lambda: 1}).save(tmp_path / "fit.popdyn")
+        replace(fit, record={"f": lambda: 1}).save(tmp_path / "fit.popdyn")
     monkeypatch.setattr(archive, "MAX_ARRAY_VALUES", 100)
     with pytest.raises(DataError, match=r"limit of 100 numbers.*to_csv"):
         fit.save(tmp_path / "fit.popdyn")

@@ -6,7 +6,7 @@ import pandas as pd
 from popdyn.analysis.arguments import check_fit, whole_number
 from popdyn.analysis.fitted import Fitted
 from popdyn.arrays import Floats
-from popdyn.inference.tables import Z95
+from popdyn.inference.intervals import Z95
 from popdyn.results.fit import Fit
 
 

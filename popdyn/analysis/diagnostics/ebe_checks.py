@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.diagnostics.normality import FEWEST, Shape, shape_of
@@ -14,8 +14,7 @@ from popdyn.analysis.diagnostics.subpopulations import groups_in
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.data.headers import is_id
 from popdyn.errors import DataError, ModelError
-from popdyn.estimators.sts.second_stage import summarised_cells
-from popdyn.population.families import gamma_log_median, gamma_shape
+from popdyn.population.families import family_of
 from popdyn.residuals.observations import cell_of_rows, read_observations
 from popdyn.results.fit import Fit
 
@@ -93,17 +92,12 @@ def _normal_scores(fit: Fit) -> pd.DataFrame:
     model = fit.model
     eta = cell_estimates(fit)[[f"eta_{name}" for name in model.varying]].to_numpy(float)
     variances = model.omega_matrix().diagonal()
-    if model.population == "gamma":
-        shape = gamma_shape(np.sqrt(variances))
-        below = special.gammainc(shape, shape * np.exp(eta + gamma_log_median(shape)))
-        eta = special.ndtri(below.clip(1e-12, 1 - 1e-12))
-    if "conditional" in fit.arrays:
+    eta = family_of(model).made_normal(eta, np.sqrt(variances))
+    if fit.state.conditional is not None:
         # Cells with fewer data shrink more, which alone would look like heavy tails.
-        kept = variances - fit.arrays["conditional"].diagonal(axis1=1, axis2=2)
+        kept = variances - fit.state.conditional.diagonal(axis1=1, axis2=2)
         eta = eta / np.sqrt(np.where(kept > 0.01 * variances, kept, np.nan))
-    seen = read_observations(model, fit.data).counts > 0
-    if fit.method == "STS":  # the others stand at a limit of the search, or were set aside
-        seen &= summarised_cells(fit)
+    seen = (read_observations(model, fit.data).counts > 0) & fit.summarised
     eta = np.where(seen[:, None] & (variances > 0), eta, np.nan)
     return pd.DataFrame(eta, index=pd.Index(fit.data.ids, name="id"), columns=model.varying)
 

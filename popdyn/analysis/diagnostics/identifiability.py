@@ -13,6 +13,7 @@ from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
 from popdyn.inference.cells.pooled import evenly_spaced
 from popdyn.inference.centring import Centring
+from popdyn.inference.flat import flat_directions
 from popdyn.population import as_start
 from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.results.fit import Fit
@@ -23,16 +24,7 @@ _TOLERANCE = 1e-10
 _NULL = 1e-13  # an eigenvalue of the information, scaled to a unit diagonal
 _NO_EFFECT = 1e-20  # of the largest diagonal entry: what is left of terms that cancel
 _INVOLVED = 1e-4  # a share in a direction with no information
-_REACHES = (
-    0.3,
-    0.3,
-    1,
-    1,
-    2,
-    2,
-    4,
-    4,
-)  # how far each trial strays from the model's values, in logs
+_REACHES = 0.3, 0.3, 1, 1, 2, 2, 4, 4  # how far each trial strays from the model's values, in logs
 _MOST_CELLS = 2000  # for the variances, whose sensitivities take memory for each observation
 _NUDGE = 1e-4
 
@@ -144,12 +136,11 @@ def _generic_medians(residuals: Residuals) -> Iterator[Floats]:
 def _gaps_at(residuals: Residuals, medians: Floats) -> tuple[list[_Gap], int] | None:
     """The gaps, and how many names were examined. None if a cell cannot be solved there."""
     population = residuals.population
-    phi, index, count = medians[population.index], population.index, len(medians)
+    phi = population.phi(medians)
     seen = residuals.evaluate(phi, np.arange(len(phi)), Order.FIRST, _TOLERANCE)
     if seen.status.any():
         return None
-    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
-    information = np.bincount(pairs, seen.information.ravel(), count**2).reshape(count, count)
+    information = population.design.total_matrix(seen.information)
     typical, free = population.typical_change[population.owner], population.estimated
     factors = _factors_of_effects(residuals, phi, seen.information)
     free = free & ~np.isin(population.owner, factors)
@@ -238,9 +229,7 @@ def _gaps(names: list[str], information: Floats) -> list[_Gap]:
     """The projection onto the null space links the names that trade off, in any basis."""
     diagonal = information.diagonal()
     alive = diagonal > _NO_EFFECT * diagonal.max(initial=0)
-    scale = alive / np.sqrt(np.where(alive, diagonal, 1))
-    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
-    null = vectors[:, values < _NULL * len(values) ** 0.5]
+    null, _ = flat_directions(information, alive, _NULL * len(names) ** 0.5)
     null = null * (np.linalg.norm(null, axis=1, keepdims=True) > _INVOLVED)
     projection = null @ null.T
     linked = np.abs(projection) > _INVOLVED**2

@@ -1,26 +1,15 @@
 """Which cells a fit describes badly, and which ones move its estimates."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.errors import ModelError
-from popdyn.estimators.mbi.leave_out import MbiLeaveOut
-from popdyn.estimators.sts.leave_out import StsLeaveOut
+from popdyn.estimators.protocol import estimator_of
 from popdyn.inference.checks.misfit import Misfit
 from popdyn.inference.checks.wild_values import find_wild_values
-from popdyn.inference.laplace.leave_out import foce_leave_out
-from popdyn.inference.leave_out import LeaveOut
-from popdyn.residuals import Residuals, compile_residuals
+from popdyn.inference.fits import residuals_of
 from popdyn.results.fit import Fit
-
-_LEAVE_OUT: dict[str, Callable[[Fit, Residuals], LeaveOut]] = {
-    "FOCE": foce_leave_out,
-    "STS": StsLeaveOut,
-    "MBI": MbiLeaveOut,
-}
 
 
 def misfit(fit: Fit) -> pd.Series:
@@ -31,7 +20,7 @@ def misfit(fit: Fit) -> pd.Series:
         larger the worse the cell is fitted, and infinite for a cell that cannot be solved.
     """
     check_fit(fit, "misfit")
-    scores = Misfit(fit, _residuals(fit)).scores
+    scores = Misfit(fit, residuals_of(fit)).scores
     return pd.Series(scores, pd.Index(fit.data.ids, name="id"), name="misfit")
 
 
@@ -43,7 +32,7 @@ def wild_values(fit: Fit) -> pd.DataFrame:
         the value `observed`, and its `place` in the file.
     """
     check_fit(fit, "wild_values")
-    residuals = _residuals(fit)
+    residuals = residuals_of(fit)
     seen, wild = residuals.observations, find_wild_values(Misfit(fit, residuals))
     columns = np.array([each.column for each in fit.model.observations], dtype=object)
     table = {
@@ -80,14 +69,9 @@ def influence(fit: Fit) -> pd.DataFrame:
             f"influence needs data with noise from two or more cells, and this fit of "
             f"{fit.model.name!r} has none. Fit measured cells, or simulate some with noise."
         )
-    leave_out = _LEAVE_OUT[fit.method](fit, _residuals(fit))
+    leave_out = estimator_of(fit).leave_out(fit, residuals_of(fit))
     changes = leave_out.changes(leave_out.without_each())
     table = pd.DataFrame(changes, pd.Index(fit.data.ids, name="id"), fit.estimates.index)
     errors = fit.estimates["se"].where(fit.estimates["se"] > 0)
     largest = (table.abs() / errors).max(axis=1).fillna(0)
     return table.iloc[np.argsort(-largest.to_numpy(), kind="stable")]
-
-
-def _residuals(fit: Fit) -> Residuals:
-    likelihood = fit.settings.get("likelihood", "default")
-    return compile_residuals(fit.model, fit.data, likelihood, pool=False)

@@ -6,8 +6,9 @@ import numpy as np
 
 from popdyn.analysis.diagnostics.normality import upper_group
 from popdyn.arrays import Floats, Integers, Mask
-from popdyn.population.coordinates import factor_of
-from popdyn.residuals import Order, Residuals, compile_residuals
+from popdyn.inference.cells.search import precision_in_z
+from popdyn.inference.fits import residuals_of
+from popdyn.residuals import Order, Residuals
 from popdyn.results.fit import Fit
 
 _SCOUTS = 20
@@ -19,9 +20,8 @@ def groups_in(fit: Fit, column: int, scores: Floats) -> Literal["one", "two", "a
     cells = np.flatnonzero(~np.isnan(scores))
     if (upper := upper_group(scores[cells])) is None:
         return "one"
-    likelihood = fit.settings.get("likelihood", "default")
-    residuals = compile_residuals(fit.model, fit.data, likelihood, pool=False)
-    eta = (fit.arrays["phi"] - residuals.population.phi())[cells, : len(fit.model.varying)]
+    residuals = residuals_of(fit)
+    eta = residuals.population.eta(fit.state.phi)[cells]
     variances = _conditional(fit, residuals, cells)[:, column, column]
     if _piled(eta[:, column], variances, upper) or _mirrored(residuals, cells, eta, upper):
         return "apparent"
@@ -30,13 +30,11 @@ def groups_in(fit: Fit, column: int, scores: Floats) -> Literal["one", "two", "a
 
 def _conditional(fit: Fit, residuals: Residuals, cells: Integers) -> Floats:
     """The covariance of each cell's η, given its data."""
-    if "conditional" in fit.arrays:
-        return fit.arrays["conditional"][cells]
-    factor = factor_of(fit.model.omega_matrix())
-    size = len(factor)
-    information = residuals.evaluate(fit.arrays["phi"][cells], cells, Order.FIRST).information
-    precision = np.eye(size) + factor.T @ np.nan_to_num(information[:, :size, :size]) @ factor
-    return factor @ np.linalg.inv(precision) @ factor.T
+    if fit.state.conditional is not None:
+        return fit.state.conditional[cells]
+    factor = residuals.population.factor
+    information = residuals.evaluate(fit.state.phi[cells], cells, Order.FIRST).information
+    return factor @ np.linalg.inv(precision_in_z(factor, information)) @ factor.T
 
 
 def _piled(eta: Floats, variances: Floats, upper: Mask) -> bool:

@@ -39,7 +39,7 @@ def curves(fit: Fit, cells: Iterable[Any] | None = None, times: Any = 200) -> pd
         check_rows(count * len(times), count)
     simulator = compile_simulator(model, *sampling_design.at_times(model, data, times))
     seen, everyone = simulator.observations, np.arange(count)
-    phi = fit.arrays["phi"][pd.Index(fit.data.ids).get_indexer(data.ids)]
+    phi = fit.state.phi[pd.Index(fit.data.ids).get_indexer(data.ids)]
     columns = np.array([each.column for each in model.observations], dtype=object)
     return pd.DataFrame(
         {

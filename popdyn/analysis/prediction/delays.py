@@ -70,7 +70,7 @@ def delay_density(source: Model | Fit, species: Species, cells: Integers) -> Del
 
 def _of_cells(fit: Fit, used: set[Expr]) -> dict[Expr, Floats]:
     """Each cell's value of those symbols that differ between cells."""
-    natural = Population.of(fit.model, fit.data).natural(fit.arrays["phi"])
+    natural = Population.of(fit.model, fit.data).natural(fit.state.phi)
     values = {p.symbol: natural[p.name] for p in fit.model.parameters if p.varying or p.by}
     for covariate in fit.model.covariates:
         rows, known = known_values(covariate, fit.data)

@@ -1,8 +1,8 @@
 """How far and for how long curves leave their first value, on their cubic Hermite interpolants."""
 
 import math
-from typing import Any
 
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import helper, inlined, kernel
 
 # What is found of a curve. Deviations count from BASELINE, in the direction of the largest.
@@ -31,7 +31,7 @@ _SAME_HEIGHT = 1e-4  # of two peaks, of which the first then counts
 
 
 @inlined
-def _cubic(times: Any, values: Any, slopes: Any, j: int) -> tuple[float, float, float]:
+def _cubic(times: Floats, values: Floats, slopes: Floats, j: int) -> tuple[float, float, float]:
     """Over step j the curve gains s (a + s (b + s c)), as s goes from 0 to 1."""
     length, rise = times[j + 1] - times[j], values[j + 1] - values[j]
     a, end = length * slopes[j], length * slopes[j + 1]
@@ -41,7 +41,9 @@ def _cubic(times: Any, values: Any, slopes: Any, j: int) -> tuple[float, float, 
 
 
 @helper
-def _turning_points(times: Any, values: Any, slopes: Any, count: int, points: Any) -> int:
+def _turning_points(
+    times: Floats, values: Floats, slopes: Floats, count: int, points: Floats
+) -> int:
     """List the solver's points and the extremes between them, and return how many there are."""
     n = 0
     for j in range(count):
@@ -65,7 +67,9 @@ def _turning_points(times: Any, values: Any, slopes: Any, count: int, points: An
 
 
 @helper
-def _crossing(times: Any, values: Any, slopes: Any, points: Any, k: int, target: float) -> float:
+def _crossing(
+    times: Floats, values: Floats, slopes: Floats, points: Floats, k: int, target: float
+) -> float:
     """When the deviation passes `target` between points k and k + 1."""
     j = int(points[k, _STEP])
     a, b, c = _cubic(times, values, slopes, j)
@@ -80,13 +84,13 @@ def _crossing(times: Any, values: Any, slopes: Any, points: Any, k: int, target:
 
 @kernel
 def measure_excursions(
-    counts: Any,
-    times: Any,
-    values: Any,
-    slopes: Any,
+    counts: Integers,
+    times: Floats,
+    values: Floats,
+    slopes: Floats,
     level: float,
-    figures: Any,
-    points: Any,
+    figures: Floats,
+    points: Floats,
 ) -> None:
     """Fill a row of `figures` for each curve. `points` has room for three times the longest."""
     for i in range(len(counts)):

@@ -19,13 +19,11 @@ from popdyn.analysis.levels import level_table
 from popdyn.analysis.prediction import excursions as ex
 from popdyn.analysis.prediction import windows
 from popdyn.analysis.prediction.onset import Onset, find_onset
-from popdyn.analysis.prediction.windows import Follower
+from popdyn.analysis.prediction.windows import WindowSearch
 from popdyn.analysis.templates import Covariates, assign_templates, template_cells
 from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
-from popdyn.population.coordinates import factor_of
-from popdyn.population.families import draw_cells
 from popdyn.residuals import compile_simulator
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
@@ -111,25 +109,23 @@ class Responses:
         simulator = compile_simulator(model, *design)
         experiment = max(templates.times.max(), origins.max()) - model.start or 1.0
         self.population = simulator.population
-        self._follower = Follower(simulator, output, origins.min(), level, experiment, until)
+        self._search = WindowSearch(simulator, output, origins.min(), level, experiment, until)
 
     def of_new_cells(self, cells: Integers, rng: np.random.Generator) -> Floats:
         """The STATISTICS of a new cell on each of these templates."""
-        population = self.population
-        factor = factor_of(population.model.omega_matrix())
-        return self.of(draw_cells(population, population.medians, factor, rng, cells), cells)
+        return self.of(self.population.draw(rng, cells), cells)
 
     def of(self, phi: Floats, cells: Integers) -> Floats:
         """The STATISTICS of each row of phi, with the inputs of these templates."""
-        follower, model, onsets = self._follower, self.population.model, self._onsets[cells]
+        search, model, onsets = self._search, self.population.model, self._onsets[cells]
         fates, figures = np.empty(len(cells), np.int64), np.empty((len(cells), ex.N_FIGURES))
         with progress(f"Following cells of {model.name}", len(cells)) as bar:
             for onset, rows in pd.Series(onsets).groupby(onsets).indices.items():
-                until = follower.until if self._span is None else onset + self._span
-                from_onset = replace(follower, origin=max(onset, model.start), until=until)
+                until = search.until if self._span is None else onset + self._span
+                from_onset = replace(search, origin=max(onset, model.start), until=until)
                 fates[rows], figures[rows] = from_onset.follow(phi[rows], cells[rows], bar)
         baseline, amplitude, peak, first, beyond, final, resolution = figures.T[: ex.CALM_SINCE]
-        periodic, half = fates == windows.PERIODIC, follower.level * amplitude
+        periodic, half = fates == windows.PERIODIC, search.level * amplitude
         plateau = ~periodic & (final >= amplitude - resolution)
         lasting = np.where(periodic, figures[:, ex.LATER_HIGH], final) > half
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -137,9 +133,9 @@ class Responses:
         peak, beyond = np.where(plateau, np.inf, peak), np.where(lasting, np.inf, beyond)
         found = np.column_stack([peak - onsets, first - onsets, amplitude, percent, beyond])
         found[fates == windows.FLAT] = np.nan, np.nan, 0, 0, 0
-        found[(fates == windows.ENDLESS) & (follower.until is self._span is None)] = np.inf
+        found[(fates == windows.ENDLESS) & (search.until is self._span is None)] = np.inf
         if len(failed := np.flatnonzero(fates == windows.FAILED)):
-            cause = follower.simulator.explain(phi[failed[0]], cells[failed[0]])
+            cause = search.simulator.explain(phi[failed[0]], cells[failed[0]])
             summary = f"{len(failed):,} of {len(cells):,} simulated cells could not be followed"
             if len(failed) > windows.MOST_FAILED * len(cells):
                 raise ModelError(f"{summary}. {cause}")

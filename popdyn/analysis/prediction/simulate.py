@@ -18,8 +18,6 @@ from popdyn.analysis.templates import Covariates, assign_templates, template_cel
 from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
-from popdyn.population.coordinates import factor_of
-from popdyn.population.families import draw_cells
 from popdyn.residuals import Simulator, compile_simulator
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
@@ -80,7 +78,7 @@ def simulate(
 
     simulator = compile_simulator(model, design, wanted)
     population = simulator.population
-    phi = draw_cells(population, population.medians, factor_of(model.omega_matrix()), rng, chosen)
+    phi = population.draw(rng, chosen)
     given = {"bursts": bursts, "division": division, "feedback_delay_cv": feedback_delay_cv}
     options = {name: x for name, x in given.items() if x is not None and x is not False}
     size = max(1, _VALUES_IN_A_CHUNK // max(1, int(simulator.observations.counts.max())))

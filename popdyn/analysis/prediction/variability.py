@@ -5,13 +5,12 @@ import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.arrays import Floats
-from popdyn.inference.tables import Z95
-from popdyn.population import Population
-from popdyn.population.coordinates import factor_of
-from popdyn.population.families import draw_cells, eta_of_normals, gamma_shape
+from popdyn.inference.intervals import Z95
+from popdyn.population import Population, factor_of
+from popdyn.population.families import Family
+from popdyn.population.quantities import rows_of_derived
 from popdyn.population.scales import to_natural
 from popdyn.results.fit import Fit
-from popdyn.symbolic.parts import Derived
 
 _CV = ["cv", "cv_lower", "cv_upper"]
 _COLUMNS = ["median", "sd", *_CV, "low", "high", "fold"]
@@ -51,7 +50,7 @@ def variability(fit: Fit) -> pd.DataFrame:
     return _with_common_spreads(table, population)
 
 
-def eta_density(family: str, spread: float) -> tuple[Floats, Floats]:
+def eta_density(family: Family, spread: float) -> tuple[Floats, Floats]:
     """A grid that spans the population of one η, and the density there."""
     scores = np.linspace(-3.6, 3.6, 145)
     eta = _eta(family, spread, scores)
@@ -59,19 +58,19 @@ def eta_density(family: str, spread: float) -> tuple[Floats, Floats]:
         return eta, np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) / np.gradient(eta, scores)
 
 
-def eta_contour(family: str, omega: Floats, share: float) -> Floats:
+def eta_contour(family: Family, omega: Floats, share: float) -> Floats:
     """Points on the ellipse that holds this share of the cells, for a two-by-two Ω."""
     angle = np.linspace(0, 2 * np.pi, 121)
     circle = np.sqrt(-2 * np.log1p(-share)) * np.column_stack([np.cos(angle), np.sin(angle)])
-    return eta_of_normals(family, factor_of(omega), circle)
+    return family.eta(factor_of(omega), circle)
 
 
-def _eta(family: str, spread: float, scores: Floats) -> Floats:
-    return eta_of_normals(family, np.array([[spread]]), scores[:, None])[:, 0]
+def _eta(family: Family, spread: float, scores: Floats) -> Floats:
+    return family.eta(np.array([[spread]]), scores[:, None])[:, 0]
 
 
 def _parameters(fit: Fit, population: Population) -> dict[str, list[float]]:
-    family, rows = fit.model.population, {}
+    family, rows = population.family, {}
     for k in np.flatnonzero(population.owner < population.n_varying):
         parameter, median = population.parameters[population.owner[k]], population.medians[k]
         spread, scale = parameter.spread or 0.0, parameter.scale
@@ -83,7 +82,7 @@ def _parameters(fit: Fit, population: Population) -> dict[str, list[float]]:
     return rows
 
 
-def _sd_and_cv(family: str, scale: str, median: float, spread: float) -> tuple[float, float]:
+def _sd_and_cv(family: Family, scale: str, median: float, spread: float) -> tuple[float, float]:
     if scale == "linear":
         return spread, spread / np.abs(median)
     if scale == "logit":
@@ -92,13 +91,7 @@ def _sd_and_cv(family: str, scale: str, median: float, spread: float) -> tuple[f
         mean = np.average(values, weights=weights)
         sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
         return sd, sd / mean
-    if family == "gamma" and spread > 0:
-        from scipy.special import gammaincinv
-
-        shape = gamma_shape(np.array(spread))
-        return np.exp(median) * shape**0.5 / gammaincinv(shape, 0.5), float(shape**-0.5)
-    cv = np.sqrt(np.expm1(np.square(spread)))
-    return cv * np.exp(median + np.square(spread) / 2), cv
+    return family.sd_and_cv(median, spread)
 
 
 def _with_common_spreads(table: pd.DataFrame, population: Population) -> pd.DataFrame:
@@ -124,29 +117,13 @@ def _with_common_spreads(table: pd.DataFrame, population: Population) -> pd.Data
 def _derived(fit: Fit, population: Population) -> dict[str, list[float]]:
     model, rows = fit.model, {}
     varying = {p.symbol for p in model.parameters if p.varying}
-    factor = factor_of(model.omega_matrix())
     for each in model.derived_quantities:
         if not each.expr.free_symbols & varying:
             continue
-        for name, cell in _levels_of_derived(each, population).items():
-            cells, rng = np.full(_DRAWS, cell), np.random.default_rng(0)
-            phi = draw_cells(population, population.medians, factor, rng, cells)
+        for name, cell in rows_of_derived(population, each).items():
+            phi = population.draw(np.random.default_rng(0), np.full(_DRAWS, cell))
             values = population.natural(phi)[each.name]
             median, low, high = np.quantile(values, [0.5, 0.025, 0.975])
             sd = values.std()
             rows[name] = [median, sd, sd / np.abs(values.mean()), np.nan, np.nan, low, high]
     return rows
-
-
-def _levels_of_derived(each: Derived, population: Population) -> dict[str, int]:
-    """Each of its rows in the estimates, and a cell that has those levels."""
-    used = [k for k, p in enumerate(population.parameters) if each.expr.has(p.symbol)]
-    found = {}
-    for cell in np.unique(population.index[:, used], axis=0, return_index=True)[1]:
-        levels = {
-            p.by: population.names[population.index[cell, k]][len(p.name) + 1 : -1]
-            for k in used
-            if (p := population.parameters[k]).by
-        }
-        found[f"{each.name}[{','.join(levels.values())}]" if levels else each.name] = int(cell)
-    return found

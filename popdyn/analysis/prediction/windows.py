@@ -1,4 +1,4 @@
-"""Following cells from an onset until they have recovered or settled, keeping no curves."""
+"""Solving cells over longer and longer windows, until they have recovered or settled."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,15 +33,15 @@ class Spans(NamedTuple):
     most: float
 
 
-class Followed(NamedTuple):
+class WindowResult(NamedTuple):
     fates: Integers
-    figures: Floats  # with the columns of kernels.excursions
+    figures: Floats  # with the columns of excursions.py
     last_corner: float  # the time of the latest switch or dose
     points: int  # in the longest curve of the first window
 
 
 @dataclass(frozen=True)
-class Follower:
+class WindowSearch:
     simulator: Simulator
     output: int
     origin: float
@@ -117,7 +117,7 @@ class Follower:
             row = int(np.argmax(fates == FAILED))
             raise ModelError(f"{self.simulator.explain(phi[row], cells[row])} {remedy}")
 
-    def _run(self, phi: Floats, cells: Integers, spans: Spans) -> Followed:
+    def _run(self, phi: Floats, cells: Integers, spans: Spans) -> WindowResult:
         """Trace ever longer windows, each for the cells that the last one left undecided."""
         fates, figures = np.full(len(cells), FAILED), np.full((len(cells), ex.N_FIGURES), np.nan)
         rows, begin, span, curves = np.arange(len(cells)), self.origin, spans.first, None
@@ -144,7 +144,7 @@ class Follower:
             going = solved & ~decided & (span < spans.most)
             rows, curves = rows[going], Trajectories(*(part[going] for part in curves))
             begin, span = end, span * _GROWTH
-        return Followed(fates, figures, last_corner, points)
+        return WindowResult(fates, figures, last_corner, points)
 
     def _judged(self, figures: Floats, span: float, spans: Spans) -> tuple[Integers, Mask]:
         """Each cell's fate if it cannot be followed further, and whether that fate is certain."""

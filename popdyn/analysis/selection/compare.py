@@ -98,10 +98,7 @@ def compare(*fits: Fit, labels: Sequence[str] | None = None) -> pd.DataFrame:
 
 def _labels(fits: tuple[Fit, ...]) -> list[str]:
     """The method; where that repeats, with the model's name if it differs, or else a number."""
-    methods = [
-        f"{fit.method} {fold:g}-fold" if (fold := fit.settings.get("outlier_fold")) else fit.method
-        for fit in fits
-    ]
+    methods = [fit.estimator.label for fit in fits]
     labels = []
     for fit, method in zip(fits, methods, strict=True):
         alike = {x.model.name for x, other in zip(fits, methods, strict=True) if other == method}

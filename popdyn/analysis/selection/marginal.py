@@ -13,7 +13,13 @@ from popdyn.inference.cells.modes import Modes, find_modes
 from popdyn.inference.cells.search import Search
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.inference.laplace.start import at_model_values, resume
-from popdyn.inference.sampling.importance import REPLICATES, TRIAL_DRAWS, Integrals, Sampler
+from popdyn.inference.sampling.importance import (
+    REPLICATES,
+    TRIAL_DRAWS,
+    ImportanceSampler,
+    Integrals,
+)
+from popdyn.population.families import family_of
 from popdyn.residuals import compile_residuals
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
@@ -123,7 +129,7 @@ def marginal_loglik(
 
 def _at_estimates(fit: Fit | Model, data: Dataset | pd.DataFrame | None) -> tuple[Objective, Point]:
     model = model_of(fit)
-    if model.population != "lognormal":
+    if not family_of(model).normal:
         raise ModelError(
             f"marginal_loglik integrates over normal random effects, and model {model.name!r} has "
             f"a {model.population} population. Fit it with population='lognormal'."
@@ -137,7 +143,7 @@ def _at_estimates(fit: Fit | Model, data: Dataset | pd.DataFrame | None) -> tupl
     if data is None:
         if not isinstance(fit, Fit):
             raise ModelError("marginal_loglik needs a fit, or a model and data=.")
-        if fit.method == "FOCE":
+        if fit.state.z is not None:
             return resume(fit)
         data = fit.data
     objective = Objective(compile_residuals(model, read_data(data), pool=False))
@@ -148,7 +154,7 @@ def _integrals(
     objective: Objective, point: Point, draws: int, rng: np.random.Generator
 ) -> tuple[Integrals, np.ndarray]:
     """And the number of each cell's modes."""
-    residuals, bases = objective.residuals, point.medians[objective.index]
+    residuals, bases = objective.residuals, objective.design.apply(point.medians)
     search = Search(residuals.evaluate, point.factor, objective.longest)
     count = max(draws // REPLICATES, TRIAL_DRAWS)
     points = qmc.Sobol(len(point.factor) + 1, seed=rng).random(count)
@@ -158,12 +164,12 @@ def _integrals(
 
         def work(job: tuple[slice, np.random.Generator]) -> Integrals:
             part, own_rng = job
-            sampler = Sampler(search, bases[part], objective.units[part], points, own_rng)
+            sampler = ImportanceSampler(search, bases[part], objective.units[part], points, own_rng)
             found = sampler.integrate(Modes(*(each[part] for each in modes)), draws)
             bar.advance(len(found.loglik))
             return found
 
         found = map_threads(work, list(zip(parts, rng.spawn(len(parts)), strict=True)))
-    return Integrals(*map(np.concatenate, zip(*found, strict=True))), np.isfinite(
-        modes.heights
-    ).sum(axis=1)
+    return Integrals(*map(np.concatenate, zip(*found, strict=True))), np.isfinite(modes.costs).sum(
+        axis=1
+    )

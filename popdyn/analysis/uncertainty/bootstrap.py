@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from popdyn.analysis.arguments import Seed, check_refittable, fraction, generator, whole_number
-from popdyn.analysis.uncertainty.resampling import FEW_CELLS, Resampler, resampler_of
+from popdyn.analysis.arguments import Seed, check_fit, fraction, generator, whole_number
+from popdyn.analysis.uncertainty.resampling import FEW_CELLS, Resampler
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError, some
-from popdyn.inference.tables import Uncertainty, estimates_table, natural_values
+from popdyn.estimators.registry import check_refittable
+from popdyn.inference.intervals import estimates_table
 from popdyn.population import Population
+from popdyn.population.quantities import natural_values
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_interval, format_number
 from popdyn.runtime.printout import Printed
@@ -72,28 +74,30 @@ def bootstrap(
 
     Ctrl-C returns the refits that had finished.
     """
-    check_refittable(fit, "bootstrap", ("FOCE", "STS"))
+    check_fit(fit, "bootstrap")
+    check_refittable(fit, "bootstrap")
     samples = whole_number(samples, "samples", 2, _MOST_SAMPLES)
     level, entropy = fraction(level, "level", 0.95), int(generator(seed).integers(2**63))
     population = Population.of(fit.model, fit.data)
-    resampler = resampler_of(fit, population)
+    resampler = Resampler(fit, population)
     size = 1 if executor is None else -(-samples // _MOST_TASKS)
     tasks = [(resampler, entropy, k, min(k + size, samples)) for k in range(0, samples, size)]
     done, stop = until_stopped(_refits, tasks, executor, f"Bootstrap of {fit.model.name}")
     ends = {number: end for batch in done.values() for number, end in batch.items()}
     failures = pd.Series({k: end for k, end in ends.items() if isinstance(end, str)}, dtype=str)
-    wholes = {number: end for number, end in ends.items() if not isinstance(end, str)}
-    if not wholes:
+    thetas = {number: end for number, end in ends.items() if not isinstance(end, str)}
+    if not thetas:
         raise ModelError(
             f"All {len(ends)} refits of {fit.model.name!r} failed: {failures.mode()[0]}. "
             "Try fewer varying parameters or omega='diagonal', or use popdyn.profile."
         )
-    estimates = natural_values(population, np.array(list(wholes.values())))
-    estimates.index = pd.Index(wholes, name="refit")
+    estimates = natural_values(population, np.array(list(thetas.values())))
+    estimates.index = pd.Index(thetas, name="refit")
 
     # A refit that begins on a flat ridge stays there, and would make it look well determined.
-    uncertainty = Uncertainty(fit.arrays["root"], fit.arrays["flat"])
-    table, flat = estimates_table(population, fit.arrays["whole"], uncertainty, len(fit.data.ids))
+    table, flat = estimates_table(
+        population, fit.state.theta, fit.state.uncertainty, len(fit.data.ids)
+    )
     estimates[flat] = np.nan
     warnings = _warnings(resampler, failures, len(estimates), flat, level)
     if zero := [f"var({x})" for x in fit.model.varying if not fit.omega.loc[x, x]]:

@@ -36,9 +36,10 @@ def individual_intervals(fit: Fit, level: float = 0.95) -> pd.DataFrame:
             f"No parameter of model {fit.model.name!r} varies between cells. See fit.estimates "
             "for the shared ones, or give one a spread with with_spread."
         )
-    population, phi = Population.of(fit.model, fit.data), fit.arrays["phi"]
+    population, phi = Population.of(fit.model, fit.data), fit.state.phi
     names = [*fit.model.varying, *(each.name for each in fit.model.derived_quantities)]
-    enough = len(fit.arrays.get("phi_draws", ())) * (1 - level) > _DRAWS_OUTSIDE
+    draws = fit.state.phi_draws
+    enough = draws is not None and len(draws) * (1 - level) > _DRAWS_OUTSIDE
     ends = (_from_draws if enough else _from_curvature)(fit, population, names, level)
     own = cell_estimates(fit)
     found = np.stack([np.column_stack([own[name], ends[name]]) for name in names], 1)
@@ -50,18 +51,20 @@ def individual_intervals(fit: Fit, level: float = 0.95) -> pd.DataFrame:
 
 
 def _from_draws(fit: Fit, population: Population, names: list[str], level: float) -> _Ends:
-    drawn, shares = population.natural(fit.arrays["phi_draws"]), [(1 - level) / 2, (1 + level) / 2]
+    draws, lower, upper = fit.state.phi_draws, fit.state.phi_lower, fit.state.phi_upper
+    assert draws is not None and lower is not None and upper is not None
+    drawn, shares = population.natural(draws), [(1 - level) / 2, (1 + level) / 2]
     ends = {name: np.quantile(drawn[name], shares, axis=0, method="weibull").T for name in names}
     if level == 0.95:  # these were taken from all the draws, of which the fit keeps only some
-        known = population.natural(np.stack([fit.arrays["phi_lower"], fit.arrays["phi_upper"]], 1))
+        known = population.natural(np.stack([lower, upper], 1))
         ends |= {name: known[name] for name in population.varying}
     return ends
 
 
 def _from_curvature(fit: Fit, population: Population, names: list[str], level: float) -> _Ends:
     """The ends lie where a quantity changes fastest, which is exact for products of powers."""
-    covariances = fit.arrays["conditional"] if "conditional" in fit.arrays else _covariances(fit)
-    phi, size, ends = fit.arrays["phi"][:, None], covariances.shape[1], {}
+    covariances = _covariances(fit) if fit.state.conditional is None else fit.state.conditional
+    phi, size, ends = fit.state.phi[:, None], covariances.shape[1], {}
     nudges = _NUDGE * np.diag(population.typical_change)[:size]
     above, below = population.natural(phi + nudges), population.natural(phi - nudges)
     sides = ndtri((1 + level) / 2) * np.array([[-1], [1]])
@@ -80,8 +83,8 @@ def _covariances(fit: Fit) -> Floats:
     fitted = Fitted(fit)
     found = fitted.residuals.evaluate(fitted.phi, np.arange(len(fitted.phi)), Order.FIRST)
     solved = (found.status == 0)[:, None, None]
-    information, u = np.where(solved, found.information, 0), fitted.factor
-    if fit.method == "STS":  # each cell estimated the shared parameters too, with no population
+    information, u = np.where(solved, found.information, 0), fitted.population.factor
+    if fit.estimator.fits_cells_alone:  # each estimated the shared parameters too, with no prior
         free = np.array([p.varying or not p.fixed for p in fitted.population.parameters])
         u, prior = np.diag(fitted.population.typical_change * free), _RIDGE
     else:

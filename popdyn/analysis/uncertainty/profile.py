@@ -9,15 +9,16 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from popdyn.analysis.arguments import check_refittable, fraction
+from popdyn.analysis.arguments import check_fit, fraction
 from popdyn.analysis.uncertainty.profile_axes import Axis, axes_named
 from popdyn.analysis.uncertainty.profile_walk import DIP, Side, walk
 from popdyn.errors import some
+from popdyn.estimators.registry import check_refittable
 from popdyn.inference.centring import Centring, centred_fit
 from popdyn.inference.laplace.optimum import find_optimum
 from popdyn.inference.laplace.refits import WarmStart
-from popdyn.inference.tables import natural_values
 from popdyn.population import Population
+from popdyn.population.quantities import natural_values
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
 from popdyn.runtime.printout import Printed
@@ -83,7 +84,8 @@ def profile(
 
     Ctrl-C returns the ends that had been reached.
     """
-    check_refittable(fit, "profile", ("FOCE",))
+    check_fit(fit, "profile")
+    check_refittable(fit, "profile")
     level = fraction(level, "level", 0.95)
     threshold = NormalDist().inv_cdf((1 + level) / 2) ** 2
     population = Population.of(fit.model, fit.data)
@@ -110,7 +112,7 @@ def profile(
             f"Stopped by {stop} after {len(done)} of {len(tasks)} ends; the others are NaN. "
             "Profile those names again."
         )
-    estimates = natural_values(population, fit.arrays["whole"][None]).iloc[0]
+    estimates = natural_values(population, fit.state.theta[None]).iloc[0]
     rows = [
         (
             estimates[axis.name],
@@ -200,6 +202,5 @@ def _better_optimum(
         point = find_optimum(objective, point).point
     if not (gain := fitted.value - point.value) > DIP:
         return None, 0.0
-    coordinates = objective.coordinates
-    medians, factor = coordinates.split(centring.whole(coordinates.whole(point.x)))
-    return centring.population.model_at(medians, factor @ factor.T), gain
+    theta = centring.theta(objective.coordinates.theta(point.x))
+    return centring.population.model_at(theta), gain

@@ -14,9 +14,9 @@ import sympy
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError, suggest
 from popdyn.inference.centring import Centring
-from popdyn.inference.tables import quantities
 from popdyn.population import Population
 from popdyn.population.coordinates import Coordinates
+from popdyn.population.quantities import quantities
 from popdyn.population.scales import to_natural
 from popdyn.symbolic.model import Model
 
@@ -26,7 +26,7 @@ _NUDGE = 1e-5  # in standard errors
 @dataclass(frozen=True)
 class Axis:
     name: str
-    kind: str  # as in tables.Quantity
+    kind: str  # as in population.quantities.Quantity
     scale: str  # the same, except that a derived quantity has "log" or "linear"
     row: int  # of the table
     variances: tuple["Axis", ...] = ()  # those of a correlation
@@ -48,17 +48,17 @@ class Axis:
     ) -> tuple[float, Floats]:
         """The position of x and its gradient. `errors` says how far each entry of x is known."""
         nudges = _NUDGE * np.diag(errors)
-        whole = np.tile(coordinates.held, (1 + 2 * len(x), 1))
-        whole[:, coordinates.free] = np.concatenate([[x], x + nudges, x - nudges])
-        whole = centring.whole(whole)
-        found = quantities(centring.population, whole)[self.row].values
+        theta = np.tile(coordinates.held, (1 + 2 * len(x), 1))
+        theta[:, coordinates.free] = np.concatenate([[x], x + nudges, x - nudges])
+        theta = centring.theta(theta)
+        found = quantities(centring.population, theta)[self.row].values
         with np.errstate(all="ignore"):
             if self.kind == "var":
                 found = np.sqrt(found)
             elif self.kind == "corr":
                 names = [f"var({name})" for name in centring.population.varying]
                 rows = [names.index(variance.name) for variance in self.variances]
-                found = _angle(coordinates.split(whole)[1][:, rows])
+                found = _angle(centring.population.split(theta)[1][:, rows])
             elif (self.kind, self.scale) == ("derived", "log"):
                 found = np.log(found)
             up, down = found[1:].reshape(2, -1)

@@ -12,8 +12,6 @@ from popdyn.analysis.templates import Covariates, assign_templates
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import ModelError
 from popdyn.population import Population
-from popdyn.population.coordinates import Coordinates
-from popdyn.population.families import eta_of_normals
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.runtime.threads import groups
@@ -65,7 +63,7 @@ def response_intervals(
         whole_number(draws, "draws", 40, 10_000),
         whole_number(cells, "cells", 50, 10_000),
     )
-    if not (fit.converged and fit.arrays.keys() & {"root", "whole_draws"}):
+    if not fit.converged or (fit.state.root is None and fit.state.theta_draws is None):
         raise ModelError(
             f"This {fit.method} fit of {fit.model.name!r} did not converge, so it has no "
             "uncertainty to carry. Follow the advice in fit.warnings, and fit again."
@@ -94,22 +92,17 @@ def quantile_intervals(
 ) -> pd.DataFrame:
     """For cells like these templates. The estimate has `times_as_many` cells as a draw."""
     fitted, population = Population.of(fit.model, fit.data), responses.population
-    centre, nudges = fit.arrays["whole"], _nudges(fit, fitted)
-    wholes = np.vstack([centre, centre + nudges, centre - nudges, _drawn(fit, draws, rng)])
-    medians, factors = Coordinates.of(fitted).split(wholes)
+    centre, nudges = fit.state.theta, _nudges(fit, fitted)
+    thetas = np.vstack([centre, centre + nudges, centre - nudges, fit.state.draw_theta(draws, rng)])
     # The covariates may pick some of the fit's levels, or a new level of a fixed parameter.
-    place = pd.Index(fitted.names).get_indexer(population.names)
-    medians = np.where(place >= 0, medians[:, place], population.medians)
+    thetas = population.theta_from(fitted, thetas)
 
     templates = members[assign_templates(len(members), cells, rng)]
     normals = rng.standard_normal((cells, population.n_varying))
     found = []
-    with progress(f"Intervals on the responses of {fit.model.name}", len(medians)) as bar:
-        for part in groups(len(medians), _CELLS_AT_ONCE // cells):
-            phi = medians[part][:, population.index[templates]]
-            phi[..., : population.n_varying] += [
-                eta_of_normals(fit.model.population, factor, normals) for factor in factors[part]
-            ]
+    with progress(f"Intervals on the responses of {fit.model.name}", len(thetas)) as bar:
+        for part in groups(len(thetas), _CELLS_AT_ONCE // cells):
+            phi = [population.phi_at(theta, normals, templates) for theta in thetas[part]]
             each = responses.of(np.concatenate(phi), np.tile(templates, len(phi)))
             found.append(_quantiles(each.reshape(len(phi), cells, -1).swapaxes(1, 2), shares))
             bar.advance(len(phi))
@@ -140,17 +133,8 @@ def _quantiles(values: Floats, shares: Floats) -> Floats:
     return np.take_along_axis(np.sort(values), (known * shares).astype(np.int64), axis=-1)
 
 
-def _drawn(fit: Fit, count: int, rng: np.random.Generator) -> Floats:
-    """Whole vectors: the medians, then the factor of Ω."""
-    if (posterior := fit.arrays.get("whole_draws")) is not None:
-        return rng.choice(posterior, count, replace=count > len(posterior))
-    half = rng.standard_normal((-(-count // 2), fit.arrays["root"].shape[1]))
-    return fit.arrays["whole"] + np.vstack([half, -half])[:count] @ fit.arrays["root"].T
-
-
 def _nudges(fit: Fit, population: Population) -> Floats:
     """A small step along each direction that the data leave free."""
-    size = population.n_varying
-    units = population.typical_change[np.append(population.owner, np.arange(size).repeat(size))]
-    flat = fit.arrays.get("flat", np.zeros((len(units), 0))).T
+    units = population.typical_change[population.theta_columns]
+    flat = np.zeros((0, len(units))) if fit.state.flat is None else fit.state.flat.T
     return _NUDGE * flat / np.abs(flat / units).max(axis=1, keepdims=True, initial=0)

@@ -1,5 +1,6 @@
 """From an optimum to a Fit: uncertainty, tables and warnings."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,83 +8,65 @@ import pandas as pd
 
 from popdyn.arrays import Floats
 from popdyn.errors import some
+from popdyn.estimators.foce.search import Found
 from popdyn.inference.cells.noiseless import show_as_zero, zero_noise_warning
-from popdyn.inference.centring import Centring
-from popdyn.inference.checks.review import count_missing, review
+from popdyn.inference.centring import REMEDY, Centring, collinear, too_collinear
+from popdyn.inference.checks.review import review
+from popdyn.inference.fits import new_fit
+from popdyn.inference.flat import FLAT_LENGTH, flat_directions
+from popdyn.inference.intervals import Z95, estimates_table
 from popdyn.inference.laplace.descent import SETTLED
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.inference.laplace.optimum import Optimum, at_boundary
-from popdyn.inference.tables import (
-    FLAT_LENGTH,
-    NO_INFORMATION,
-    Z95,
-    Uncertainty,
-    estimates_table,
-    individuals_table,
-    natural_values,
-    shrinkage_table,
-)
+from popdyn.population.quantities import natural_values
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.results.fit import Fit
+from popdyn.results.method import Method
+from popdyn.results.state import State, Uncertainty
 
 
 def as_fit(
-    residuals: Residuals,
-    centring: Centring,
-    objective: Objective,
-    optimum: Optimum,
-    rivals: list[Point],
-    settings: dict[str, Any],
-    record: dict[str, Any],
+    estimator: Method, residuals: Residuals, centring: Centring, found: Found, sandwich: bool
 ) -> Fit:
-    """`rivals` are the other optima that were found, which may be this one again.
-
-    The objective and its points are in the centred parameters, and the Fit in those of `residuals`.
-    """
+    """What was found is in the centred parameters, and the Fit in those of `residuals`."""
+    objective, optimum, others, record = found
     point, population, unit = optimum.point, residuals.population, objective.residuals.unit_of_cell
-    centred = objective.coordinates.whole(point.x)
-    whole = centring.whole(centred)
-    medians, factor = objective.coordinates.split(whole)
-    omega, eta = factor @ factor.T, (point.z @ factor.T)[unit]
-    phi, seen = population.phi(medians, eta), residuals.observations.counts > 0
-    if uncertainty := _uncertainty(objective, optimum, settings["errors"] == "sandwich"):
-        root, flat = (centring.changes(centred, x) for x in (uncertainty.root, uncertainty.flat))
-        uncertainty = Uncertainty(root, flat)
-    estimates, undetermined = estimates_table(population, whole, uncertainty, int(seen.sum()))
+    lost = too_collinear(objective.residuals, point.medians) or centring.lost_spreads(point.factor)
+    if lost:
+        optimum = replace(optimum, problem=collinear(lost), remedy=REMEDY)
+    centred = objective.coordinates.theta(point.x)
+    theta = centring.theta(centred)
+    medians, factor = population.split(theta)
+    phi, seen = (
+        population.phi(medians, (point.z @ factor.T)[unit]),
+        residuals.observations.counts > 0,
+    )
+    if uncertainty := _uncertainty(objective, optimum, sandwich):
+        uncertainty = Uncertainty(*(centring.changes(centred, x) for x in uncertainty))
+    estimates, undetermined = estimates_table(population, theta, uncertainty, int(seen.sum()))
     vanished = _vanished_noise(objective, point, undetermined)
     undetermined = [name for name in undetermined if name not in vanished]
-    held = population.estimated & ~objective.coordinates.free[: len(point.medians)]
+    held = population.estimated & ~objective.coordinates.free_medians
     if zero := [population.names[k] for k in np.flatnonzero(held)]:
         record = record | {"noiseless": True}
         show_as_zero(estimates, zero)
-    arrays = {
-        "phi": phi,
-        "whole": whole,
-        "z": point.z[unit],
-        "conditional": centring.covariances(point.covariances[unit]),
-    }
-    if uncertainty is not None:
-        arrays |= {"root": uncertainty.root, "flat": uncertainty.flat}
-    return Fit(
-        method="FOCE",
-        settings=settings,
-        model=population.model_at(medians, omega),
-        data=residuals.data,
-        estimates=estimates,
-        individuals=individuals_table(population, residuals.data.ids, phi, eta),
-        shrinkage=shrinkage_table(population, eta[seen], omega.diagonal()),
+    root, flat = uncertainty or (None, None)
+    conditional = centring.covariances(point.covariances[unit])
+    return new_fit(
+        estimator,
+        population,
+        residuals,
+        State(theta=theta, phi=phi, z=point.z[unit], conditional=conditional, root=root, flat=flat),
+        estimates,
         loglik=-0.5 * point.value,
-        n_parameters=len(point.x) + len(zero),
-        n_observations=len(residuals.observations),
         converged=optimum.converged,
         warnings=[
             *_warnings(population.varying, factor, optimum, undetermined),
-            *_second_optimum(centring, estimates, point, rivals),
+            *_second_optimum(centring, estimates, point, others),
             *([zero_noise_warning(zero)] if zero else review(residuals, phi)),
         ],
-        record=_record(residuals, objective, optimum) | {"at_zero": vanished + zero} | record,
-        arrays=arrays,
+        record=_record(objective, optimum) | {"at_zero": vanished + zero} | record,
     )
 
 
@@ -96,8 +79,8 @@ def _uncertainty(objective: Objective, optimum: Optimum, sandwich: bool) -> Unce
         scores = 0.5 * objective.scores(point) @ root
         values, vectors = np.linalg.eigh(scores.T @ scores)
         root = root @ vectors * np.sqrt(np.maximum(values, 0))
-    to_whole = objective.coordinates.jacobian(point.x)
-    return Uncertainty(to_whole @ root, np.hstack([to_whole @ flat, _trade_offs(objective, point)]))
+    to_theta = objective.coordinates.jacobian
+    return Uncertainty(to_theta @ root, np.hstack([to_theta @ flat, _trade_offs(objective, point)]))
 
 
 def _vanished_noise(objective: Objective, point: Point, undetermined: list[str]) -> list[str]:
@@ -106,7 +89,7 @@ def _vanished_noise(objective: Objective, point: Point, undetermined: list[str])
     for k, name in enumerate(population.names):
         if name in undetermined and population.noise_terms[population.owner[k]]:
             medians = point.medians - 10 * (np.arange(len(point.medians)) == k)
-            without = objective.at(coordinates.pack(medians, point.factor), point)
+            without = objective.at(coordinates.x(medians, point.factor), point)
             if without.value < point.value + 0.01:
                 vanished.append(name)
     return vanished
@@ -118,28 +101,24 @@ def _trade_offs(objective: Objective, point: Point) -> Floats:
     Random effects can lend such a direction a little curvature, through the shape that their
     distribution is assumed to have. That is no ground for a standard error.
     """
-    population, index = objective.residuals.population, objective.index
-    seen = objective.residuals.evaluate(point.medians[index], objective.units, Order.FIRST)
-    index, count = index[seen.status == 0], len(point.medians)
-    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
-    information = np.bincount(pairs, seen.information[seen.status == 0].ravel(), count**2)
-    information = information.reshape(count, count)
-    free = np.flatnonzero(population.estimated & (information.diagonal() > 0))
-    scale = 1 / np.sqrt(information.diagonal()[free])
-    values, vectors = np.linalg.eigh(information[np.ix_(free, free)] * np.outer(scale, scale))
+    population, design = objective.population, objective.design
+    seen = objective.residuals.evaluate(design.apply(point.medians), objective.units, Order.FIRST)
+    solved = np.flatnonzero(seen.status == 0)
+    information = design.take(solved).total_matrix(seen.information[solved])
+    free = population.estimated & (information.diagonal() > 0)
+    vectors, units = flat_directions(information[np.ix_(free, free)], free[free])
 
-    directions, size = [], population.n_varying
-    typical, identity = objective.sizes(point), np.eye(len(objective.coordinates.held))
-    for vector in vectors.T[values < NO_INFORMATION]:
-        change = scale * vector * (np.abs(vector) > 1e-4)
-        columns = population.owner[free]
-        directions.append(change @ identity[free] / np.abs(change / typical[columns]).max())
-        varying = np.unique(columns[(change != 0) & (columns < size)])
-        if len(varying) > 1:  # then their spreads trade off too
-            directions += [
-                typical[a] * identity[count + a * size + b] for a in varying for b in range(a + 1)
-            ]
-    return FLAT_LENGTH * np.array(directions).reshape(-1, len(identity)).T
+    directions, size, typical = [], population.n_varying, objective.sizes(point)
+    for vector in vectors.T[vectors.any(axis=0)]:
+        change = np.zeros(len(free))
+        change[free] = units * vector * (np.abs(vector) > 1e-4)
+        change /= np.abs(change / typical[population.owner]).max()
+        directions.append(population.pack(change, np.zeros((size, size))))
+        varying = np.unique(population.owner[(change != 0) & (population.owner < size)])
+        for a in varying if len(varying) > 1 else ():  # then their spreads trade off too
+            entries = (np.outer(np.eye(size)[a], row) for row in np.eye(size)[: a + 1])
+            directions += [population.pack(0 * change, typical[a] * entry) for entry in entries]
+    return FLAT_LENGTH * np.array(directions).reshape(-1, len(population.free)).T
 
 
 def _warnings(
@@ -176,16 +155,16 @@ def _warnings(
 
 
 def _second_optimum(
-    centring: Centring, estimates: pd.DataFrame, point: Point, rivals: list[Point]
+    centring: Centring, estimates: pd.DataFrame, point: Point, others: list[Point]
 ) -> list[str]:
     """Intervals describe one optimum, and mislead if another outside them fits about as well."""
     population = centring.population
     names = list(population.names)
-    for rival in sorted(rivals, key=lambda rival: rival.value):
-        if (gap := rival.value - point.value) > Z95**2:
+    for other in sorted(others, key=lambda other: other.value):
+        if (gap := other.value - point.value) > Z95**2:
             break
-        whole = centring.whole(np.append(rival.medians, rival.factor))
-        theirs = natural_values(population, whole[None]).iloc[0][names]
+        theta = centring.theta(population.pack(other.medians, other.factor))
+        theirs = natural_values(population, theta[None]).iloc[0][names]
         ours = estimates.loc[names]
         if len(outside := theirs[(theirs < ours["lower"]) | (theirs > ours["upper"])]):
             return [
@@ -197,8 +176,8 @@ def _second_optimum(
     return []
 
 
-def _record(residuals: Residuals, objective: Objective, optimum: Optimum) -> dict[str, Any]:
-    point, model = optimum.point, residuals.model
+def _record(objective: Objective, optimum: Optimum) -> dict[str, Any]:
+    point = optimum.point
     # Per standard error, so that no unit enters.
     along = point.gradient
     if optimum.curvature:
@@ -207,10 +186,8 @@ def _record(residuals: Residuals, objective: Objective, optimum: Optimum) -> dic
     verdict, count = "Converged in" if optimum.converged else "Stopped after", objective.evaluations
     return {
         "message": f"{verdict} {count} evaluations (largest gradient {gradient:.0e}).",
-        "start": {p.name: p.value for p in model.parameters},
         "evaluations": count,
         "largest_gradient": gradient,
         "modes_changed": optimum.modes_changed,
         "tolerances": {"minus2ll": SETTLED, "solver": TOLERANCE},
-        "missing": count_missing(objective.residuals),
     }

@@ -1,15 +1,19 @@
 """Several chains on a hierarchy's posterior, all advanced by one gradient in one call."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import inlined, kernel
 from popdyn.inference.sampling.nuts import (
     ACCEPTANCE,
     DRAW,
     DRAW_GRADIENT,
     GRADIENT,
-    LEAPS,
+    LEAPFROGS,
     POSITION,
     STEP,
     advance,
@@ -27,13 +31,13 @@ _WALL = 30.0  # a gradient, where one is typical
 class Chains(NamedTuple):
     """Each array has a row for each chain."""
 
-    vectors: Any
-    numbers: Any
-    states: Any  # of the random numbers
-    counts: Any  # of the draws that are recorded
-    positions: Any  # of the draws
-    gradients: Any
-    statistics: Any
+    vectors: Floats
+    numbers: Floats
+    states: NDArray[np.uint64]  # of the random numbers
+    counts: Integers  # of the draws that are recorded
+    positions: Floats  # of the draws
+    gradients: Floats
+    statistics: Floats
 
 
 @inlined
@@ -50,12 +54,12 @@ def _record(chains: Chains, c: int, target: float) -> None:
 
 
 @inlined
-def _on_a_wall(h: Hierarchy, gradient: Any, numbers: Any) -> bool:
+def _on_a_wall(h: Hierarchy, gradient: Floats, numbers: Floats) -> bool:
     """Whether a chain would spend its warm-up climbing down from this start."""
     steepest = 0.0
     for i in range(len(h.centre)):
         steepest = max(steepest, abs(gradient[i]))
-    return steepest > _WALL and numbers[LEAPS] < _MOST_FROM_WALLS
+    return steepest > _WALL and numbers[LEAPFROGS] < _MOST_FROM_WALLS
 
 
 @kernel
@@ -63,11 +67,11 @@ def step_chains(
     h: Hierarchy,
     chains: Chains,
     target: float,
-    deviance: Any,
-    slopes: Any,
-    phi: Any,
-    rows: Any,
-    matrices: Any,
+    deviance: Floats,
+    slopes: Floats,
+    phi: Floats,
+    rows: Floats,
+    matrices: Floats,
 ) -> int:
     """Take the likelihood at the rows of phi last asked for, and return how many are asked now.
 
@@ -93,8 +97,8 @@ def step_chains(
                 depart(vectors, numbers, state)
             else:
                 # The origin is the best guess at the posterior's middle.
-                numbers[LEAPS] += 1
-                if numbers[LEAPS] > _MOST_RETREATS:
+                numbers[LEAPFROGS] += 1
+                if numbers[LEAPFROGS] > _MOST_RETREATS:
                     return -1
                 for i in range(len(position)):
                     position[i] *= 0.7

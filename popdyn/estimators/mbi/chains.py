@@ -13,9 +13,9 @@ from popdyn.codegen.compiling import pinned
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.estimators.mbi.chain_steps import UNPLACED, Chains, step_chains
-from popdyn.estimators.mbi.positions import scratch_for
 from popdyn.inference.sampling.nuts import N_NUMBERS, N_STATISTICS, N_VECTORS, POSITION, STEP
 from popdyn.population.hierarchy import Hierarchy
+from popdyn.population.positions import scratch_for
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.runtime.progress import Progress
 from popdyn.runtime.tasks import as_finished
@@ -37,7 +37,7 @@ class Stretch(NamedTuple):
 
 
 @dataclass
-class Runner:
+class ChainSampler:
     """A chain's draws depend on its own seed and start alone, and so not on where it runs."""
 
     residuals: Residuals

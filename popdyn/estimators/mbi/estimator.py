@@ -1,24 +1,27 @@
 """The MBI estimator."""
 
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from popdyn.data import Dataset, read_data
+from popdyn.data.description import counted
 from popdyn.errors import ModelError, suggest
-from popdyn.estimators.mbi.chains import Runner
+from popdyn.estimators.mbi.chains import ChainSampler
 from popdyn.estimators.mbi.leave_out import MbiLeaveOut
-from popdyn.estimators.mbi.positions import laplace_hierarchy
 from popdyn.estimators.mbi.result import as_fit
 from popdyn.estimators.mbi.sampling import Run
 from popdyn.estimators.mbi.start import find_start
+from popdyn.estimators.protocol import Estimator, register
+from popdyn.estimators.references import HOFFMAN_NUTS, KIM_MBI, VEHTARI_RHAT, Cite
 from popdyn.inference.checks.cell_review import review_cells
+from popdyn.inference.leave_out import LeaveOut
 from popdyn.population import as_start, priors
-from popdyn.population.families import FAMILIES, check_family
-from popdyn.residuals import compile_residuals
+from popdyn.population.families import FAMILIES, family_of
+from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 from popdyn.symbolic.model import Model
@@ -26,8 +29,9 @@ from popdyn.symbolic.model import Model
 _RANGES = {"seed": (0, None), "chains": (2, 256), "ess": (10, 10**6), "max_draws": (10, 10**6)}
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
-class MBI:
+class MBI(Estimator):
     """Bayesian inference of a population and its cells, by the no-U-turn sampler.
 
     For delayed birth-death models this is the moment-based inference of Kim, Hong and Kim 2022,
@@ -45,6 +49,13 @@ class MBI:
         max_draws: The most draws of each chain, after which the fit has not converged.
     """
 
+    name, meaning = "MBI", "Bayesian sampling"
+    slow = True
+    state_fields = (
+        *("phi", "phi_lower", "phi_upper", "phi_draws", "conditional"),
+        *("theta", "theta_draws", "diverging"),
+    )
+
     seed: int = 0
     likelihood: str = "default"
     population: str | None = None
@@ -56,6 +67,10 @@ class MBI:
         if self.population not in (None, *FAMILIES):
             raise ModelError(
                 f"MBI has population={self.population!r}. {suggest(str(self.population), FAMILIES)}"
+            )
+        if not isinstance(self.likelihood, str):
+            raise ModelError(
+                f"MBI has likelihood={self.likelihood!r}. Give a name, or leave it out."
             )
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
@@ -73,7 +88,7 @@ class MBI:
         data = read_data(data)
         residuals = compile_residuals(self._in_family(as_start(model, data)), data, self.likelihood)
         population = residuals.population
-        check_family(population)
+        population.family.check(population.parameters[: population.n_varying])
         if not (population.n_varying or population.estimated.any()):
             raise ModelError(
                 f"Model {model.name!r} has nothing to estimate: every parameter is fixed and "
@@ -82,14 +97,41 @@ class MBI:
         given = priors.given_tables(population)
         with progress(f"MBI fit of {model.name}") as bar:
             start = find_start(residuals, given)
-            normals = priors.default_normals(population, start.medians, start.sizes)
-            h = laplace_hierarchy(residuals, start, priors.all_tables(population, given, normals))
+            normals = priors.default_normals(
+                population, population.split(start.theta)[0], start.sizes
+            )
+            h = start.hierarchy(residuals, priors.all_tables(population, given, normals))
             seeds = np.random.SeedSequence(self.seed)
-            run = Run(Runner(residuals, self.likelihood, seeds, executor, bar), h, self.chains)
+            run = Run(
+                ChainSampler(residuals, self.likelihood, seeds, executor, bar), h, self.chains
+            )
             run.sample(self.ess, self.max_draws)
-        fit = as_fit(run, asdict(self), priors.describe(population, normals))
-        return review_cells(MbiLeaveOut(fit, residuals))
+        fit = as_fit(self, run, self.ess, priors.describe(population, normals))
+        return review_cells(self.leave_out(fit, residuals))
 
     def _in_family(self, model: Model) -> Model:
         model = model.copy(population=self.population or model.population)
-        return model.with_blocks("diagonal") if model.population == "gamma" else model
+        return model if family_of(model).normal else model.with_blocks("diagonal")
+
+    def leave_out(self, fit: Fit, residuals: Residuals) -> LeaveOut:
+        return MbiLeaveOut(fit, residuals)
+
+    @property
+    def likelihood_name(self) -> str:
+        return self.likelihood
+
+    def describe(self, fit: Fit, cite: Cite) -> str:
+        chains, draws = next(iter((fit.draws or {}).values())).shape[:2]
+        likelihood = ", treating time points as independent," * (self.likelihood == "independent")
+        given = [f"{p.prior} for {p.name}" for p in fit.model.parameters if p.prior]
+        listed = " and ".join(filter(None, [", ".join(given[:-1]), *given[-1:]]))
+        chosen = f"{listed}, and otherwise " if given else ""
+        return (
+            f"In moment-based Bayesian inference (MBI) {cite(KIM_MBI)}, the posterior was "
+            f"sampled{likelihood} with the No-U-Turn sampler {cite(HOFFMAN_NUTS)} in "
+            f"{counted(chains, 'chain')} of {counted(draws, 'draw')} (seed {self.seed}). "
+            f"Priors were {chosen}the package's weak defaults. The largest R-hat was "
+            f"{fit.estimates['rhat'].max():.3f} and the smallest bulk effective sample size "
+            f"{fit.estimates['ess'].min():,.0f} {cite(VEHTARI_RHAT)}. Estimates are posterior "
+            "medians with central 95% intervals."
+        )

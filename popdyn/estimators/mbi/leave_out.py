@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from popdyn.arrays import Floats
-from popdyn.inference.laplace.leave_out import FoceLeaveOut, Prior
+from popdyn.inference.laplace.leave_out import LaplaceLeaveOut
+from popdyn.inference.laplace.objective import Prior
 from popdyn.population.priors import MEDIAN_SD, SCORES, given_tables
-from popdyn.population.quantities import reported
+from popdyn.population.quantities import with_moments
 
 
-class MbiLeaveOut(FoceLeaveOut):
+class MbiLeaveOut(LaplaceLeaveOut):
     @cached_property
     def _prior(self) -> Prior:
         """As wide as the real priors, with the slope that puts the optimum at the estimates."""
@@ -23,7 +24,7 @@ class MbiLeaveOut(FoceLeaveOut):
             widths[k] = np.ptp(np.interp([-1, 1], SCORES, table)) / 2
         factor = self._point.factor
         spreads = np.broadcast_to(np.linalg.norm(factor, axis=1, keepdims=True), factor.shape)
-        return Prior(self._x, -self._point.gradient, self._coordinates.pack(widths, spreads) ** -2)
+        return Prior(self._x, -self._point.gradient, self._coordinates.x(widths, spreads) ** -2)
 
-    def _quantities(self, vectors: Floats) -> dict[str, Floats]:
-        return reported(self.population, vectors)
+    def _quantities(self, thetas: Floats) -> dict[str, Floats]:
+        return with_moments(self.population, thetas)

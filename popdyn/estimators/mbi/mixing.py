@@ -10,7 +10,7 @@ import numpy as np
 from popdyn.arrays import Floats, Integers
 from popdyn.estimators.mbi.draws import Draws
 from popdyn.population import Population
-from popdyn.population.quantities import reported
+from popdyn.population.quantities import with_moments
 
 GOOD_RHAT = 1.01
 _GOOD_RHAT_OF_CELLS = 1.1  # looser, since among thousands some are high by chance
@@ -32,9 +32,9 @@ class Mixing:
     def of(cls, population: Population, draws: Draws) -> "Mixing":
         from arviz_stats.base import array_stats
 
-        values = reported(population, draws.whole)
+        values = with_moments(population, draws.theta)
         names = [name for name, x in values.items() if np.isfinite(x).all() and np.ptp(x) > 0]
-        moving = np.array([values[name] for name in names]).reshape(-1, *draws.whole.shape[:2])
+        moving = np.array([values[name] for name in names]).reshape(-1, *draws.theta.shape[:2])
         rhat = ess = tail = np.zeros(0)
         if names:
             with np.errstate(all="ignore"):

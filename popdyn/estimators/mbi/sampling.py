@@ -6,13 +6,13 @@ from concurrent.futures import BrokenExecutor
 import numpy as np
 
 from popdyn.arrays import Floats
-from popdyn.estimators.mbi.chains import Runner, Stretch
+from popdyn.estimators.mbi.chains import ChainSampler, Stretch
 from popdyn.estimators.mbi.draws import Draws
 from popdyn.estimators.mbi.mixing import FEWEST_DRAWS, GOOD_RHAT, Mixing
-from popdyn.estimators.mbi.positions import dimension
 from popdyn.estimators.mbi.tuning import retuned, tuned_step
-from popdyn.inference.sampling.nuts import DIVERGED, LEAPS
+from popdyn.inference.sampling.nuts import DIVERGED, LEAPFROGS
 from popdyn.population.hierarchy import Hierarchy
+from popdyn.population.positions import dimension
 
 _TARGETS = 0.8, 0.92, 0.98  # of the acceptance, each tried if the one before it diverges
 _WINDOWS = 25, 50, 100, 150, 200
@@ -26,9 +26,9 @@ _FAIR_TRIAL = 1000  # draws, after which a run that is far from its goal is give
 class Run:
     """After `sample`, `draws` and `mixing` hold the result."""
 
-    def __init__(self, runner: Runner, h: Hierarchy, chains: int) -> None:
-        self.runner, self.h, self.draws = runner, h, Draws(h, chains)
-        rng = np.random.default_rng(runner.seeds.spawn(1)[0])
+    def __init__(self, sampler: ChainSampler, h: Hierarchy, chains: int) -> None:
+        self.sampler, self.h, self.draws = sampler, h, Draws(h, chains)
+        rng = np.random.default_rng(sampler.seeds.spawn(1)[0])
         self.positions: Floats = rng.standard_normal((chains, dimension(h)))
         self.positions[:, : len(h.centre)] *= _OVERDISPERSION
         self.step, self.target = 0.8 * dimension(h) ** -0.25, _TARGETS[0]
@@ -40,7 +40,7 @@ class Run:
     @property
     def mixing(self) -> Mixing:
         if self._mixing is None:
-            self._mixing = Mixing.of(self.runner.residuals.population, self.draws)
+            self._mixing = Mixing.of(self.sampler.residuals.population, self.draws)
         return self._mixing
 
     @property
@@ -65,7 +65,7 @@ class Run:
         for number, length in enumerate(_WINDOWS):
             stretch = self._tuning_stretch(length)
             self.step = tuned_step(stretch)
-            self.h, self.positions, change = retuned(self.runner.residuals, self.h, stretch)
+            self.h, self.positions, change = retuned(self.sampler.residuals, self.h, stretch)
             if number and change < _SETTLED:
                 return
 
@@ -94,10 +94,10 @@ class Run:
     def _stretch(self, length: int, target: float, fresh: bool, left: int) -> Stretch:
         """If `fresh`, its draws replace the earlier ones, so an interrupt always finds some."""
         chains, note = len(self.positions), "(warming up)" if target else "(sampling)"
-        self.runner.bar.advance(0, total=chains * (self._done + (left or length + _LONGEST)))
-        stretch = self.runner.run(self.h, self.positions, self.step, length, target, note)
+        self.sampler.bar.advance(0, total=chains * (self._done + (left or length + _LONGEST)))
+        stretch = self.sampler.run(self.h, self.positions, self.step, length, target, note)
         self._done += length
-        self.gradients += int(stretch.statistics[..., LEAPS].sum())
+        self.gradients += int(stretch.statistics[..., LEAPFROGS].sum())
         if fresh and stretch.positions.shape[1] >= FEWEST_DRAWS:
             draws = Draws(self.h, chains)
             draws.add(self.h, stretch)

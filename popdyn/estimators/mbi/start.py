@@ -1,16 +1,18 @@
 """FOCE's search, held back by weak priors, for the point around which the chains begin."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from popdyn.arrays import Floats
 from popdyn.inference.centring import refuse_collinear
 from popdyn.inference.laplace.descent import descend
-from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.objective import PenalisedObjective, Prior
 from popdyn.inference.laplace.start import solved, starting_point
-from popdyn.population.coordinates import factor_of
+from popdyn.population import factor_of
+from popdyn.population.coordinates import Coordinates
+from popdyn.population.hierarchy import Hierarchy
+from popdyn.population.positions import centred_hierarchy, whitened, with_sites
 from popdyn.population.priors import MEDIAN_SD, SCORES
 from popdyn.residuals import Evaluation, Order, Residuals
 
@@ -23,45 +25,41 @@ _DECORRELATION = 0.02
 
 @dataclass(frozen=True)
 class Start:
-    medians: Floats
-    factor: Floats  # U, which is not singular
-    precision: Floats  # that the data give to the free entries of the medians and U
-    free: np.ndarray  # which entries those are
+    theta: Floats  # whose U is not singular
+    precision: Floats  # that the data give to the free entries of θ
     phi: Floats  # each unit's mode
     seen: Evaluation  # there
     sizes: Floats  # of each column of phi: one, or on the linear scale a size in the data's units
 
+    def hierarchy(self, residuals: Residuals, tables: Floats) -> Hierarchy:
+        """In which the Laplace approximation here is a standard normal."""
+        h = centred_hierarchy(residuals.population, residuals.cell_of_unit, self.theta, tables)
+        h = with_sites(h, self.phi, self.seen.gradient, self.seen.information)
+        return whitened(h, residuals.population.free, self.precision)
 
-class _Anchored(Objective):
-    """With a normal prior on each median, so that one which the data do not hold cannot run off.
+
+def _anchor(residuals: Residuals, given: dict[int, Floats]) -> Prior:
+    """A normal prior on each median, so that one which the data do not hold cannot run off.
 
     The default prior is centred on where this search ends, which must not depend on any unit. So
     the anchor is read off the data where the model can do that, and is otherwise the user's value.
     """
-
-    def __init__(self, residuals: Residuals, given: dict[int, Floats]) -> None:
-        super().__init__(residuals)
-        population, guesses = residuals.population, residuals.guesses()
-        means = guesses[0][population.owner] if guesses else population.medians.copy()
-        weights = np.array([(scale != "linear") / MEDIAN_SD**2 for scale in population.scales])
-        for k, table in given.items():
-            low, means[k], high = np.interp([-1, 0, 1], SCORES, table)
-            weights[k] = 4 / (high - low) ** 2
-        nothing = np.zeros((population.n_varying,) * 2)
-        self._means = self.coordinates.pack(means, nothing)
-        self.weights = self.coordinates.pack(weights, nothing)
-
-    def at(self, x: Floats, *arguments: Any, **keywords: Any) -> Point:
-        point, pull = super().at(x, *arguments, **keywords), self.weights * (x - self._means)
-        value = point.value + float(pull @ (x - self._means))
-        return replace(point, value=value, gradient=point.gradient + 2 * pull)
-
-    def curvature(self, point: Point) -> Floats:
-        return super().curvature(point) + 2 * np.diag(self.weights)
+    population, guesses = residuals.population, residuals.guesses()
+    means = guesses[0][population.owner] if guesses else population.medians.copy()
+    weights = ~population.linear[population.owner] / MEDIAN_SD**2
+    for k, table in given.items():
+        low, means[k], high = np.interp([-1, 0, 1], SCORES, table)
+        weights[k] = 4 / (high - low) ** 2
+    coordinates, nothing = Coordinates.of(population), 0 * population.factor
+    centre = coordinates.x(means, nothing)
+    return Prior(centre, np.zeros(len(centre)), coordinates.x(weights, nothing))
 
 
 def find_start(residuals: Residuals, given: dict[int, Floats]) -> Start:
-    objective, population = _Anchored(residuals, given), residuals.population
+    objective, population = (
+        PenalisedObjective(residuals, _anchor(residuals, given)),
+        residuals.population,
+    )
     point, _ = objective.restart(solved(objective, starting_point(objective)))
     for _ in range(_MOST_RESTARTS):
         point = descend(objective, point, goal=_GOAL, most_iterations=_MOST_ITERATIONS).point
@@ -71,13 +69,12 @@ def find_start(residuals: Residuals, given: dict[int, Floats]) -> Start:
 
     refuse_collinear(residuals, point.medians, "MBI")
 
-    phi = point.medians[objective.index]
-    phi[:, : population.n_varying] += point.eta
+    phi = objective.phi(point)
     seen = residuals.evaluate(phi, objective.units, Order.FIRST)
     sizes = _sizes(residuals, phi, seen)
     factor = _off_the_boundary(point.factor, sizes[: population.n_varying])
-    precision = 0.5 * objective.curvature(point) - np.diag(objective.weights)
-    return Start(point.medians, factor, precision, objective.coordinates.free, phi, seen, sizes)
+    precision = 0.5 * objective.curvature(point) - np.diag(objective.prior.precision)
+    return Start(population.pack(point.medians, factor), precision, phi, seen, sizes)
 
 
 def _sizes(residuals: Residuals, phi: Floats, seen: Evaluation) -> Floats:
@@ -86,8 +83,7 @@ def _sizes(residuals: Residuals, phi: Floats, seen: Evaluation) -> Floats:
     information = np.einsum("nii->i", seen.information[seen.status == 0])
     shown = np.sqrt(len(residuals.observations) / np.where(information > 0, information, np.inf))
     sizes = np.maximum(np.sqrt(np.mean(phi**2, axis=0)), shown)
-    linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)
-    return np.where(linear & (sizes > 0), sizes, population.typical_change)
+    return np.where(population.linear & (sizes > 0), sizes, population.typical_change)
 
 
 def _off_the_boundary(factor: Floats, sizes: Floats) -> Floats:

@@ -4,10 +4,10 @@ import numpy as np
 
 from popdyn.arrays import Floats
 from popdyn.estimators.mbi.chains import Stretch
-from popdyn.estimators.mbi.positions import scores_at, values_at, with_sites
-from popdyn.estimators.mbi.warps import best_bends, straightened
+from popdyn.estimators.mbi.warps import best_warps
 from popdyn.inference.sampling.nuts import STEP
 from popdyn.population.hierarchy import Hierarchy
+from popdyn.population.positions import scores_at, unwarped, values_at, with_sites
 from popdyn.residuals import Order, Residuals
 
 _SITE_DRAWS = 32
@@ -27,19 +27,19 @@ def retuned(
     positions = stretch.positions[:, skipped:].reshape(-1, stretch.positions.shape[2])
     gradients = stretch.gradients[:, skipped:, :size].reshape(-1, size)
     scores = scores_at(h, positions)
-    _, old_slope, by_bend = straightened(scores, h.bends)
-    gradients = (np.linalg.solve(h.root.T, gradients.T).T - by_bend) / old_slope
-    bends = best_bends(scores, gradients, len(h.free) + len(h.powers))
-    straight, slope, by_bend = straightened(scores, bends)
+    _, old_slope, by_warp = unwarped(scores, h.warps)
+    gradients = (np.linalg.solve(h.root.T, gradients.T).T - by_warp) / old_slope
+    warps = best_warps(scores, gradients, len(h.free) + len(h.powers))
+    raw, slope, by_warp = unwarped(scores, warps)
 
     old = np.median(old_slope / slope, axis=0)[:, None] * h.root
-    covariance = _balanced(np.linalg.solve(old, straight.T).T, (gradients * slope + by_bend) @ old)
+    covariance = _balanced(np.linalg.solve(old, raw.T).T, (gradients * slope + by_warp) @ old)
     stretches, axes = np.linalg.eigh(covariance)
     root = old @ (axes * np.sqrt(stretches)) @ axes.T
-    new = h._replace(centre=straight.mean(axis=0), root=root, bends=bends)
+    new = h._replace(centre=raw.mean(axis=0), root=root, warps=warps)
 
     last = stretch.positions[:, -1].copy()
-    ends = straight.reshape(len(last), -1, size)[:, -1]
+    ends = raw.reshape(len(last), -1, size)[:, -1]
     last[:, :size] = np.linalg.solve(root, (ends - new.centre).T).T
     if h.pulls.size:
         chosen = positions[np.linspace(0, len(positions) - 1, _SITE_DRAWS).astype(int)]

@@ -22,7 +22,7 @@ _SIMPLER = (
 
 def verdict(run: Run, ess: int) -> tuple[bool, str, list[str]]:
     """Whether it converged, a sentence on how it ran, and the warnings."""
-    mixing, (chains, length) = run.mixing, run.draws.whole.shape[:2]
+    mixing, (chains, length) = run.mixing, run.draws.theta.shape[:2]
     diverged = run.divergences > _TOLERATED_DIVERGENCES * chains * length
     converged = mixing.good(ess) and not diverged and run.stop is None
     message = (
@@ -53,7 +53,7 @@ def verdict(run: Run, ess: int) -> tuple[bool, str, list[str]]:
 
 
 def _poor_mixing(run: Run, ess: int) -> list[str]:
-    mixing, residuals, warnings = run.mixing, run.runner.residuals, []
+    mixing, residuals, warnings = run.mixing, run.sampler.residuals, []
     if not mixing.names or mixing.unmixed(ess):
         warnings.append(
             f"The chains have not mixed for {some(mixing.unmixed(ess)) or 'any parameter'}: R-hat "
@@ -72,7 +72,7 @@ def _poor_mixing(run: Run, ess: int) -> list[str]:
 
 def _on_priors(run: Run) -> list[str]:
     """A score is standard normal under the prior, so its draws show what the data have added."""
-    population, warnings, vague = run.runner.residuals.population, [], []
+    population, warnings, vague = run.sampler.residuals.population, [], []
     of_interest = _outside_the_noise(population.model)
     for column, k in enumerate(run.h.free):
         name, parameter = population.names[k], population.parameters[population.owner[k]]

@@ -1,42 +1,25 @@
-"""The second stage of a two-stage fit: which cells count, and their means and covariance."""
+"""The second stage: the means and covariance of the cells' estimates, and their errors."""
 
 import numpy as np
 
-from popdyn.arrays import Floats
+from popdyn.arrays import Floats, Integers, Mask
 from popdyn.data import Dataset
 from popdyn.errors import DataError
-from popdyn.population import Population
-from popdyn.results.fit import Fit
-
-
-def summarised_cells(fit: Fit) -> np.ndarray:
-    """Which cells of an STS fit its estimates are of, whatever has been done to its tables."""
-    if "summarised" in fit.arrays:
-        return fit.arrays["summarised"]
-    # A file of release 0.1.0 has only the table, and its runaway cells were counted.
-    return _has_status(fit, "used", "runaway")
-
-
-def unfitted_cells(fit: Fit) -> np.ndarray:
-    """Which cells have no estimates of their own, as only those of an STS fit can."""
-    if "unfitted" in fit.arrays:
-        return fit.arrays["unfitted"]
-    if fit.method != "STS":
-        return np.zeros(len(fit.data.ids), dtype=bool)
-    return _has_status(fit, "too few", "unsettled")
-
-
-def _has_status(fit: Fit, *kinds: str) -> np.ndarray:
-    # A parameter may be called "status" too, and then comes first.
-    return fit.individuals[["status"]].iloc[:, -1].reindex(fit.data.ids).isin(kinds).to_numpy()
+from popdyn.inference.flat import FLAT_LENGTH
+from popdyn.population import Population, factor_of
+from popdyn.results.state import Uncertainty
 
 
 def summarise(
-    population: Population, phi: Floats, index: np.ndarray, data: Dataset
-) -> tuple[Floats, Floats, Floats]:
-    """The medians, the cells' covariance about them, and the covariance of the medians."""
-    count, estimated = len(population.medians), population.estimated
-    members = np.bincount(index.ravel(), minlength=count)
+    population: Population, phi: Floats, cells: Integers, data: Dataset
+) -> tuple[Floats, Floats]:
+    """θ from these cells' rows of phi, and the covariance of its medians."""
+    design, estimated, size = (
+        population.design.take(cells),
+        population.estimated,
+        population.n_varying,
+    )
+    phi, members = phi[cells], design.total()
     freedom = len(phi) - np.bincount(population.owner, estimated)
     if len(phi) < 2 or freedom.min() < 1 or not members.all():
         level = f" for {population.names[np.argmin(members)]}" if len(phi) > 1 else ""
@@ -45,15 +28,28 @@ def summarise(
             f"({len(phi)} of {len(data.ids)}). Each needs more observations than there are free "
             "parameters, and a maximum of its likelihood. Use FOCE, which pools the cells."
         )
-    medians = np.where(
-        estimated, np.bincount(index.ravel(), phi.ravel()) / members, population.medians
-    )
-    deviations = (phi - medians[index]) / np.sqrt(freedom)
-    covariance = deviations.T @ deviations
-    pairs = (index[:, :, None] * count + index[:, None, :]).ravel()
-    together = np.bincount(pairs, minlength=count**2).reshape(count, count)
-    weight = estimated / members
-    errors = (
-        covariance[np.ix_(population.owner, population.owner)] * together * np.outer(weight, weight)
-    )
-    return medians, covariance, errors
+    medians = np.where(estimated, design.total(phi) / members, population.medians)
+    deviations = (phi - design.apply(medians)) / np.sqrt(freedom)
+    covariance, weight = deviations.T @ deviations, estimated / members
+    errors = covariance[np.ix_(design.owner, design.owner)] * design.total_matrix()
+    factor = factor_of(covariance[:size, :size] * population.correlated)
+    return population.pack(medians, factor), errors * np.outer(weight, weight)
+
+
+def summary_of(population: Population, phi: Floats, data: Dataset, cells: Integers) -> Floats:
+    """A cell fitted alone has the same estimate among any others, so this is a complete refit."""
+    return summarise(population, phi, cells, data)[0]
+
+
+def uncertainty_of(
+    population: Population, factor: Floats, errors: Floats, n: int, arbitrary: Mask
+) -> Uncertainty:
+    """Normal theory: U is the true factor times a triangle of independent errors (Bartlett)."""
+    directions = [population.pack(column, 0 * factor) for column in factor_of(errors).T]
+    for a, b in np.argwhere(np.tril(population.correlated)):
+        change = np.zeros(factor.shape)
+        change[:, b] = factor[:, a] / np.sqrt((n - 1) * (2 if a == b else 1))
+        directions.append(population.pack(np.zeros(len(errors)), change))
+    columns = population.theta_columns
+    flat = np.diag(population.typical_change[columns])[:, arbitrary[columns] & population.free]
+    return Uncertainty(np.column_stack(directions), FLAT_LENGTH * flat)

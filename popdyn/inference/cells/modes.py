@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from popdyn.arrays import Floats
-from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, heights, spread_points
+from popdyn.inference.cells.search import (
+    ROUGH_TOLERANCE,
+    Search,
+    costs,
+    distant_starts,
+    precision_in_z,
+)
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.residuals import Order
 from popdyn.runtime.threads import groups, map_threads
@@ -17,26 +23,19 @@ _ROWS_AT_ONCE = 4096
 
 
 class Modes(NamedTuple):
-    """Units by MOST_MODES. The first is the fit's own, and an unused one has an infinite height."""
+    """Units by MOST_MODES. The first is the fit's own, and an unused one has an infinite cost."""
 
     z: Floats
-    heights: Floats  # deviance + z.z
+    costs: Floats  # deviance + z.z
     precisions: Floats  # of z about the mode
-
-
-def precision_in_z(factor: Floats, information: Floats) -> Floats:
-    size = len(factor)
-    return np.eye(size) + factor.T @ np.nan_to_num(information[..., :size, :size]) @ factor
 
 
 def find_modes(objective: Objective, point: Point) -> Modes:
     """From points spread over the population, and from every interval that a switch can fall in."""
     residuals, size = objective.residuals, len(point.factor)
     search = Search(residuals.evaluate, point.factor, objective.longest)
-    ring = np.sqrt(size + 2) * spread_points(size, 6 * size)
-    ring[2 * size :] *= 1.6
-    ring = np.concatenate([np.zeros((1, size)), ring])
-    bases, own_z = point.medians[objective.index], point.z
+    ring = distant_starts(size, 6 * size)
+    bases, own_z = objective.design.apply(point.medians), point.z
 
     def work(part: slice) -> Modes:
         base, units = bases[part], objective.units[part]
@@ -44,10 +43,10 @@ def find_modes(objective: Objective, point: Point) -> Modes:
         everywhere = np.broadcast_to(ring[:, None], (len(ring), *own.z.shape))
         starts = np.concatenate([everywhere, *search.scans(residuals, own)]).swapaxes(0, 1)
         row = np.repeat(np.arange(len(units)), starts.shape[1])
-        z, hopeless = starts.reshape(len(row), size).copy(), heights(own) + _WITHIN
-        rivals = np.column_stack([own.z, hopeless])[row]
+        z, hopeless = starts.reshape(len(row), size).copy(), costs(own) + _WITHIN
+        incumbents = np.column_stack([own.z, hopeless])[row]
         ends = search.run(
-            base[row], z, units[row], Order.VARYING, 3e-3, ROUGH_TOLERANCE, 40, rivals
+            base[row], z, units[row], Order.VARYING, 3e-3, ROUGH_TOLERANCE, 40, incumbents
         )
 
         def side_by_side(first: Floats, others: Floats) -> Floats:
@@ -56,7 +55,7 @@ def find_modes(objective: Objective, point: Point) -> Modes:
 
         return _distinct(
             side_by_side(own.z, ends.z),
-            side_by_side(heights(own), heights(ends)),
+            side_by_side(costs(own), costs(ends)),
             precision_in_z(point.factor, side_by_side(own.information, ends.information)),
         )
 
@@ -65,16 +64,16 @@ def find_modes(objective: Objective, point: Point) -> Modes:
     return Modes(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _distinct(z: Floats, height: Floats, precision: Floats) -> Modes:
+def _distinct(z: Floats, cost: Floats, precision: Floats) -> Modes:
     """The first end of each unit, then again and again the lowest that is far from those kept."""
     unit, choice = np.arange(len(z)), np.zeros(len(z), dtype=np.int64)
-    left, kept = np.where(height <= height[:, :1] + _WITHIN, height, np.inf), []
+    left, kept = np.where(cost <= cost[:, :1] + _WITHIN, cost, np.inf), []
     for _ in range(MOST_MODES):
         kept.append((z[unit, choice], left[unit, choice], precision[unit, choice]))
         gap = z - z[unit, choice, None]
         left[np.sum(gap @ precision[unit, choice] * gap, axis=2) < _DISTINCT] = np.inf
         choice = left.argmin(axis=1)
-    z, height, precision = (np.stack(each, axis=1) for each in zip(*kept, strict=True))
-    unused = np.isinf(height)
+    z, cost, precision = (np.stack(each, axis=1) for each in zip(*kept, strict=True))
+    unused = np.isinf(cost)
     z[unused], precision[unused] = 0, np.eye(z.shape[2])
-    return Modes(z, height, precision)
+    return Modes(z, cost, precision)

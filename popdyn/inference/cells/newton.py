@@ -4,27 +4,35 @@ The caller evaluates the deviance at the points asked for, so the method knows n
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import helper, inlined, kernel
 from popdyn.inference.matrices import factorise_in_z, solve
 
+if TYPE_CHECKING:  # so that a change behind the seam does not recompile this kernel
+    from popdyn.residuals.seam import Evaluation
+
 # The numbers that a row keeps. Slopes are of F along its direction.
 (
-    HEIGHT,  # F at the accepted point
+    COST,  # F at the accepted point
     DECREMENT,  # how much lower Newton's method expects to get from there
     SLOPE,
     LENGTH,  # of the step being tried, as a fraction of the direction
     LOW,  # the longest step that was too short, with F and its slope there
-    LOW_HEIGHT,
+    LOW_COST,
     LOW_SLOPE,
     HIGH,  # the shortest that was too long
-    HIGH_HEIGHT,
+    HIGH_COST,
     HIGH_SLOPE,
     TRIALS,  # in this line search
     ITERATIONS,
     N_NUMBERS,
 ) = range(13)
+
+# Matrices of the scratch array. A vector takes the first row of one.
+CHOLESKY, SPARE, _GRADIENT, _TRIAL = range(4)
+N_SCRATCH = 9
 
 _MOST_TRIALS = 16
 
@@ -32,30 +40,30 @@ _MOST_TRIALS = 16
 class Rows(NamedTuple):
     """A search's memory, a row for each start. The last four are as in an Evaluation."""
 
-    base: Any
-    z: Any
-    direction: Any
-    numbers: Any
-    gradient: Any
-    information: Any
-    hessian: Any
-    information_slope: Any
+    base: Floats
+    z: Floats
+    direction: Floats
+    numbers: Floats
+    gradient: Floats
+    information: Floats
+    hessian: Floats
+    information_slope: Floats
 
 
 class Rules(NamedTuple):
-    factor: Any  # U, lower triangular
-    longest: Any  # the most that one step may change each column of phi
+    factor: Floats  # U, lower triangular
+    longest: Floats  # the most that one step may change each column of phi
     precision: float  # the decrement at which a row is done
     noise: float  # in F, from a numerical solver
     most_iterations: int
-    rivals: Any  # for each row, z and F of a mode that it is meant to beat; or empty
+    incumbents: Floats  # for each row, z and F of a mode that it is meant to beat; or empty
 
 
 @inlined
-def _next_length(numbers: Any, corners: bool) -> float:
+def _next_length(numbers: Floats, corners: bool) -> float:
     """A step between the one that was too short and the one that was too long."""
     low, width = numbers[LOW], numbers[HIGH] - numbers[LOW]
-    rise = numbers[HIGH_HEIGHT] - numbers[LOW_HEIGHT]
+    rise = numbers[HIGH_COST] - numbers[LOW_COST]
     left, right = numbers[LOW_SLOPE] * width, numbers[HIGH_SLOPE] * width
     if not math.isfinite(rise):
         return low + 0.2 * width
@@ -68,26 +76,26 @@ def _next_length(numbers: Any, corners: bool) -> float:
 
 
 @inlined
-def _accepts(numbers: Any, height: float, slope: float, noise: float, corners: bool) -> bool:
+def _accepts(numbers: Floats, cost: float, slope: float, noise: float, corners: bool) -> bool:
     """The strong Wolfe conditions. A trial that fails them becomes an end of the bracket."""
     length, steep = numbers[LENGTH], -numbers[SLOPE]
-    lower = height <= numbers[HEIGHT] - 1e-4 * length * steep + noise
+    lower = cost <= numbers[COST] - 1e-4 * length * steep + noise
     if numbers[TRIALS] >= _MOST_TRIALS:
         return lower
     bracketed = numbers[HIGH] < math.inf
     flat = (0.5 if bracketed else 0.9) * steep
-    clearly_lower = height < numbers[HEIGHT] - noise
+    clearly_lower = cost < numbers[COST] - noise
     if not lower or (slope > flat and (corners or not clearly_lower)):
-        numbers[HIGH], numbers[HIGH_HEIGHT], numbers[HIGH_SLOPE] = length, height, slope
+        numbers[HIGH], numbers[HIGH_COST], numbers[HIGH_SLOPE] = length, cost, slope
         return False
     if corners and bracketed and slope < -flat:
-        numbers[LOW], numbers[LOW_HEIGHT], numbers[LOW_SLOPE] = length, height, slope
+        numbers[LOW], numbers[LOW_COST], numbers[LOW_SLOPE] = length, cost, slope
         return False
     return True
 
 
 @helper
-def _keep(rows: Rows, row: int, seen: Any, at: int) -> None:
+def _keep(rows: Rows, row: int, seen: "Evaluation", at: int) -> None:
     n_first, n_second = seen.gradient.shape[1], seen.hessian.shape[1]
     for p in range(n_first):
         rows.gradient[row, p] = seen.gradient[at, p]
@@ -102,29 +110,29 @@ def _keep(rows: Rows, row: int, seen: Any, at: int) -> None:
 
 
 @inlined
-def _outclassed(rows: Rows, rules: Rules, row: int, cholesky: Any) -> bool:
-    """Whether a row is heading for its rival, or for a mode that is clearly worse."""
-    size, numbers, rival = len(rules.factor), rows.numbers[row], rules.rivals[row]
-    if numbers[HEIGHT] < rival[size]:
+def _outclassed(rows: Rows, rules: Rules, row: int, cholesky: Floats) -> bool:
+    """Whether a row is heading for its incumbent, or for a mode that is clearly worse."""
+    size, numbers, incumbent = len(rules.factor), rows.numbers[row], rules.incumbents[row]
+    if numbers[COST] < incumbent[size]:
         return False
     distance = 0.0
     for b in range(size):
         total = 0.0
         for a in range(b, size):
-            gap = rows.z[row, a] + rows.direction[row, a] - rival[a]
+            gap = rows.z[row, a] + rows.direction[row, a] - incumbent[a]
             total += gap * (cholesky[a, b] if a > b else 1 / cholesky[a, a])
         distance += 0.5 * total * total
     hopeless = (
-        numbers[ITERATIONS] > 2 and numbers[HEIGHT] - 20 * numbers[DECREMENT] > rival[size] + 2
+        numbers[ITERATIONS] > 2 and numbers[COST] - 20 * numbers[DECREMENT] > incumbent[size] + 2
     )
     return distance < 0.25 or hopeless
 
 
 @helper
-def _aim(rows: Rows, rules: Rules, row: int, scratch: Any) -> bool:
+def _aim(rows: Rows, rules: Rules, row: int, scratch: Floats) -> bool:
     """Choose a direction from the accepted point, whose gradient is in scratch. False if done."""
     u, size, numbers, step = rules.factor, len(rules.factor), rows.numbers[row], rows.direction[row]
-    cholesky, spare, gradient = scratch[0], scratch[1], scratch[2, 0]
+    cholesky, spare, gradient = scratch[CHOLESKY], scratch[SPARE], scratch[_GRADIENT, 0]
     exact = rows.hessian.shape[1] > 0 and factorise_in_z(
         cholesky, spare, u, rows.hessian[row], 1.0, 2.0
     )
@@ -143,41 +151,43 @@ def _aim(rows: Rows, rules: Rules, row: int, scratch: Any) -> bool:
         if abs(change) * length > rules.longest[a]:
             length = rules.longest[a] / abs(change)
     numbers[SLOPE], numbers[DECREMENT], numbers[LENGTH] = slope, -0.5 * slope, length
-    numbers[LOW], numbers[LOW_HEIGHT], numbers[LOW_SLOPE] = 0.0, numbers[HEIGHT], slope
+    numbers[LOW], numbers[LOW_COST], numbers[LOW_SLOPE] = 0.0, numbers[COST], slope
     numbers[HIGH], numbers[TRIALS] = math.inf, 0
     numbers[ITERATIONS] += 1
-    if len(rules.rivals) and _outclassed(rows, rules, row, cholesky):
+    if len(rules.incumbents) and _outclassed(rows, rules, row, cholesky):
         return False
     return numbers[DECREMENT] > rules.precision and numbers[ITERATIONS] <= rules.most_iterations
 
 
 @kernel
-def advance(rows: Rows, rules: Rules, seen: Any, active: Any, phi: Any, scratch: Any) -> int:
+def advance(
+    rows: Rows, rules: Rules, seen: "Evaluation", active: Integers, phi: Floats, scratch: Floats
+) -> int:
     """Take in the Evaluation `seen` of the first rows of `active`.
 
     Moves the rows that go on to the front of `active`, puts their next points in `phi`, and
-    returns their number. `numbers` starts as zeros, and HEIGHT ends infinite where a start fails.
+    returns their number. `numbers` starts as zeros, and COST ends infinite where a start fails.
     """
     u, size, corners, going = rules.factor, len(rules.factor), seen.hessian.shape[1] > 0, 0
-    gradient, trial = scratch[2, 0], scratch[3, 0]
+    gradient, trial = scratch[_GRADIENT, 0], scratch[_TRIAL, 0]
     for at in range(len(seen.deviance)):
         row = active[at]
         numbers = rows.numbers[row]
-        height, slope = seen.deviance[at], 0.0
+        cost, slope = seen.deviance[at], 0.0
         for b in range(size):
             trial[b] = rows.z[row, b] + numbers[LENGTH] * rows.direction[row, b]
-            height += trial[b] * trial[b]
+            cost += trial[b] * trial[b]
             gradient[b] = 2 * trial[b]
             for a in range(b, size):
                 gradient[b] += u[a, b] * seen.gradient[at, a]
             slope += gradient[b] * rows.direction[row, b]
 
         first = numbers[ITERATIONS] == 0
-        if first and not height < math.inf:
-            numbers[HEIGHT] = numbers[DECREMENT] = math.inf
+        if first and not cost < math.inf:
+            numbers[COST] = numbers[DECREMENT] = math.inf
             continue
-        if first or _accepts(numbers, height, slope, rules.noise, corners):
-            numbers[HEIGHT] = height
+        if first or _accepts(numbers, cost, slope, rules.noise, corners):
+            numbers[COST] = cost
             for b in range(size):
                 rows.z[row, b] = trial[b]
             _keep(rows, row, seen, at)

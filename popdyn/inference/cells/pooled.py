@@ -9,7 +9,7 @@ from popdyn.errors import ModelError
 from popdyn.inference.cells.search import (
     ROUGH_TOLERANCE,
     Search,
-    heights,
+    costs,
     longest_steps,
     spread_points,
 )
@@ -19,10 +19,10 @@ _MOST_UNITS = 16
 _MOST_SCANNED = 8
 _PRIOR_SD = 4.0  # on logs. It stops runaways, and prefers the nearer of two equivalent optima.
 _MARGIN = 2.0  # by which another start must beat the user's
-_LEAN = 0.3  # on logs
+_STEP_BACK = 0.3  # on logs
 _FELT = 0.25  # the information on a logarithm below which the search may be on a plateau
-_LEAPS = np.r_[-24:0:2, 2:25:2]  # on logs; other units of time or signal lie this far
-_MOST_LEAPS_FOLLOWED = 3
+_JUMPS = np.r_[-24:0:2, 2:25:2]  # on logs; other units of time or signal lie this far
+_MOST_JUMPS_FOLLOWED = 3
 _CLEAR_GAIN = 10.0
 _MOST_WIDENINGS = 3
 _OTHER_UNIT, _BEYOND_ANY_UNIT = np.log(100), np.log(1e30)  # between the curve and the data
@@ -57,7 +57,7 @@ def pooled_medians(residuals: Residuals) -> Floats:
         firsts = np.arange(0, len(phi), len(units))
         return Evaluation(*[np.add.reduceat(x, firsts) for x in seen])
 
-    linear = np.array([p.scale == "linear" for p in population.parameters])
+    linear = population.linear
     offsets = np.array([np.zeros(len(free)), *guesses, *_other_starts(residuals, bases, ~linear)])
     sampled = bases[units]
 
@@ -85,7 +85,7 @@ def pooled_medians(residuals: Residuals) -> Floats:
             end, centre = other, rescaled
     offset = centre
     if end.deviance < np.inf:
-        offset = end.offset + _lean(end.offset - centre, end.information, free & ~linear)
+        offset = end.offset + _step_back(end.offset - centre, end.information, free & ~linear)
     if not informative.all():
         # A factor of a varying parameter whose median is zero has an effect only in other cells.
         eta = np.array([p.spread or 0.1 * p.varying for p in population.parameters])
@@ -136,7 +136,7 @@ def typical_changes(residuals: Residuals, phi: Floats) -> Floats:
     seen = residuals.evaluate(phi, units, Order.FIRST, ROUGH_TOLERANCE)
     errors = _errors(seen.information[seen.status == 0].sum(axis=0) / len(units))
     sizes = np.max([population.typical_change, np.abs(phi).mean(axis=0), errors], axis=0)
-    return np.where([p.scale == "linear" for p in population.parameters], sizes, 1.0)
+    return np.where(population.linear, sizes, 1.0)
 
 
 def _best_end(search: Search, centres: Floats, z: Floats) -> _End:
@@ -144,22 +144,22 @@ def _best_end(search: Search, centres: Floats, z: Floats) -> _End:
     order = np.arange(len(z))
     with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
         ends = search.run(centres, z, order, Order.FIRST, 0.2, ROUGH_TOLERANCE, 40)
-    best = int(np.argmin(heights(ends) - _MARGIN * (order == 0)))
-    deviance = heights(ends)[best] - ends.z[best] @ ends.z[best]
+    best = int(np.argmin(costs(ends) - _MARGIN * (order == 0)))
+    deviance = costs(ends)[best] - ends.z[best] @ ends.z[best]
     return _End(search.phi(centres, ends.z)[best], deviance, ends.information[best])
 
 
 def _off_plateau(search: Search, end: _End, movable: np.ndarray) -> _End:
-    """Leap in the parameters that the data do not feel, which no slope could bring in range."""
+    """Try other orders of magnitude for the parameters that have no effect at this point."""
     for _ in range(3):
         unfelt = movable & (end.information.diagonal() < _FELT)
         if not unfelt.any():
             break
         directions = np.unique([*np.eye(len(unfelt))[unfelt], unfelt], axis=0)
-        centres = end.offset + np.concatenate([leap * directions for leap in _LEAPS])
+        centres = end.offset + np.concatenate([jump * directions for jump in _JUMPS])
         with np.errstate(all="ignore"):
             seen = search.evaluate(centres, np.arange(len(centres)), Order.VALUE, ROUGH_TOLERANCE)
-        best = np.argsort(seen.deviance, kind="stable")[:_MOST_LEAPS_FOLLOWED]
+        best = np.argsort(seen.deviance, kind="stable")[:_MOST_JUMPS_FOLLOWED]
         other = _best_end(search, centres[best], np.zeros(centres[best].shape))
         if not other.deviance < end.deviance - _CLEAR_GAIN:
             break
@@ -167,14 +167,14 @@ def _off_plateau(search: Search, end: _End, movable: np.ndarray) -> _End:
     return end
 
 
-def _lean(offset: Floats, information: Floats, movable: np.ndarray) -> Floats:
-    """A step back toward the model's values, in the directions that the pooled fit hardly feels.
+def _step_back(offset: Floats, information: Floats, movable: np.ndarray) -> Floats:
+    """A step back toward the model's values, in the directions that hardly change the pooled fit.
 
     Two rates that can swap often meet in a pooled fit. This lets them part on the user's side.
     """
     step, stiffness = np.zeros(len(offset)), information[np.ix_(movable, movable)]
     step[movable] = -np.linalg.solve(np.eye(len(stiffness)) + stiffness, offset[movable])
-    return step * _LEAN / max(np.abs(step).max(), _LEAN)
+    return step * _STEP_BACK / max(np.abs(step).max(), _STEP_BACK)
 
 
 def _other_starts(residuals: Residuals, bases: Floats, logarithmic: np.ndarray) -> list[Floats]:

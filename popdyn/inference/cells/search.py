@@ -1,7 +1,7 @@
 """The search for each cell's mode, which every estimator shares.
 
-A cell's parameters are `base + U z`, and a mode minimises `deviance + z.z`. Searching in z never
-inverts Ω, so a variance of zero is an ordinary point.
+A cell's parameters are `base + U z`, and a mode minimises the *cost*, `deviance + z.z`. A search
+in z never inverts Ω, so a variance of zero is an ordinary point.
 """
 
 from collections.abc import Callable
@@ -11,20 +11,28 @@ from functools import cache, cached_property
 import numpy as np
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.cells.newton import DECREMENT, HEIGHT, N_NUMBERS, Rows, Rules, advance
+from popdyn.inference.cells.newton import (
+    COST,
+    DECREMENT,
+    N_NUMBERS,
+    N_SCRATCH,
+    Rows,
+    Rules,
+    advance,
+)
 from popdyn.residuals import Evaluation, Order, Residuals
 from popdyn.residuals.seam import TOLERANCE
 
 ROUGH_TOLERANCE = 1e-4  # enough to tell one mode from another
-_NO_RIVALS = np.zeros((0, 0))
+_NO_INCUMBENTS = np.zeros((0, 0))
 _MOST_ROWS = 4096  # in one batch of restarts
 
 Evaluate = Callable[[Floats, Integers, Order, float], Evaluation]
 
 
-def heights(rows: Rows) -> Floats:
+def costs(rows: Rows) -> Floats:
     """deviance + z.z where each search ended; infinite where it could not begin."""
-    return rows.numbers[:, HEIGHT]
+    return rows.numbers[:, COST]
 
 
 def decrements(rows: Rows) -> Floats:
@@ -37,13 +45,12 @@ def replace_rows(rows: Rows, which: Integers, new: Rows) -> None:
 
 
 def scratch_for(width: int) -> Floats:
-    return np.empty((9, width + 1, width + 1))
+    return np.empty((N_SCRATCH, width + 1, width + 1))
 
 
 def longest_steps(residuals: Residuals) -> Floats:
     """The most that one step may change each column of phi: any amount, for a linear one."""
-    parameters = residuals.population.parameters
-    longest = np.array([np.inf if p.scale == "linear" else 2.0 for p in parameters])
+    longest = np.where(residuals.population.linear, np.inf, 2.0)
     for switch in residuals.switch_times:
         if np.isinf(longest[switch.column]) and len(switch.candidates) > 1:
             longest[switch.column] = np.ptp(switch.candidates) / 4
@@ -72,7 +79,7 @@ class Search:
         precision: float,
         tolerance: float = TOLERANCE,
         most_iterations: int = 60,
-        rivals: Floats = _NO_RIVALS,
+        incumbents: Floats = _NO_INCUMBENTS,
     ) -> Rows:
         """From each row of z, which becomes the result's, until `precision` is left to gain."""
         phi, active = self.phi(base, z), np.arange(len(z))
@@ -80,7 +87,7 @@ class Search:
         # The first evaluation is accepted wherever it is finite, so its arrays serve as the rows'.
         rows = Rows(base, z, np.zeros(z.shape), np.zeros((len(z), N_NUMBERS)), *seen[2:])
         rules = Rules(
-            self.factor, self.longest, precision, 300 * tolerance, most_iterations, rivals
+            self.factor, self.longest, precision, 300 * tolerance, most_iterations, incumbents
         )
         scratch = scratch_for(base.shape[1])
         while going := advance(rows, rules, seen, active, phi, scratch):
@@ -94,9 +101,9 @@ class Search:
     def best_restart(
         self, rows: Rows, units: Integers, starts: Floats, order: Order
     ) -> tuple[Floats, Floats]:
-        """z and height of the lowest end among `starts` (starts by rows by z), for each row."""
+        """z and cost of the lowest end among `starts` (starts by rows by z), for each row."""
         n, size = rows.z.shape
-        rivals = np.column_stack([rows.z, heights(rows)])
+        incumbents = np.column_stack([rows.z, costs(rows)])
         best_z, best = rows.z.copy(), np.full(n, np.inf)
         per_batch = max(1, _MOST_ROWS // n)
         for first in range(0, len(starts), per_batch):
@@ -104,12 +111,12 @@ class Search:
             row = np.tile(np.arange(n), len(batch))
             z = batch.reshape(len(row), size).copy()
             ends = self.run(
-                rows.base[row], z, units[row], order, 3e-3, ROUGH_TOLERANCE, 40, rivals[row]
+                rows.base[row], z, units[row], order, 3e-3, ROUGH_TOLERANCE, 40, incumbents[row]
             )
-            reached = heights(ends).reshape(len(batch), n)
+            reached = costs(ends).reshape(len(batch), n)
             winner = reached.argmin(axis=0) * n + np.arange(n)
-            better = heights(ends)[winner] < best
-            best_z[better], best[better] = z[winner[better]], heights(ends)[winner[better]]
+            better = costs(ends)[winner] < best
+            best_z[better], best[better] = z[winner[better]], costs(ends)[winner[better]]
         return best_z, best
 
     def scans(self, residuals: Residuals, rows: Rows, far: bool = True) -> list[Floats]:
@@ -140,3 +147,15 @@ def spread_points(size: int, count: int) -> Floats:
     frames = [np.linalg.qr(rng.standard_normal((size, size)))[0] for _ in range(count // size + 1)]
     axes = np.concatenate(frames)
     return np.stack([axes, -axes], axis=1).reshape(-1, size)[:count]
+
+
+def distant_starts(size: int, count: int) -> Floats:
+    """Rows of z: zero, and then points at the edge of the population and beyond it."""
+    ring = np.sqrt(size + 2) * spread_points(size, count)
+    ring[2 * size :] *= 1.6
+    return np.concatenate([np.zeros((1, size)), ring])
+
+
+def precision_in_z(factor: Floats, information: Floats) -> Floats:
+    size = len(factor)
+    return np.eye(size) + factor.T @ np.nan_to_num(information[..., :size, :size]) @ factor

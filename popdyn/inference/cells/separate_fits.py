@@ -16,11 +16,11 @@ from popdyn.inference.cells.pooled import evenly_spaced, pooled_medians, typical
 from popdyn.inference.cells.search import (
     ROUGH_TOLERANCE,
     Search,
-    heights,
+    costs,
     longest_steps,
     spread_points,
 )
-from popdyn.inference.tables import NO_INFORMATION
+from popdyn.inference.flat import flat_directions
 from popdyn.population import Population
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.seam import TOLERANCE
@@ -54,14 +54,14 @@ class CellFits(NamedTuple):
 def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellFits:
     """Every varying parameter of `residuals` is free in each cell."""
     population, size = residuals.population, residuals.population.n_varying
-    logarithmic = np.array([p.scale != "linear" for p in population.parameters[:size]], dtype=bool)
+    logarithmic = ~population.linear[:size]
     first, first_deviance, unit = _first_modes(residuals, cells, logarithmic)
     typical = median_cell(population, first, cells)
     longest, exact_fits = longest_steps(residuals), ExactFits(residuals)
     # One term of the noise may vanish while another, or a species' own noise, remains.
     noise = population.noise_terms
     may_vanish = noise & (noise.sum() + len(residuals.model.molecules) > 1)
-    judged = logarithmic & ~(may_vanish | undetermined_alone(residuals, typical, cells))[:size]
+    judged = logarithmic & ~(may_vanish | undetermined_per_cell(residuals, typical, cells))[:size]
 
     limit = _limits((first - typical)[:, :size])
 
@@ -91,7 +91,7 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
                 search = Search(residuals.evaluate, np.diag(sd * unit), longest)
                 z = np.zeros((len(going), size))
                 rows = search.run(phi[going], z, units[going], order, precision, tolerance, 20)
-                reached = heights(rows) - np.sum(z * z, axis=1)
+                reached = costs(rows) - np.sum(z * z, axis=1)
                 with np.errstate(invalid="ignore"):  # a cell that cannot be solved gains NaN
                     gain[going] = np.abs(deviance[going] - reached)
                 phi[going], deviance[going] = search.phi(rows.base, z), reached
@@ -168,7 +168,7 @@ def _distant_modes(
     z, row = np.tile([*steps, *-steps], (len(units), 1)), np.arange(len(units))
     own = np.repeat(row, 2 * len(steps))
     ends = search.run(base[own], z, units[own], Order.VARYING, 0.05, ROUGH_TOLERANCE, 20)
-    deviances = (heights(ends) - np.sum(z * z, axis=1)).reshape(len(units), -1)
+    deviances = (costs(ends) - np.sum(z * z, axis=1)).reshape(len(units), -1)
     best = deviances.argmin(axis=1) + row * deviances.shape[1]
     return search.phi(base, z[best]), deviances.ravel()[best]
 
@@ -197,22 +197,19 @@ def _rises_without_end(
             along = covariance[rows, column] * sd * sd[column] / variance[rows, None]
             base[:, :size] += step * along
             ends = others.run(base, z, units[rows], Order.VARYING, 1e-4, TOLERANCE, 30)
-            endless[rows] = heights(ends) - np.sum(z * z, axis=1) < deviance[rows] + _AS_WELL
+            endless[rows] = costs(ends) - np.sum(z * z, axis=1) < deviance[rows] + _AS_WELL
     return endless
 
 
-def undetermined_alone(residuals: Residuals, phi: Floats, cells: Integers) -> np.ndarray:
+def undetermined_per_cell(residuals: Residuals, phi: Floats, cells: Integers) -> np.ndarray:
     """The columns of phi that, in most cells, have no effect or one that others can make up for."""
     population, size = residuals.population, residuals.population.n_varying
     rows = evenly_spaced(np.arange(len(cells)), _MOST_JUDGED)
     seen = residuals.evaluate(phi[rows], cells[rows], Order.VARYING)
     information = seen.information[seen.status == 0]
     own = np.diagonal(information, axis1=1, axis2=2)
-    linear = np.array([p.scale == "linear" for p in population.parameters[:size]], dtype=bool)
-    felt = own > np.where(linear, 0, _UNFELT)
-    scale = felt / np.sqrt(np.where(felt, own, 1))
-    values, vectors = np.linalg.eigh(information * scale[:, :, None] * scale[:, None, :])
-    free = np.einsum("cpk,ck->cp", vectors**2, values < NO_INFORMATION) > 1e-4
+    flat, _ = flat_directions(information, own > np.where(population.linear[:size], 0, _UNFELT))
+    free = np.sum(flat**2, axis=2) > 1e-4
     found = np.zeros(phi.shape[1], dtype=bool)
     found[:size] = free.sum(axis=0) > len(free) / 2
     return found & ~population.noise_terms  # which may vanish
@@ -229,7 +226,7 @@ def _best_modes(
     given = (residuals.population.phi()[units] - base)[None, :, :size] / width
     starts = [given, np.broadcast_to(ring[:, None], (len(ring), *z.shape))]
     starts += search.scans(residuals, rows)
-    other, height = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
-    better = height < heights(rows) - 0.05
+    other, cost = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
+    better = cost < costs(rows) - 0.05
     z = np.where(better[:, None], other, z)
-    return search.phi(base, z), np.where(better, height, heights(rows)) - np.sum(z * z, axis=1)
+    return search.phi(base, z), np.where(better, cost, costs(rows)) - np.sum(z * z, axis=1)

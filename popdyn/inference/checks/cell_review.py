@@ -13,6 +13,7 @@ from popdyn.inference.checks.dominance import LARGE_FOLD, estimates_at, moved, o
 from popdyn.inference.checks.misfit import Misfit
 from popdyn.inference.checks.wild_values import find_wild_values
 from popdyn.inference.leave_out import LeaveOut
+from popdyn.population.families import family_of
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
 
@@ -101,7 +102,7 @@ def _comparison(fit: Fit, without: pd.Series) -> str:
     for name, after in without.iloc[:_MOST_ESTIMATES].items():
         values = after, fit.estimates.loc[name, "estimate"]
         text = "{} is {} instead of {}".format(name, *map(format_number, values))
-        if name in on_logs and fit.model.population != "gamma" and max(values) < 10:
+        if name in on_logs and family_of(fit.model).normal and max(values) < 10:
             cvs = (format_number(100 * math.sqrt(math.expm1(max(x, 0))), digits=2) for x in values)
             text += " (a CV of {}% instead of {}%)".format(*cvs)
         parts.append(text)

@@ -23,7 +23,7 @@ def outlying_cells(misfit: Misfit, leave_out: LeaveOut) -> Integers:
     """
     cells, variances = leave_out.cells, leave_out.fit.model.omega_matrix().diagonal()
     spread = np.sqrt(np.maximum(variances - leave_out.error_variances()[cells], 0.05 * variances))
-    eta = (leave_out.fit.arrays["phi"] - misfit.medians)[cells]
+    eta = (leave_out.fit.state.phi - misfit.medians)[cells]
     sets = [cells[_outliers(eta[:, k] / spread[:, k])] for k in np.flatnonzero(variances)]
     sizes = np.sqrt(misfit.sums_of_squares / np.maximum(misfit.counts, 1))
     noisy = cells[_outliers(np.nan_to_num(sizes[cells], posinf=1e100, nan=1e100))]
@@ -61,8 +61,8 @@ def _outliers(values: Floats) -> Integers:
     return order[left[harmless].max() :]
 
 
-def estimates_at(leave_out: LeaveOut, vector: Floats) -> pd.Series:
-    return leave_out.fit.estimates["estimate"] + leave_out.changes(vector[None])[0]
+def estimates_at(leave_out: LeaveOut, theta: Floats) -> pd.Series:
+    return leave_out.fit.estimates["estimate"] + leave_out.changes(theta[None])[0]
 
 
 def moved(

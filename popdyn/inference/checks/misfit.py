@@ -9,7 +9,7 @@ from sympy import Expr
 
 from popdyn.arrays import Floats, Integers, Mask
 from popdyn.codegen.interpreter import evaluate
-from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, heights, longest_steps
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, costs, longest_steps
 from popdyn.population import Population
 from popdyn.population.scales import to_natural
 from popdyn.residuals import Order, Residuals, compile_simulator
@@ -48,12 +48,12 @@ class Misfit:
         self._columns = np.array(order, dtype=np.int64)
         self.medians, size = population.phi(), population.n_varying
 
-        shared, phi = np.arange(len(names)) >= size, fit.arrays["phi"].copy()
+        shared, phi = np.arange(len(names)) >= size, fit.state.phi.copy()
         if not np.allclose(phi[:, size:], self.medians[:, size:], rtol=1e-9, atol=0):
             # A noisy cell would excuse itself with an estimate of its own for the noise.
             phi = np.where(shared & _only_in_noise(population), self.medians, phi)
         self.phi, omega = phi, fit.model.omega_matrix()
-        if "conditional" not in fit.arrays and omega.any():  # each cell was fitted alone
+        if fit.state.conditional is None and omega.any():  # each cell was fitted alone
             self._prefer_modes(omega)
         moved = ~np.isclose(phi, self.medians, rtol=1e-9, atol=0)
         self.n_own = (moved & shared).sum(axis=1)
@@ -80,7 +80,7 @@ class Misfit:
         z = np.zeros((len(cells), size))
         rows = search.run(base, z, cells, Order.VARYING, 1e-3, ROUGH_TOLERANCE, 40)
         before = self.residuals.evaluate(own, cells, Order.VARYING, ROUGH_TOLERANCE).deviance
-        better = heights(rows) < before + distances[cells]
+        better = costs(rows) < before + distances[cells]
         self.phi[np.ix_(cells[better], self._columns)] = search.phi(base, z)[better]
 
     def moments_at(self, phi: Floats) -> Moments:

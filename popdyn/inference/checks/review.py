@@ -24,11 +24,6 @@ def review(residuals: Residuals, phi: Floats, cells: Integers | None = None) -> 
     return warnings + _correlated_residuals(residuals, phi[cells], cells)
 
 
-def count_missing(residuals: Residuals) -> int:
-    """Empty values in the observed columns, not counting the rows that only give a dose."""
-    return sum(residuals.data.missing(each.column) for each in residuals.model.observations)
-
-
 def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) -> list[str]:
     seen, warnings = residuals.observations, []
     moments, positions = residuals.moments(phi, cells), seen.of_cells(cells)[0]

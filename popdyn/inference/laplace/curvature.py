@@ -51,10 +51,11 @@ class Curvature:
 
 def observed_curvature(objective: Objective, point: Point, expected: Floats) -> Curvature | None:
     """None if the objective cannot be evaluated on either side of the point."""
-    population, columns = objective.residuals.population, objective.coordinates.columns()
-    linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)[columns]
+    population, columns = objective.residuals.population, objective.coordinates.columns
     error = 1 / np.sqrt(np.where(expected.diagonal() > 0, expected.diagonal(), np.inf))
-    unit = np.where(linear, np.maximum(objective.sizes(point)[columns], error), 1.0)
+    unit = np.where(
+        population.linear[columns], np.maximum(objective.sizes(point)[columns], error), 1.0
+    )
     # Scaled to a unit diagonal first, since entries can differ by many orders of magnitude.
     bounded = expected + np.diag(1 / (_WIDEST * unit) ** 2)
     scale = 1 / np.sqrt(np.abs(bounded.diagonal()))

@@ -59,7 +59,7 @@ def descend(
     most_iterations: int = 200,
 ) -> Descent:
     """Until less than `goal` is left to gain, or no step gains anything."""
-    longest = 0.75 * objective.longest[objective.coordinates.columns()]
+    longest = 0.75 * objective.longest[objective.coordinates.columns]
     n, scored = len(objective.units), hessian is None
     hessian = objective.curvature(point) if hessian is None else hessian
     decrement, stalls = 0.0, 0

@@ -1,8 +1,6 @@
 """Estimates without some cells: a Newton step from their scores, or a refit where that is long."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +10,12 @@ from popdyn.inference.cells.noiseless import NoNoise
 from popdyn.inference.centring import Centring, refuse_collinear
 from popdyn.inference.laplace.curvature import observed_curvature
 from popdyn.inference.laplace.descent import descend, inverse_of
-from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.objective import Objective, PenalisedObjective, Point, Prior
 from popdyn.inference.laplace.optimum import at_boundary, find_optimum, onto_boundary
 from popdyn.inference.laplace.start import starting_point
-from popdyn.inference.leave_out import LeaveOut, as_vectors
+from popdyn.inference.leave_out import LeaveOut, square_roots
 from popdyn.population.coordinates import Coordinates
+from popdyn.population.derivatives import cell_hessians
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups
@@ -29,39 +28,14 @@ _MOST_ITERATIONS = 60
 _NUMBERS_AT_ONCE = 1_000_000
 
 
-class Prior(NamedTuple):
-    """A term of the objective that is quadratic in x."""
-
-    centre: Floats
-    slope: Floats
-    precision: Floats
-
-
-class _WithPrior(Objective):
-    def __init__(
-        self, residuals: Residuals, coordinates: Coordinates, units: Integers | None, prior: Prior
-    ) -> None:
-        super().__init__(residuals, coordinates, units)
-        self.prior = prior
-
-    def at(self, x: Floats, *arguments: Any, **keywords: Any) -> Point:
-        point, offset = super().at(x, *arguments, **keywords), x - self.prior.centre
-        pull = self.prior.precision * offset
-        value = point.value + float((self.prior.slope + pull) @ offset)
-        return replace(point, value=value, gradient=point.gradient + self.prior.slope + 2 * pull)
-
-    def curvature(self, point: Point) -> Floats:
-        return super().curvature(point) + 2 * np.diag(self.prior.precision)
-
-
-class FoceLeaveOut(LeaveOut):
+class LaplaceLeaveOut(LeaveOut):
     @cached_property
     def _coordinates(self) -> Coordinates:
         return Coordinates.of(self.residuals.population)
 
     @cached_property
     def _x(self) -> Floats:
-        return self.fit.arrays["whole"][self._coordinates.free]
+        return self.fit.state.theta[self._coordinates.free]
 
     @cached_property
     def _by_cell(self) -> Residuals:
@@ -78,24 +52,25 @@ class FoceLeaveOut(LeaveOut):
         return Prior(self._x, 0 * self._x, 0 * self._x)
 
     def _objective(self, residuals: Residuals, units: Integers | None = None) -> Objective:
-        return _WithPrior(residuals, self._coordinates, units, self._prior)
+        return PenalisedObjective(residuals, self._prior, self._coordinates, units)
 
     def _z_under(self, x: Floats) -> Floats:
         """What keeps each cell at the fit's own estimate."""
-        medians, factor = self._coordinates.split(self._coordinates.whole(x))
-        eta = (self.fit.arrays["phi"] - self.population.phi(medians))[:, : len(factor)]
+        medians, factor = self.population.split(self._coordinates.theta(x))
+        eta = self.population.eta(self.fit.state.phi, medians)
         spread = np.linalg.norm(factor, axis=1)
         spread[spread == 0] = np.inf
         return eta / spread @ np.linalg.pinv(factor / spread[:, None], rcond=1e-8).T
 
     def error_variances(self) -> Floats:
-        return np.diagonal(self.fit.arrays["conditional"], axis1=1, axis2=2)
+        assert self.fit.state.conditional is not None
+        return np.diagonal(self.fit.state.conditional, axis1=1, axis2=2)
 
     def without_each(self) -> Floats:
         refuse_collinear(self.residuals, self.population.medians, "influence")
         objective = self._objective(self._by_cell)
         if not len(self._x):
-            return np.tile(self.fit.arrays["whole"], (len(objective.units), 1))
+            return np.tile(self.fit.state.theta, (len(objective.units), 1))
         point = objective.at(self._x, self._point)
         expected = objective.curvature(point)
         curvature = (
@@ -108,9 +83,9 @@ class FoceLeaveOut(LeaveOut):
             )
         root = curvature.roots(at_boundary(objective, point))[0]
         along = 0.5 * objective.scores(point) @ root
-        to_whole = self._coordinates.jacobian(self._x) @ root
-        inverse = to_whole @ inverse_of(root.T @ expected @ root) @ to_whole.T
-        steps = _with_leverage(along @ to_whole.T, inverse, objective, point)
+        to_theta = self._coordinates.jacobian @ root
+        inverse = to_theta @ inverse_of(root.T @ expected @ root) @ to_theta.T
+        steps = _with_leverage(along @ to_theta.T, inverse, objective, point)
         found = self._stepped(steps)
 
         moved = steps[:, self._coordinates.free]
@@ -127,17 +102,19 @@ class FoceLeaveOut(LeaveOut):
         pull = objective.scores(self._point)[cells].sum(axis=0)
         step = inverse_of(objective.curvature(self._point)) @ pull
         step /= 1 - len(cells) / len(self.cells)
-        return self._stepped((self._coordinates.jacobian(self._x) @ step)[None])[0]
+        return self._stepped((self._coordinates.jacobian @ step)[None])[0]
 
     def _stepped(self, steps: Floats) -> Floats:
         """Variances are sums over cells, so a step is taken in them, and not in SDs or logs."""
-        medians, factor = self._coordinates.split(self.fit.arrays["whole"])
-        by_median, by_factor = self._coordinates.split(steps)
+        medians, factor = self.population.split(self.fit.state.theta)
+        by_median, by_factor = self.population.split(steps)
         in_variance = 0.5 * np.log(np.maximum(1 + 2 * by_median, 1e-4))
         noise = self.population.noise_terms[self.population.owner]
         half = by_factor @ factor.T
         omegas = factor @ factor.T + half + half.transpose(0, 2, 1)
-        return as_vectors(medians + np.where(noise, in_variance, by_median), omegas)
+        return self.population.pack(
+            medians + np.where(noise, in_variance, by_median), square_roots(omegas)
+        )
 
     def without(self, cells: Integers) -> Floats:
         return self._refit(self._objective(self._by_cell, np.setdiff1d(self.cells, cells)))
@@ -150,7 +127,7 @@ class FoceLeaveOut(LeaveOut):
             refuse_collinear(self.residuals, self.population.medians, "influence")
             return self._optimum(objective) if len(objective.units) else self.unknown
         except NoNoise as exact:
-            return self._coordinates.whole(exact.x)
+            return self._coordinates.theta(exact.x)
         except ModelError:  # what is left cannot be fitted
             return self.unknown
 
@@ -159,9 +136,9 @@ class FoceLeaveOut(LeaveOut):
         if point.value == np.inf:
             return self.unknown
         # A zero on the diagonal of U has no gradient, so a refit that began there would stay.
-        stuck = self._coordinates.pack(0 * point.medians, np.diag(point.factor.diagonal() == 0)) > 0
+        stuck = self._coordinates.x(0 * point.medians, np.diag(point.factor.diagonal() == 0)) > 0
         if stuck.any():
-            typical = self.population.typical_change[self._coordinates.columns()]
+            typical = self.population.typical_change[self._coordinates.columns]
             errors = 1 / np.sqrt(np.abs(objective.curvature(point).diagonal()) / 2 + typical**-2)
             nudged = objective.at(np.where(stuck, errors, self._x), point, 1e-3)
             point = nudged if nudged.value < np.inf else point
@@ -173,33 +150,35 @@ class FoceLeaveOut(LeaveOut):
             # Of two optima that fit about as well, this is the one that a new fit would find.
             if afresh.point.value < end.value + _CLEAR_GAIN * afresh.converged:
                 end = afresh.point
-        return self._coordinates.whole(end.x)
+        return self._coordinates.theta(end.x)
 
 
-class _Centred(FoceLeaveOut):
+class _Centred(LaplaceLeaveOut):
     """Steps and refits are taken in the centred parameters, and given in the user's."""
 
     def __init__(self, fit: Fit, residuals: Residuals, centring: Centring) -> None:
         super().__init__(fit, residuals)
-        centred, self._whole = centring.fit(fit), centring.whole
-        self._inner = FoceLeaveOut(centred, compile_residuals(centred.model, fit.data, pool=False))
+        centred, self._theta = centring.fit(fit), centring.theta
+        self._inner = LaplaceLeaveOut(
+            centred, compile_residuals(centred.model, fit.data, pool=False)
+        )
 
     def without_each(self) -> Floats:
-        return self._whole(self._inner.without_each())
+        return self._theta(self._inner.without_each())
 
     def without(self, cells: Integers) -> Floats:
-        return self._whole(self._inner.without(cells))
+        return self._theta(self._inner.without(cells))
 
     def roughly_without(self, cells: Integers) -> Floats:
-        return self._whole(self._inner.roughly_without(cells))
+        return self._theta(self._inner.roughly_without(cells))
 
     def without_values(self, positions: Integers) -> Floats:
-        return self._whole(self._inner.without_values(positions))
+        return self._theta(self._inner.without_values(positions))
 
 
-def foce_leave_out(fit: Fit, residuals: Residuals, centring: Centring | None = None) -> LeaveOut:
+def laplace_leave_out(fit: Fit, residuals: Residuals, centring: Centring | None = None) -> LeaveOut:
     centring = Centring.of(residuals) if centring is None else centring
-    return _Centred(fit, residuals, centring) if centring else FoceLeaveOut(fit, residuals)
+    return _Centred(fit, residuals, centring) if centring else LaplaceLeaveOut(fit, residuals)
 
 
 def _descended(objective: Objective, point: Point) -> Point:
@@ -210,24 +189,14 @@ def _descended(objective: Objective, point: Point) -> Point:
 def _with_leverage(steps: Floats, inverse: Floats, objective: Objective, point: Point) -> Floats:
     """Each cell's step with its own share taken out of the Hessian, by Woodbury's identity.
 
-    `inverse` is that of the expected Hessian. It and the steps are in the medians and U.
+    `inverse` is that of the expected Hessian. It and the steps are in θ.
     """
-    factor, size, width = point.factor, len(point.factor), objective.index.shape[1]
-    a, b = np.tril_indices(size)
-    in_factor = np.tile(len(point.medians) + a * size + b, (len(steps), 1))
-    entries = np.hstack([objective.index, in_factor])
-    informations = np.concatenate([group.rows.information for group in point.groups])
-    covariances, count, steps = point.covariances, entries.shape[1], steps.copy()
+    informations = np.concatenate([batch.rows.information for batch in point.batches])
+    covariances, index, steps = point.covariances, objective.design.index, steps.copy()
+    count = index.shape[1] + len(point.factor) * (len(point.factor) + 1) // 2
     for part in groups(len(steps), max(1, _NUMBERS_AT_ONCE // (count * len(inverse)))):
-        information, own = informations[part], entries[part]
-        marginal = information - information[..., :size] @ covariances[part] @ information[:, :size]
-        turned = marginal[:, :size, :size] @ factor
-        both = factor.T @ turned
-        share = np.zeros((len(own), count, count))
-        share[:, :width, :width] = 2 * marginal
-        share[:, width:, width:] = 2 * (
-            marginal[:, a[:, None], a] * both[:, b[:, None], b]
-            + turned[:, a[:, None], b] * turned[:, a, b[:, None]]
+        own, share = cell_hessians(
+            informations[part], covariances[part], point.factor, index[part], len(point.medians)
         )
         # A little over one, for a cell that alone informs some direction.
         left = (1 + 1e-6) * np.eye(count) - share @ inverse[own[:, :, None], own[:, None]]

@@ -13,12 +13,11 @@ _FURTHEST = 20  # standard errors, beyond which no corner makes up for the dista
 
 def across_samples(objective: Objective, point: Point, hessian: Floats) -> Point | None:
     """A lower point with a shared switch time in the next interval between samples, if any."""
-    population, columns = objective.residuals.population, objective.coordinates.columns()
+    population, columns = objective.residuals.population, objective.coordinates.columns
     for switch in objective.residuals.switch_times:
         if switch.column < population.n_varying and point.factor[switch.column].any():
             continue
-        n_medians = int(objective.coordinates.free[: len(point.medians)].sum())
-        for k in np.flatnonzero(columns[:n_medians] == switch.column):
+        for k in np.flatnonzero(objective.coordinates.are_medians & (columns == switch.column)):
             inverse = inverse_of(hessian)
             for change in _beyond_corners(switch.edges, point.x[k]):
                 if not change**2 < 2 * inverse[k, k] * _FURTHEST**2:

@@ -1,8 +1,9 @@
 """-2 log-likelihood under FOCE with interaction, and its exact gradient."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +13,17 @@ from popdyn.inference.cells.noiseless import ExactFits, NoNoise, zero_noise
 from popdyn.inference.cells.search import (
     ROUGH_TOLERANCE,
     Search,
+    costs,
     decrements,
-    heights,
+    distant_starts,
     longest_steps,
+    precision_in_z,
     replace_rows,
     scratch_for,
-    spread_points,
 )
-from popdyn.inference.laplace.terms import cell_terms, predict_modes
+from popdyn.inference.laplace.terms import Terms, cell_terms, predict_modes
 from popdyn.population.coordinates import Coordinates
+from popdyn.population.derivatives import add_factor_curvature, cell_gradients
 from popdyn.residuals import Order, Residuals
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.runtime.progress import Progress
@@ -32,15 +35,12 @@ _UNSETTLED_MODE = 1e-2
 _NO_SLOPES = np.zeros((0, 0, 0, 0))
 
 
-class Group(NamedTuple):
+class Batch(NamedTuple):
     """Units that one thread takes at a time."""
 
     rows: Rows
-    terms: Floats  # each unit's term, its gradient by base, and its gradient by U
-    covariances: Floats
-    expected: Floats
-    by_omega: Floats
-    total: Floats  # the sum of the terms, then its gradient by the whole vector
+    terms: Terms
+    value: float
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Point:
     gradient: Floats
     medians: Floats
     factor: Floats
-    groups: list[Group]
+    batches: list[Batch]
     precision: float
     tolerance: float
 
     @property
     def z(self) -> Floats:
-        return np.concatenate([group.rows.z + _last_step(group.rows) for group in self.groups])
+        return np.concatenate([batch.rows.z + _last_step(batch.rows) for batch in self.batches])
 
     @property
     def eta(self) -> Floats:
@@ -67,16 +67,16 @@ class Point:
     @property
     def covariances(self) -> Floats:
         """Of each unit's η, given its data."""
-        return np.concatenate([group.covariances for group in self.groups])
+        return np.concatenate([batch.terms.covariances for batch in self.batches])
 
     @property
     def terms(self) -> Floats:
-        return np.concatenate([group.terms[:, 0] for group in self.groups])
+        return np.concatenate([batch.terms.values for batch in self.batches])
 
     @property
     def decrements(self) -> Floats:
         """How far above its mode each unit's search ended."""
-        return np.concatenate([decrements(group.rows) for group in self.groups])
+        return np.concatenate([decrements(batch.rows) for batch in self.batches])
 
     @property
     def unsettled(self) -> np.ndarray:
@@ -101,7 +101,8 @@ class Objective:
         self.residuals, self.bar = residuals, bar
         self.coordinates = coordinates or Coordinates.of(residuals.population)
         self.units = np.arange(residuals.n_units) if units is None else units
-        self.index = residuals.population.index[residuals.cell_of_unit[self.units]]
+        self.population = residuals.population
+        self.design = self.population.design.take(residuals.cell_of_unit[self.units])
         self.longest = longest_steps(residuals)
         self.evaluations = 0
         self._slices = groups(len(self.units), 256 if len(self.units) <= 4096 else 1024)
@@ -115,42 +116,47 @@ class Objective:
         tolerance: float = TOLERANCE,
     ) -> Point:
         """With each mode sought from a nearby point's prediction, from given z, or from zero."""
-        medians, factor = self.coordinates.split(self.coordinates.whole(x))
+        medians, factor = self.population.split(self.coordinates.theta(x))
+        bases = self.design.apply(medians)
         search = Search(self.residuals.evaluate, factor, self.longest)
 
-        def work(number: int) -> Group:
+        def work(number: int) -> Batch:
             part = self._slices[number]
-            base, units = medians[self.index[part]], self.units[part]
+            base, units = bases[part], self.units[part]
             z = np.zeros((len(units), len(factor)))
             if isinstance(near, Point):
-                old = near.groups[number].rows
+                old = near.batches[number].rows
                 predict_modes(old, near.factor, base, factor, z, scratch_for(base.shape[1]))
             elif near is not None:
                 z[:] = near[part]
             if len(factor) and (near is None or (precision > 1e-6 and self._cheap_first_order)):
                 search.run(base, z, units, Order.VARYING, 0.03, max(tolerance, ROUGH_TOLERANCE), 20)
             rows = search.run(base, z, units, self._order, precision, tolerance)
-            if near is not None and len(failed := np.flatnonzero(np.isinf(heights(rows)))):
+            if near is not None and len(failed := np.flatnonzero(np.isinf(costs(rows)))):
                 again = search.run(
                     base[failed], 0 * z[failed], units[failed], self._order, precision, tolerance
                 )
                 replace_rows(rows, failed, again)
-            return self._group(rows, factor, number)
+            return self._batch(rows, factor, number)
 
         found = map_threads(work, range(len(self._slices)))
         return self._point(x, medians, factor, found, precision, tolerance)
 
+    def phi(self, point: Point) -> Floats:
+        """Each unit's parameters at its mode."""
+        phi = self.design.apply(point.medians)
+        phi[:, : len(point.factor)] += point.eta
+        return phi
+
     def check_noise(self, point: Point) -> None:
         """Raise NoNoise where every cell is fitted exactly, and the noise is still free to fall."""
-        height = sum(float(heights(group.rows).sum()) for group in point.groups)
-        if not height < self._suspect_height:
+        cost = sum(float(costs(batch.rows).sum()) for batch in point.batches)
+        if not cost < self._suspect_cost:
             return
-        residuals, population = self.residuals, self.residuals.population
-        phi = point.medians[self.index]
-        phi[:, : population.n_varying] += point.eta
-        exact = self._exact_fits.outputs(phi, residuals.cell_of_unit[self.units])
+        residuals, population = self.residuals, self.population
+        exact = self._exact_fits.outputs(self.phi(point), residuals.cell_of_unit[self.units])
         columns = self._exact_fits.noise_terms(exact.min(axis=0))
-        if (columns[population.owner] & self.coordinates.free[: len(point.medians)]).any():
+        if (columns[population.owner] & self.coordinates.free_medians).any():
             names = [population.parameters[column].name for column in np.flatnonzero(columns)]
             remedy = " Use FOCE or STS for the estimates alone, or give the data some noise."
             raise NoNoise(zero_noise(names) + remedy, point.x, point.z, columns)
@@ -160,10 +166,10 @@ class Objective:
         return ExactFits(self.residuals)
 
     @cached_property
-    def _suspect_height(self) -> float:
+    def _suspect_cost(self) -> float:
         counts = self.residuals.unit_counts[self.units]
         # A cell with as many random effects as values can be fitted exactly whatever its noise.
-        if counts.max() <= self.residuals.population.n_varying:
+        if counts.max() <= self.population.n_varying:
             return -np.inf
         return float(self._exact_fits.suspect_deviances[self.units].sum())
 
@@ -171,35 +177,32 @@ class Objective:
     def _cheap_first_order(self) -> bool:
         return self.residuals.second_order_cost > 4
 
-    def _group(self, rows: Rows, factor: Floats, number: int) -> Group:
-        (n, width), size, whole = rows.base.shape, len(factor), len(self.coordinates.held)
-        index = self.index[self._slices[number]]
-        terms, covariances = np.zeros((n, 1 + width + size * size)), np.zeros((n, size, size))
-        sums = np.zeros((whole, whole)), np.zeros((size, size))
-        cell_terms(rows, factor, index, terms, covariances, sums, scratch_for(width))
-        total = terms.sum(axis=0)
-        if whole - size * size > width:  # some median is by level
-            by_median = np.bincount(index.ravel(), terms[:, 1 : 1 + width].ravel(), whole - size**2)
-            total = np.concatenate([total[:1], by_median, total[1 + width :]])
+    def _batch(self, rows: Rows, factor: Floats, number: int) -> Batch:
+        (n, width), size, count = rows.base.shape, len(factor), len(self.coordinates.held)
+        of_cells = n, (n, width), (n, size, size), (n, size, size)
+        terms = Terms(*map(np.zeros, (*of_cells, count, (count, count), (size, size))))
+        index = self.design.index[self._slices[number]]
+        value = cell_terms(rows, factor, index, terms, scratch_for(width))
         # The slopes are most of a point's memory, and nothing reads them again.
-        return Group(Rows(*rows[:-1], _NO_SLOPES), terms, covariances, *sums, total)
+        return Batch(rows._replace(information_slope=_NO_SLOPES), terms, value)
 
     def _point(
         self,
         x: Floats,
         medians: Floats,
         factor: Floats,
-        found: list[Group],
+        found: list[Batch],
         precision: float,
         tolerance: float,
     ) -> Point:
         self.evaluations += 1
-        total = sum((group.total for group in found[1:]), found[0].total)
-        value = float(total[0]) if np.isfinite(total).all() else np.inf
-        gradient = np.nan_to_num(total[1:]) if value == np.inf else total[1:]
+        value = sum(batch.value for batch in found)
+        gradient = sum((batch.terms.gradient for batch in found[1:]), found[0].terms.gradient)
+        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            value, gradient = np.inf, np.nan_to_num(gradient)
         if self.bar is not None:
             self.bar.advance(note=f"(-2LL {value:.2f})")
-        gradient = gradient @ self.coordinates.jacobian(x)
+        gradient = gradient @ self.coordinates.jacobian
         return Point(x, value, gradient, medians, factor, found, precision, tolerance)
 
     def restart(self, point: Point, effort: int = 1, cautious: bool = False) -> tuple[Point, int]:
@@ -213,19 +216,17 @@ class Objective:
         if not point.factor.any():
             return point, 0
         search = Search(self.residuals.evaluate, point.factor, self.longest)
-        ring = np.sqrt(size + 2) * spread_points(size, 2 * size * effort)
-        ring[2 * size :] *= 1.6
-        fixed = np.concatenate([np.zeros((1, size)), ring])
+        fixed = distant_starts(size, 2 * size * effort)
 
         def work(number: int) -> Floats:
-            group, units = point.groups[number], self.units[self._slices[number]]
-            rows, z = group.rows, group.rows.z.copy()
+            batch, units = point.batches[number], self.units[self._slices[number]]
+            rows, z = batch.rows, batch.rows.z.copy()
             starts = [np.broadcast_to(fixed[:, None], (len(fixed), *z.shape))]
             starts += search.scans(self.residuals, rows, far=effort > 0)
-            found, height = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
-            # A rough height is only a hint, so those near the old mode's are measured exactly.
+            found, cost = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
+            # A rough cost is only a hint, so those near the old mode's are measured exactly.
             elsewhere = np.abs(found - z).max(axis=1) > 1e-2
-            hinted = np.flatnonzero(elsewhere & (height < heights(rows) + _BETTER_MODE))
+            hinted = np.flatnonzero(elsewhere & (cost < costs(rows) + _BETTER_MODE))
             if len(hinted):
                 exact = search.run(
                     rows.base[hinted],
@@ -235,57 +236,85 @@ class Objective:
                     1e-5,
                     point.tolerance,
                 )
-                before = heights(rows)[hinted] - np.minimum(decrements(rows)[hinted], 0.1)
-                better = heights(exact) < before - _BETTER_MODE
+                before = costs(rows)[hinted] - np.minimum(decrements(rows)[hinted], 0.1)
+                better = costs(exact) < before - _BETTER_MODE
                 if cautious:
-                    better &= _terms_of(exact, point.factor) < group.terms[hinted, 0]
+                    better &= _terms_of(exact, point.factor) < batch.terms.values[hinted]
                 z[hinted[better]] = exact.z[better]
             return z
 
         z = np.concatenate(map_threads(work, range(len(self._slices))))
-        old = np.concatenate([group.rows.z for group in point.groups])
+        old = np.concatenate([batch.rows.z for batch in point.batches])
         if not (changed := int((z != old).any(axis=1).sum())):
             return point, 0
         return self.at(point.x, z, min(point.precision, 1e-6), point.tolerance), changed
 
     def curvature(self, point: Point) -> Floats:
         """The expected Hessian by x, with the curvature that Ω = U U' adds where U is small."""
-        lower = sum(group.expected for group in point.groups[1:]) + point.groups[0].expected
-        whole = lower + lower.T - np.diag(lower.diagonal())
+        lower = (
+            sum(batch.terms.expected for batch in point.batches[1:])
+            + point.batches[0].terms.expected
+        )
+        hessian = lower + lower.T - np.diag(lower.diagonal())
         if size := len(point.factor):
             by_omega = (
-                sum(group.by_omega for group in point.groups) * self.residuals.population.correlated
+                sum(batch.terms.by_omega for batch in point.batches) * self.population.correlated
             )
             unit = self.sizes(point)[:size]
             values, vectors = np.linalg.eigh(by_omega * np.outer(unit, unit))
             vectors /= unit[:, None]
-            bend = 2 * (vectors * np.abs(values)) @ vectors.T
-            first = len(whole) - size * size
-            for column in range(size):
-                whole[first + column :: size, first + column :: size] += bend
-        jacobian = self.coordinates.jacobian(point.x)
-        return jacobian.T @ whole @ jacobian
+            add_factor_curvature(hessian, (vectors * np.abs(values)) @ vectors.T)
+        jacobian = self.coordinates.jacobian
+        return jacobian.T @ hessian @ jacobian
 
     def sizes(self, point: Point) -> Floats:
         """`Population.typical_change` at this point, whatever the units of the start values."""
-        population, size = self.residuals.population, len(point.factor)
-        first = self.index[0]
-        information = sum(group.expected[first, first] for group in point.groups) / len(self.units)
+        population, size = self.population, len(point.factor)
+        first = self.design.index[0]
+        information = sum(batch.terms.expected[first, first] for batch in point.batches) / len(
+            self.units
+        )
         sizes = np.abs(point.medians[first])
         sizes[:size] += np.linalg.norm(point.factor, axis=1)
         sizes = np.maximum(sizes, 1 / np.sqrt(np.where(information > 0, information, np.inf)))
-        linear = np.array([p.scale == "linear" for p in population.parameters], dtype=bool)
-        return np.where(linear & (sizes > 0), sizes, 1.0)
+        return np.where(population.linear & (sizes > 0), sizes, 1.0)
 
     def scores(self, point: Point) -> Floats:
         """Each unit's share of the gradient."""
-        terms, width = np.concatenate([group.terms for group in point.groups]), self.index.shape[1]
-        by_median = np.zeros((len(terms), len(point.medians)))
-        np.put_along_axis(by_median, self.index, terms[:, 1 : 1 + width], axis=1)
-        return np.hstack([by_median, terms[:, 1 + width :]]) @ self.coordinates.jacobian(point.x)
+        by_phi = np.concatenate([batch.terms.by_phi for batch in point.batches])
+        by_factor = np.concatenate([batch.terms.by_factor for batch in point.batches])
+        by_theta = cell_gradients(by_phi, by_factor, self.design.index, len(point.medians))
+        return by_theta @ self.coordinates.jacobian
+
+
+class Prior(NamedTuple):
+    """A term of the objective that is quadratic in x."""
+
+    centre: Floats
+    slope: Floats
+    precision: Floats
+
+
+class PenalisedObjective(Objective):
+    def __init__(
+        self,
+        residuals: Residuals,
+        prior: Prior,
+        coordinates: Coordinates | None = None,
+        units: Integers | None = None,
+    ) -> None:
+        super().__init__(residuals, coordinates, units)
+        self.prior = prior
+
+    def at(self, x: Floats, *arguments: Any, **keywords: Any) -> Point:
+        point, offset = super().at(x, *arguments, **keywords), x - self.prior.centre
+        pull = self.prior.precision * offset
+        value = point.value + float((self.prior.slope + pull) @ offset)
+        return replace(point, value=value, gradient=point.gradient + self.prior.slope + 2 * pull)
+
+    def curvature(self, point: Point) -> Floats:
+        return super().curvature(point) + 2 * np.diag(self.prior.precision)
 
 
 def _terms_of(rows: Rows, factor: Floats) -> Floats:
-    size = len(factor)
-    precision = np.eye(size) + factor.T @ np.nan_to_num(rows.information[:, :size, :size]) @ factor
-    return heights(rows) + np.linalg.slogdet(precision)[1]
+    return costs(rows) + np.linalg.slogdet(precision_in_z(factor, rows.information))[1]

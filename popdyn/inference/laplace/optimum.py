@@ -99,7 +99,7 @@ def _exact(objective: Objective, point: Point) -> Point:
 def at_boundary(objective: Objective, point: Point) -> np.ndarray:
     """The entries of x that belong to a variance of zero, or make Ω singular."""
     zero = ~point.factor.any(axis=1, keepdims=True) | np.diag(point.factor.diagonal() == 0)
-    return objective.coordinates.pack(np.zeros(len(point.medians)), zero) > 0
+    return objective.coordinates.x(np.zeros(len(point.medians)), zero) > 0
 
 
 def onto_boundary(objective: Objective, point: Point, hessian: Floats) -> Point:
@@ -109,7 +109,7 @@ def onto_boundary(objective: Objective, point: Point, hessian: Floats) -> Point:
         for first in dict.fromkeys((0, row)):
             factor = point.factor.copy()
             factor[row, first:] = 0
-            x = coordinates.pack(point.medians, factor)
+            x = coordinates.x(point.medians, factor)
             change = x - point.x
             if change.any() and change @ hessian @ change < 0.05:
                 trial = objective.at(x, point)

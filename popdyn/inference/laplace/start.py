@@ -7,7 +7,7 @@ from popdyn.inference.cells.pooled import evenly_spaced, pooled_medians
 from popdyn.inference.cells.search import ROUGH_TOLERANCE
 from popdyn.inference.laplace.descent import descend, newton_step
 from popdyn.inference.laplace.objective import Objective, Point
-from popdyn.population.coordinates import factor_of
+from popdyn.population import factor_of
 from popdyn.residuals import compile_residuals
 from popdyn.results.fit import Fit
 
@@ -35,7 +35,7 @@ def starting_point(objective: Objective, pooled: bool = True) -> Point:
             spread[column] = min(max(spread[column], _LEAST_SPREAD), 1.5)
         elif not spread[column]:
             spread[column] = _LEAST_SPREAD * population.typical_change[column]
-    point = objective.at(coordinates.pack(medians, np.diag(spread)), None, *_ROUGH)
+    point = objective.at(coordinates.x(medians, np.diag(spread)), None, *_ROUGH)
     for _ in range(_EM_STEPS if size and point.value < np.inf else 0):
         trial = objective.at(_em_step(objective, point), point, *_ROUGH)
         gain = point.value - trial.value
@@ -49,18 +49,16 @@ def starting_point(objective: Objective, pooled: bool = True) -> Point:
 def _em_step(objective: Objective, point: Point) -> np.ndarray:
     """The medians by scoring, and Ω from the modes and their covariances about the new medians."""
     population = objective.residuals.population
-    count = int(population.estimated.sum())
+    own = objective.coordinates.are_medians
     longest = objective.longest[population.owner][population.estimated]
     change = np.zeros(len(point.medians))
-    if count:
-        hessian = objective.curvature(point)[:count, :count]
-        change[population.estimated] = newton_step(hessian, point.gradient[:count], longest / 2)[0]
+    if own.any():
+        hessian = objective.curvature(point)[np.ix_(own, own)]
+        change[population.estimated] = newton_step(hessian, point.gradient[own], longest / 2)[0]
     seen = objective.residuals.unit_counts[objective.units] > 0
-    eta = (point.eta - change[objective.index[:, : population.n_varying]])[seen]
+    eta = (point.eta - objective.design.apply(change)[:, : population.n_varying])[seen]
     omega = eta.T @ eta / len(eta) + point.covariances[seen].mean(axis=0)
-    return objective.coordinates.pack(
-        point.medians + change, factor_of(omega * population.correlated)
-    )
+    return objective.coordinates.x(point.medians + change, factor_of(omega * population.correlated))
 
 
 def at_model_values(objective: Objective) -> Point:
@@ -78,7 +76,7 @@ def solved(objective: Objective, point: Point) -> Point:
     if point.value == np.inf:
         row = int(np.argmax(~np.isfinite(point.terms)))
         cause = objective.residuals.explain(
-            point.medians[objective.index[row]], objective.units[row]
+            objective.design.apply(point.medians)[row], objective.units[row]
         )
         name = objective.residuals.model.name
         raise ModelError(f"Model {name!r} cannot be evaluated at these values. {cause}")
@@ -88,4 +86,4 @@ def solved(objective: Objective, point: Point) -> Point:
 def resume(fit: Fit) -> tuple[Objective, Point]:
     """A FOCE fit's objective, with a unit for each cell, and the point where the fit ended."""
     objective = Objective(compile_residuals(fit.model, fit.data, pool=False))
-    return objective, objective.at(fit.arrays["whole"][objective.coordinates.free], fit.arrays["z"])
+    return objective, objective.at(fit.state.theta[objective.coordinates.free], fit.state.z)

@@ -5,17 +5,33 @@ Almquist, Leander and Jirstrand 2015, doi:10.1007/s10928-015-9409-1.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
-from popdyn.codegen.compiling import helper, inlined, kernel
-from popdyn.inference.cells.newton import DECREMENT, HEIGHT, Rows
+from popdyn.arrays import Floats, Integers
+from popdyn.codegen.compiling import inlined, kernel
+from popdyn.inference.cells.newton import CHOLESKY, COST, DECREMENT, SPARE, Rows
 from popdyn.inference.matrices import factorise_in_z, solve
+from popdyn.population.derivatives import add_gradient, add_information
 
 _TRUSTED_DECREMENT = 0.1
+# Further matrices of the scratch array. The last is the first of three.
+_GAIN, _Z_STEP, _ETA_STEP, _MARGINAL, _WORK = range(2, 7)
+
+
+class Terms(NamedTuple):
+    """The first four have an entry for each cell. The others are sums over the cells."""
+
+    values: Floats
+    by_phi: Floats
+    by_factor: Floats
+    covariances: Floats  # of η, given the cell's data
+    gradient: Floats  # by θ
+    expected: Floats  # a lower triangle of the expected Hessian by θ
+    by_omega: Floats  # an approximate gradient by Ω
 
 
 @inlined
-def _factorise_curvature(out: Any, spare: Any, u: Any, rows: Rows, row: int) -> bool:
+def _factorise_curvature(out: Floats, spare: Floats, u: Floats, rows: Rows, row: int) -> bool:
     """F's exact Hessian in z, or the expected one where that is not positive. True if exact."""
     if factorise_in_z(out, spare, u, rows.hessian[row], 1.0, 2.0):
         return True
@@ -24,11 +40,14 @@ def _factorise_curvature(out: Any, spare: Any, u: Any, rows: Rows, row: int) -> 
 
 
 @kernel
-def predict_modes(old: Rows, old_u: Any, base: Any, u: Any, z: Any, scratch: Any) -> None:
+def predict_modes(
+    old: Rows, old_u: Floats, base: Floats, u: Floats, z: Floats, scratch: Floats
+) -> None:
     """The modes under a new base and U if each deviance were quadratic about its old mode."""
-    size, cholesky, pull, offset = len(u), scratch[0], scratch[2, 0], scratch[3, 0]
+    size, cholesky = len(u), scratch[CHOLESKY]
+    pull, offset = scratch[_Z_STEP, 0], scratch[_ETA_STEP, 0]
     for row in range(len(z)):
-        exact = _factorise_curvature(cholesky, scratch[1], u, old, row)
+        exact = _factorise_curvature(cholesky, scratch[SPARE], u, old, row)
         for p in range(base.shape[1]):
             offset[p] = base[row, p] - old.base[row, p]
         for a in range(size):
@@ -47,67 +66,21 @@ def predict_modes(old: Rows, old_u: Any, base: Any, u: Any, z: Any, scratch: Any
         solve(cholesky, z[row], size)
 
 
-@helper
-def _add_information(
-    information: Any, covariance: Any, u: Any, index: Any, total: Any, scratch: Any
-) -> None:
-    """The term's expected Hessian, as for a linear model, by the medians and by U's entries."""
-    size, width = len(u), len(information)
-    marginal, spread, turned, both = scratch[4], scratch[5], scratch[6], scratch[7]
-    for a in range(size):
-        for q in range(width):
-            value = 0.0
-            for b in range(size):
-                value += covariance[a, b] * information[b, q]
-            spread[a, q] = value
-    for p in range(width):
-        for q in range(p + 1):
-            value = information[p, q]
-            for a in range(size):
-                value -= information[p, a] * spread[a, q]
-            marginal[p, q] = marginal[q, p] = value
-            total[index[p], index[q]] += 2 * value
-    for a in range(size):
-        for b in range(size):
-            value = 0.0
-            for c in range(b, size):
-                value += marginal[a, c] * u[c, b]
-            turned[a, b] = value
-    for a in range(size):
-        for b in range(size):
-            value = 0.0
-            for c in range(a, size):
-                value += u[c, a] * turned[c, b]
-            both[a, b] = value
-    first = len(total) - size * size
-    for a in range(size):
-        for b in range(a + 1):
-            for c in range(a + 1):
-                for d in range(c + 1 if c < a else b + 1):
-                    value = marginal[a, c] * both[b, d] + turned[a, d] * turned[c, b]
-                    total[first + a * size + b, first + c * size + d] += 2 * value
-
-
 @kernel
-def cell_terms(
-    rows: Rows, u: Any, index: Any, terms: Any, covariances: Any, sums: Any, scratch: Any
-) -> None:
-    """Fill `terms` with each cell's term, its gradient by base, and its gradient by U.
-
-    `covariances` gets the conditional covariance of each η. `sums` holds a lower triangle of the
-    expected Hessian, and an approximate gradient by Ω, and both are added to.
-    """
-    size, width = len(u), rows.base.shape[1]
-    cholesky, spare, gain = scratch[0], scratch[1], scratch[2]
-    through, lean = scratch[3, 0], scratch[8, 0]
-    expected, by_omega = sums
-    for row in range(len(terms)):
-        information, term, z = rows.information[row], terms[row], rows.z[row]
+def cell_terms(rows: Rows, u: Floats, index: Integers, terms: Terms, scratch: Floats) -> float:
+    """Fill `terms`, which start as zeros, and return the sum of their values."""
+    size, width, total = len(u), rows.base.shape[1], 0.0
+    cholesky, spare, gain = scratch[CHOLESKY], scratch[SPARE], scratch[_GAIN]
+    z_step, eta_step = scratch[_Z_STEP, 0], scratch[_ETA_STEP, 0]
+    marginal, work = scratch[_MARGINAL], scratch[_WORK:]
+    for row in range(len(terms.values)):
+        information, z, covariances = rows.information[row], rows.z[row], terms.covariances[row]
+        by_phi, by_factor = terms.by_phi[row], terms.by_factor[row]
         if not (
-            rows.numbers[row, HEIGHT] < math.inf
+            rows.numbers[row, COST] < math.inf
             and factorise_in_z(cholesky, spare, u, information, 1.0, 1.0)
         ):
-            term[0] = math.inf
+            terms.values[row] = total = math.inf
             continue
         inverse_root = 1.0
         for a in range(size):
@@ -115,50 +88,52 @@ def cell_terms(
             for b in range(size):
                 gain[a, b] = u[a, b]
             solve(cholesky, gain[a], size)  # U (1 + U'IU)^-1
-        term[0] = rows.numbers[row, HEIGHT] - 2 * math.log(inverse_root)
-        for p in range(width):
-            term[1 + p] = 0.0
+        term = rows.numbers[row, COST] - 2 * math.log(inverse_root)
         for a in range(size):
             for b in range(size):
                 covariance = 0.0
                 for c in range(b + 1):
                     covariance += gain[a, c] * u[b, c]
-                covariances[row, a, b] = covariance
+                covariances[a, b] = covariance
                 for p in range(width):
-                    term[1 + p] += covariance * rows.information_slope[row, a, b, p]  # dD/dphi
+                    by_phi[p] += covariance * rows.information_slope[row, a, b, p]  # dD/dphi
 
         # The search stops one small Newton step short of the mode; that step is taken here, to
-        # first order. D also moves through the mode, by -H^-1 dD/dz: `through` is the two together.
+        # first order. D also moves through the mode, by -H^-1 dD/dz: `z_step` is the two together.
         exact = _factorise_curvature(cholesky, spare, u, rows, row)
         trusted = 1.0 if rows.numbers[row, DECREMENT] < _TRUSTED_DECREMENT else 0.0
-        term[0] -= trusted * min(rows.numbers[row, DECREMENT], _TRUSTED_DECREMENT)
+        term -= trusted * min(rows.numbers[row, DECREMENT], _TRUSTED_DECREMENT)
         for b in range(size):
-            through[b] = 0.0
+            z_step[b] = 0.0
             for a in range(b, size):
-                through[b] -= u[a, b] * term[1 + a]
-            term[0] -= through[b] * trusted * rows.direction[row, b]
-        solve(cholesky, through, size)
+                z_step[b] -= u[a, b] * by_phi[a]
+            term -= z_step[b] * trusted * rows.direction[row, b]
+        solve(cholesky, z_step, size)
         for b in range(size):
-            through[b] += trusted * rows.direction[row, b]
+            z_step[b] += trusted * rows.direction[row, b]
         for a in range(size):
-            lean[a] = 0.0
+            eta_step[a] = 0.0
             for b in range(a + 1):
-                lean[a] += u[a, b] * through[b]
+                eta_step[a] += u[a, b] * z_step[b]
         for p in range(width):
-            term[1 + p] += rows.gradient[row, p]
+            by_phi[p] += rows.gradient[row, p]
             for a in range(size):
-                term[1 + p] += lean[a] * (
+                by_phi[p] += eta_step[a] * (
                     rows.hessian[row, a, p] if exact else 2 * information[a, p]
                 )
         for a in range(size):
             for b in range(size):
-                value = term[1 + a] * z[b] + rows.gradient[row, a] * through[b]
+                value = by_phi[a] * z[b] + rows.gradient[row, a] * z_step[b]
                 for c in range(size):
                     value += 2 * information[a, c] * gain[c, b]
-                term[1 + width + a * size + b] = value
+                by_factor[a, b] = value
 
-        _add_information(information, covariances[row], u, index[row], expected, scratch)
+        terms.values[row] = term
+        total += term
+        add_gradient(by_phi, by_factor, index[row], terms.gradient)
+        add_information(information, covariances, u, index[row], terms.expected, marginal, work)
         for a in range(size):
             for b in range(size):
                 pull = rows.gradient[row, a] * rows.gradient[row, b]
-                by_omega[a, b] += scratch[4, a, b] - 0.25 * pull
+                terms.by_omega[a, b] += marginal[a, b] - 0.25 * pull
+    return total

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.cells.modes import Modes, precision_in_z
-from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search
+from popdyn.inference.cells.modes import Modes
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, precision_in_z
 from popdyn.inference.sampling.proposals import Proposal
 from popdyn.residuals import Order
 from popdyn.residuals.seam import TOLERANCE
@@ -33,7 +33,7 @@ class Integrals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sampler:
+class ImportanceSampler:
     """For some cells. `points` are a Sobol sequence, which each use shifts at random."""
 
     search: Search
@@ -43,10 +43,10 @@ class Sampler:
     rng: np.random.Generator
 
     def integrate(self, modes: Modes, draws: int) -> Integrals:
-        used = np.isfinite(modes.heights).any(axis=0)
-        z, heights, precisions = (each[:, used] for each in modes)
-        masses = softmax(-0.5 * (heights + np.linalg.slogdet(precisions)[1]), axis=1)
-        proposal = Proposal(_with_floor(masses, np.isfinite(heights)), z, precisions)
+        used = np.isfinite(modes.costs).any(axis=0)
+        z, costs, precisions = (each[:, used] for each in modes)
+        masses = softmax(-0.5 * (costs + np.linalg.slogdet(precisions)[1]), axis=1)
+        proposal = Proposal(_with_floor(masses, np.isfinite(costs)), z, precisions)
         found, left = np.empty((4, len(z))), np.arange(len(z))
         for rounds_left in range(_ROUNDS, -1, -1):
             z, terms, log_weights = self._take(left)._sample(proposal, TRIAL_DRAWS, ROUGH_TOLERANCE)
@@ -59,7 +59,7 @@ class Sampler:
             proposal = self._take(left)._widened(proposal.take(~done), *trial)
         return Integrals(*found)
 
-    def _take(self, cells: Integers) -> "Sampler":
+    def _take(self, cells: Integers) -> "ImportanceSampler":
         return replace(self, base=self.base[cells], units=self.units[cells])
 
     def _evaluate(self, z: Floats, order: Order, tolerance: float) -> list[Floats]:
@@ -74,9 +74,9 @@ class Sampler:
     ) -> tuple[Floats, Floats, Floats]:
         shifts = self.rng.random((len(self.units), 1, self.points.shape[1]))
         z = proposal.draw(((self.points[:count] + shifts) % 1).clip(1e-15))
-        height = self._evaluate(z, Order.VALUE, tolerance)[0] + np.sum(z * z, axis=2)
+        cost = self._evaluate(z, Order.VALUE, tolerance)[0] + np.sum(z * z, axis=2)
         terms = proposal.log_terms(z)
-        return z, terms, -0.5 * height - proposal.log_density(z, terms)
+        return z, terms, -0.5 * cost - proposal.log_density(z, terms)
 
     def _widened(
         self, proposal: Proposal, z: Floats, terms: Floats, log_weights: Floats

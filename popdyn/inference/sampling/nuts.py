@@ -6,10 +6,11 @@ Gelman 2014, arXiv:1111.4246, with the multinomial choice of Betancourt 2017, ar
 """
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from popdyn.arrays import Floats
 from popdyn.codegen.compiling import helper, inlined
 
 MOST_DOUBLINGS = 8
@@ -19,23 +20,23 @@ MOST_DOUBLINGS = 8
     POSITION,
     GRADIENT,
     MOMENTUM,
-    OTHER_END,  # its position, gradient and momentum
-    _,
-    _,
-    DRAW,  # its position and gradient
+    OTHER_END,  # its position, with the next two
+    _OTHER_GRADIENT,
+    _OTHER_MOMENTUM,
+    DRAW,
     DRAW_GRADIENT,
-    CANDIDATE,  # likewise, the draw from the half that is being added
-    _,
+    CANDIDATE,  # the draw from the half that is being added
+    _CANDIDATE_GRADIENT,
     FIRST,  # the momentum at the start of the subtree that has just been completed
     SUM,  # of that subtree's momenta
-    WAITING,  # by height, the subtree that waits for its other half: first, sum and last
+    WAITING,  # by depth, the subtree that waits for its other half: first, sum and last
 ) = range(13)
 N_VECTORS = WAITING + 3 * MOST_DOUBLINGS
 
 # A chain's numbers. The first N_STATISTICS describe a draw once it is made.
 (
     STEP,
-    LEAPS,
+    LEAPFROGS,
     ACCEPTANCE,
     DIVERGED,
     DENSITY,  # its logarithm, at the draw
@@ -55,8 +56,8 @@ _JITTER = 0.1  # of the step, so that no trajectory has one length for ever
 
 
 @inlined
-def _uniform(state: Any) -> float:
-    """In (0, 1], by SplitMix64: a numpy Generator takes longer to pass than a leap to make."""
+def _uniform(state: NDArray[np.uint64]) -> float:
+    """In (0, 1], by SplitMix64: a numpy Generator takes longer to pass than a step to make."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     z = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -64,14 +65,14 @@ def _uniform(state: Any) -> float:
 
 
 @helper
-def _copy_point(vectors: Any, source: int, target: int) -> None:
+def _copy_point(vectors: Floats, source: int, target: int) -> None:
     for row in range(2):
         for i in range(vectors.shape[1]):
             vectors[target + row, i] = vectors[source + row, i]
 
 
 @helper
-def _leap(vectors: Any, step: float) -> None:
+def _leapfrog(vectors: Floats, step: float) -> None:
     """A leapfrog step as far as the point where it needs the next gradient."""
     for i in range(vectors.shape[1]):
         vectors[MOMENTUM, i] += 0.5 * step * vectors[GRADIENT, i]
@@ -79,7 +80,7 @@ def _leap(vectors: Any, step: float) -> None:
 
 
 @helper
-def _double(vectors: Any, numbers: Any, state: Any) -> None:
+def _double(vectors: Floats, numbers: Floats, state: NDArray[np.uint64]) -> None:
     """Choose an end to grow, and let the trajectory so far wait for its other half."""
     backwards, old = _uniform(state) <= 0.5, WAITING + 3 * int(numbers[DOUBLINGS])
     for i in range(vectors.shape[1]):
@@ -87,22 +88,22 @@ def _double(vectors: Any, numbers: Any, state: Any) -> None:
             other = vectors[OTHER_END + row, i]
             vectors[OTHER_END + row, i] = vectors[POSITION + row, i]
             vectors[POSITION + row, i] = other
-        vectors[old, i] = -vectors[OTHER_END + MOMENTUM, i]
+        vectors[old, i] = -vectors[_OTHER_MOMENTUM, i]
         vectors[old + 1, i] = -vectors[SUM, i] if backwards else vectors[SUM, i]
         vectors[old + 2, i] = vectors[MOMENTUM, i]
     numbers[LEAF] = numbers[HALF_WEIGHT] = 0.0
-    _leap(vectors, numbers[JITTERED_STEP])
+    _leapfrog(vectors, numbers[JITTERED_STEP])
 
 
 @helper
-def settle(vectors: Any, numbers: Any, density: float) -> None:
+def settle(vectors: Floats, numbers: Floats, density: float) -> None:
     """Take the position, whose gradient is there, as the chain's draw."""
     _copy_point(vectors, POSITION, DRAW)
     numbers[DENSITY] = density
 
 
 @helper
-def depart(vectors: Any, numbers: Any, state: Any) -> None:
+def depart(vectors: Floats, numbers: Floats, state: NDArray[np.uint64]) -> None:
     """Begin a trajectory from the chain's draw."""
     _copy_point(vectors, DRAW, POSITION)
     _copy_point(vectors, DRAW, OTHER_END)
@@ -110,35 +111,35 @@ def depart(vectors: Any, numbers: Any, state: Any) -> None:
     for i in range(vectors.shape[1]):
         normal = math.sqrt(-2 * math.log(_uniform(state))) * math.cos(2 * math.pi * _uniform(state))
         vectors[MOMENTUM, i] = vectors[SUM, i] = normal
-        vectors[OTHER_END + MOMENTUM, i] = -normal
+        vectors[_OTHER_MOMENTUM, i] = -normal
         numbers[ENERGY] += 0.5 * normal * normal
-    numbers[LEAPS] = numbers[ACCEPTANCE] = numbers[DIVERGED] = numbers[DOUBLINGS] = 0.0
+    numbers[LEAPFROGS] = numbers[ACCEPTANCE] = numbers[DIVERGED] = numbers[DOUBLINGS] = 0.0
     numbers[WEIGHT] = 1.0
     numbers[JITTERED_STEP] = numbers[STEP] * (1 + _JITTER * (2 * _uniform(state) - 1))
     _double(vectors, numbers, state)
 
 
 @helper
-def _joined_turns(vectors: Any, height: int) -> bool:
+def _joined_turns(vectors: Floats, depth: int) -> bool:
     """Join the completed subtree to the one that waits, and test the whole for a U-turn.
 
     Each half is also tested with the nearest point of the other. Without that, a trajectory on a
     normal density can come full circle unnoticed, and double again and again.
     """
-    old, a, b, c, d, e, f = WAITING + 3 * height, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    old, a, b, c, d, e, f = WAITING + 3 * depth, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for i in range(vectors.shape[1]):
         first, inner, last = vectors[old, i], vectors[FIRST, i], vectors[MOMENTUM, i]
-        whole = vectors[old + 1, i] + vectors[SUM, i]
+        total = vectors[old + 1, i] + vectors[SUM, i]
         early, late = vectors[old + 1, i] + inner, vectors[old + 2, i] + vectors[SUM, i]
-        a, b = a + whole * first, b + whole * last
+        a, b = a + total * first, b + total * last
         c, d = c + early * first, d + early * inner
         e, f = e + late * vectors[old + 2, i], f + late * last
-        vectors[FIRST, i], vectors[SUM, i] = first, whole
+        vectors[FIRST, i], vectors[SUM, i] = first, total
     return min(a, b, c, d, e, f) <= 0
 
 
 @helper
-def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
+def advance(vectors: Floats, numbers: Floats, state: NDArray[np.uint64], density: float) -> bool:
     """Move on to the next position; or return True, with a new draw."""
     step, error = numbers[JITTERED_STEP], -density - numbers[ENERGY]
     for i in range(vectors.shape[1]):
@@ -146,8 +147,8 @@ def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
         error += 0.5 * vectors[MOMENTUM, i] ** 2
         vectors[FIRST, i] = vectors[SUM, i] = vectors[MOMENTUM, i]
     weight = math.exp(min(-error, 600.0)) if error < _DIVERGENCE else 0.0
-    numbers[LEAPS] += 1
-    numbers[ACCEPTANCE] += (min(weight, 1.0) - numbers[ACCEPTANCE]) / numbers[LEAPS]
+    numbers[LEAPFROGS] += 1
+    numbers[ACCEPTANCE] += (min(weight, 1.0) - numbers[ACCEPTANCE]) / numbers[LEAPFROGS]
     if not error < _DIVERGENCE:
         numbers[DIVERGED] = 1.0
         return True
@@ -156,18 +157,18 @@ def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
     if _uniform(state) * numbers[HALF_WEIGHT] <= weight:
         _copy_point(vectors, POSITION, CANDIDATE)
         numbers[CANDIDATE_DENSITY] = density
-    height = 0
-    while int(numbers[LEAF]) >> height & 1:
-        if _joined_turns(vectors, height):
+    depth = 0
+    while int(numbers[LEAF]) >> depth & 1:
+        if _joined_turns(vectors, depth):
             return True
-        height += 1
-    if height < numbers[DOUBLINGS]:
+        depth += 1
+    if depth < numbers[DOUBLINGS]:
         for row in range(3):
             source = (FIRST, SUM, MOMENTUM)[row]
             for i in range(vectors.shape[1]):
-                vectors[WAITING + 3 * height + row, i] = vectors[source, i]
+                vectors[WAITING + 3 * depth + row, i] = vectors[source, i]
         numbers[LEAF] += 1
-        _leap(vectors, step)
+        _leapfrog(vectors, step)
         return False
 
     # The new half is favoured, which leaves the density intact and moves further.
@@ -176,7 +177,7 @@ def advance(vectors: Any, numbers: Any, state: Any, density: float) -> bool:
         numbers[DENSITY] = numbers[CANDIDATE_DENSITY]
     numbers[WEIGHT] += numbers[HALF_WEIGHT]
     numbers[DOUBLINGS] += 1
-    if _joined_turns(vectors, height) or numbers[DOUBLINGS] == MOST_DOUBLINGS:
+    if _joined_turns(vectors, depth) or numbers[DOUBLINGS] == MOST_DOUBLINGS:
         return True
     _double(vectors, numbers, state)
     return False

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from markupsafe import Markup, escape
 
+from popdyn.population.families import family_of
 from popdyn.results.fit import Fit
 from popdyn.runtime.printout import one_line
 from popdyn.symbolic.expressions import Tree
@@ -111,8 +112,8 @@ def _roles(model: Model) -> list[tuple[str, list[str]]]:
 def _role(model: Model, parameter: Parameter) -> str:
     if not parameter.varying:
         return "Fixed" if parameter.fixed else "Shared by all cells"
-    if model.population == "gamma":
-        return "Gamma distributed between cells"
+    if not (family := family_of(model)).normal:
+        return f"{family.words['log'].capitalize()} distributed between cells"
     return {
         "log": "Log-normal between cells, median · exp(η)",
         "linear": "Normal between cells, median + η",

@@ -73,7 +73,7 @@ class Evidence:
     @cached_property
     def cell_checks(self) -> EbeChecks | None:
         # The scatter of cells fitted alone is mostly their noise, which would pass for a finding.
-        if not self.fit.model.varying or self.fit.method == "STS":
+        if not self.fit.model.varying or self.fit.estimator.fits_cells_alone:
             return None
         return self._tried("check of the cells' estimates", ebe_checks, self.fit)
 

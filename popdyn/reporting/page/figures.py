@@ -68,7 +68,7 @@ def of_comparison(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
             "Each cell's estimate by one fit against another",
             "The fits agree on cells that lie on the line."
             + " A cell that is fitted alone can stray far where its trace says little."
-            * any(fit.method == "STS" for fit in fits.values()),
+            * any(fit.estimator.fits_cells_alone for fit in fits.values()),
         )
     )
 
@@ -198,7 +198,7 @@ def _checks(gallery: Gallery, whose: str, evidence: Evidence) -> list[Exhibit]:
 def _cells(gallery: Gallery, fits: dict[str, Fit]) -> list[Exhibit]:
     if not (varying := {label: fit for label, fit in fits.items() if fit.model.varying}):
         return []
-    label, fit = min(varying.items(), key=lambda item: item[1].method == "STS")
+    label, fit = min(varying.items(), key=lambda item: item[1].estimator.fits_cells_alone)
     covariates = usable_covariates(fit)[: _MOST_COVARIATE_PANELS // len(fit.model.varying) or 1]
     return gallery.add(
         cells.pair_panels(fits),

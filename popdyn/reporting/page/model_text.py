@@ -8,6 +8,7 @@ from typing import Any
 from popdyn.errors import ModelError
 from popdyn.models import READY
 from popdyn.models.noise import NOISES
+from popdyn.population.families import family_of
 from popdyn.reporting.naming import listed
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
@@ -57,7 +58,8 @@ def parameters(fit: Fit) -> Iterator[str]:
         yield _varying(model)
     if shared := [p.name for p in model.parameters if not (p.varying or p.fixed or p.by)]:
         alone = "estimated in each cell and then averaged"
-        yield f"{_subject(shared)} {alone if fit.method == 'STS' else 'shared by all cells'}."
+        how = alone if fit.estimator.fits_cells_alone else "shared by all cells"
+        yield f"{_subject(shared)} {how}."
     for column in dict.fromkeys(p.by for p in model.parameters if p.by):
         yield _by_level(fit, column)
     if fixed := [p for p in model.parameters if p.fixed]:
@@ -111,9 +113,7 @@ def _subject(names: list[str]) -> str:
 
 
 def _varying(model: Model) -> str:
-    families = {"log": "log-normal", "linear": "normal", "logit": "logit-normal"}
-    if model.population == "gamma":
-        families["log"] = "gamma"
+    families = family_of(model).words
     kinds: dict[str, list[str]] = {}
     for p in model.parameters:
         if p.varying:
@@ -122,7 +122,7 @@ def _varying(model: Model) -> str:
     text = f"The parameter{'s' * (len(model.varying) > 1)} {text} varied between cells"
     if len(model.varying) == 1:
         return f"{text}."
-    blocks = "diagonal" if model.population == "gamma" else model.blocks
+    blocks = model.blocks if family_of(model).normal else "diagonal"
     if isinstance(blocks, str):
         return f"{text}, with a {blocks} covariance."
     within = listed([f"({', '.join(block)})" for block in blocks])

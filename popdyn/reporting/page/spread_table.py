@@ -53,7 +53,7 @@ def _in_words(evidence: dict[str, Evidence]) -> str:
     usable = [x for x in evidence.items() if x[1].fit.converged and len(x[1].variability)]
     if not usable:
         return "No fit of the differences converged, so these are only where the method stopped."
-    label, best = min(usable, key=lambda item: item[1].fit.method == "STS")
+    label, best = min(usable, key=lambda item: item[1].fit.estimator.fits_cells_alone)
     model = best.fit.model
     table = best.variability.loc[model.varying].sort_values("cv", kind="stable")
     # A spread that the data leave open is neither the largest nor the smallest.

@@ -17,7 +17,6 @@ from popdyn.results.summary import remarks, starts
 FEW_CELLS, HIGH_SHRINKAGE, INFLATED = 15, 0.3, 1.5
 MOST_OUTSIDE, MOST_OUTSIDE_IN_A_LEVEL = 0.2, 0.3  # the worst of several levels is worse by chance
 
-METHODS = {"FOCE": "mixed effects", "STS": "each cell fitted alone", "MBI": "Bayesian sampling"}
 _HEADLINES = {
     "stop": "Do not rely on this fit",
     "care": "Use this fit with care",
@@ -55,7 +54,7 @@ def verdict(label: str, evidence: dict[str, Evidence]) -> Verdict:
     findings.sort(key=lambda finding: order.index(finding.level))
     level = findings[0].level if findings[0].level in _HEADLINES else "good"
     subject = (
-        f"{fit.method} ({METHODS[fit.method]}) of {fit.model.name}: "
+        f"{fit.method} ({fit.estimator.meaning}) of {fit.model.name}: "
         f"{counted(len(fit.data.ids), 'cell')}, {counted(fit.n_observations, 'observation')}"
     )
     return Verdict(level, _HEADLINES[level], subject, findings)
@@ -170,12 +169,12 @@ def _cells(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _two_stages(fit: Fit, fits: dict[str, Fit]) -> Iterator[Finding]:
-    if fit.method != "STS" or not fit.model.varying:
+    if not fit.estimator.fits_cells_alone or not fit.model.varying:
         return
     cause = "Fitting each cell alone counts the error of its estimate as a difference between cells"
     for label, other in fits.items():
         alike = (other.data.digest, other.model.name) == (fit.data.digest, fit.model.name)
-        if alike and other.converged and other.method != "STS":
+        if alike and other.converged and not other.estimator.fits_cells_alone:
             variances = [f"var({name})" for name in fit.model.varying]
             ours, theirs = (x.estimates["estimate"].reindex(variances) for x in (fit, other))
             inflated = ours > INFLATED * theirs

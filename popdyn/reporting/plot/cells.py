@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.prediction.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
-from popdyn.estimators.sts.second_stage import summarised_cells, unfitted_cells
+from popdyn.population.families import family_of
 from popdyn.population.scales import to_free, to_natural
 from popdyn.reporting.drawing import style
 from popdyn.reporting.drawing.histograms import density_axes, histogram
@@ -140,9 +140,7 @@ def _title(fits: dict[str, Fit], a: str, b: str) -> str:
 
 
 def _left_out(fit: Fit) -> np.ndarray:
-    if fit.method != "STS":
-        return np.zeros(len(fit.data.ids), dtype=bool)
-    return ~summarised_cells(fit) & ~unfitted_cells(fit)
+    return ~fit.summarised & ~fit.unfitted
 
 
 def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
@@ -154,7 +152,7 @@ def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
         if spread < 1e-6:
             ax.axvline(float(scale.at(fit, np.zeros(1))[0]), color=colour, linewidth=1.4)
             continue
-        eta, density = eta_density(fit.model.population, spread)
+        eta, density = eta_density(family_of(fit.model), spread)
         x = scale.at(fit, eta)
         if scale.kind == "logit":
             density = density / np.maximum(x * (1 - x), 1e-3)
@@ -172,7 +170,7 @@ def _pair(fits: dict[str, Fit], x: Scale, y: Scale, ax: Axes) -> None:
         style.dots(ax, across[~out], up[~out], colour, total, marker=style.marker_of(k))
         style.dots(ax, across[out], up[out], colour, total, marker="x", markeredgewidth=0.8)
         for share, line in ((0.5, "-"), (0.95, "--")):
-            eta = eta_contour(fit.model.population, fit.omega.loc[pair, pair].to_numpy(), share)
+            eta = eta_contour(family_of(fit.model), fit.omega.loc[pair, pair].to_numpy(), share)
             ellipse = x.at(fit, eta[:, 0]), y.at(fit, eta[:, 1])
             if style.is_dense(total):
                 ax.plot(*ellipse, color="white", linewidth=2.4, alpha=0.8, zorder=3)

@@ -79,7 +79,7 @@ def prediction_panels(
 def residual_panels(
     fit: Fit, predictions: pd.DataFrame, column: str | None = None, kind: str | None = None
 ) -> list[Panel]:
-    kind = kind or ("iwres" if fit.method == "STS" else "cwres")
+    kind = kind or ("iwres" if fit.estimator.fits_cells_alone else "cwres")
     keys = [
         points("observation", style.BLUE),
         Key("running mean", style.ORANGE),

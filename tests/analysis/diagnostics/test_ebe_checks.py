@@ -132,7 +132,7 @@ def test_mirror_images_are_no_groups():
     fit = popdyn.STS().fit(m, cells_of(values, times))
     phi = fit.arrays["phi"].copy()
     phi[::2] = phi[::2, ::-1]  # these fit every trace exactly as well
-    swapped = replace(fit, arrays=fit.arrays | {"phi": phi})
+    swapped = replace(fit, state=replace(fit.state, phi=phi))
     assert list(popdyn.ebe_checks(swapped).normality["groups"]) == ["apparent", "apparent"]
 
 

@@ -9,8 +9,8 @@ from linear_models import as_rows, best, line, lines
 
 import popdyn
 from popdyn.analysis.uncertainty import resampling
-from popdyn.inference.tables import natural_values
 from popdyn.population import Population
+from popdyn.population.quantities import natural_values
 
 fit = popdyn.FOCE().fit
 
@@ -23,7 +23,7 @@ def fitted():
 def refits(fitted, count):
     """The table of each resample's cells, and its warm refit."""
     population, frame = Population.of(fitted.model, fitted.data), fitted.data.frame
-    resampler = resampling.resampler_of(fitted, population)
+    resampler = resampling.Resampler(fitted, population)
     for seed in range(count):
         ids = fitted.data.ids[resampler.draw(np.random.default_rng(seed))]
         copies = [frame[frame.id == id].assign(id=k) for k, id in enumerate(ids)]
@@ -92,7 +92,7 @@ def test_a_seed_fixes_each_refit_whatever_the_row_order_or_their_number(fitted):
 
 
 def test_failures_are_counted_and_an_interrupt_keeps_what_had_finished(fitted, monkeypatch):
-    whole, refit, calls = popdyn.bootstrap(fitted, 6, seed=1), resampling._Foce.refit, []
+    whole, refit, calls = popdyn.bootstrap(fitted, 6, seed=1), resampling.Resampler.refit, []
 
     def troubled(self, rng):
         calls.append(None)
@@ -100,13 +100,13 @@ def test_failures_are_counted_and_an_interrupt_keeps_what_had_finished(fitted, m
             raise KeyboardInterrupt
         return "the gradient is not yet zero" if len(calls) in (2, 4) else refit(self, rng)
 
-    monkeypatch.setattr(resampling._Foce, "refit", troubled)
+    monkeypatch.setattr(resampling.Resampler, "refit", troubled)
     found = popdyn.bootstrap(fitted, 100, seed=1)
     assert found.interrupted and list(found.failures.index) == [1, 3]
     pd.testing.assert_frame_equal(found.estimates, whole.estimates.drop([1, 3]))
     for text in ("4 of 100 refits used, 2 failed", "after 6 of 100", "not yet zero (2)"):
         assert text in repr(found)
-    monkeypatch.setattr(resampling._Foce, "refit", lambda *_: "no mode was found")
+    monkeypatch.setattr(resampling.Resampler, "refit", lambda *_: "no mode was found")
     with pytest.raises(popdyn.ModelError, match=r"All 3 refits .* no mode was found"):
         popdyn.bootstrap(fitted, 3)
 
@@ -132,7 +132,7 @@ def test_bad_input_is_named(fitted):
         ((fitted, 10**9), "to 100,000"),
         ((fitted, 10, "one"), "seed is"),
         ((replace(fitted, converged=False),), "converged"),
-        ((replace(fitted, method="MBI"),), "by MBI"),
+        ((replace(fitted, estimator=popdyn.MBI()),), "by MBI"),
     ]:
         with pytest.raises(popdyn.ModelError, match=message):
             popdyn.bootstrap(*arguments)

@@ -114,7 +114,7 @@ def test_a_better_optimum_is_reported_with_a_model_to_start_from():
     grid = np.linspace(2.5, 3.5, 100_001)
     rise = np.sin(1.5 * (grid - 1)) ** 2 + (grid - 1) ** 2 / 16
     local = grid[np.argmin(rise)]
-    found = popdyn.profile(replace(good, arrays=good.arrays | {"whole": np.array([local])}))
+    found = popdyn.profile(replace(good, state=replace(good.state, theta=np.array([local]))))
     assert f"{rise.min():.2f} lower in -2LL" in found.warnings[0]
     assert popdyn.FOCE().loglik(found.better, frame) == pytest.approx(good.loglik, abs=1e-4)
     assert popdyn.profile(good).better is None

@@ -95,7 +95,7 @@ def test_a_cell_that_cannot_be_solved_is_infinitely_bad():
     fit = popdyn.FOCE().fit(m, popdyn.simulate(m, TIMES, 10, seed=1))
     phi = fit.arrays["phi"].copy()
     phi[3, 0] = 0
-    scores = popdyn.misfit(replace(fit, arrays=fit.arrays | {"phi": phi}))
+    scores = popdyn.misfit(replace(fit, state=replace(fit.state, phi=phi)))
     assert scores.index[np.isinf(scores)].tolist() == ["4"]
 
 

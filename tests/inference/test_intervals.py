@@ -5,7 +5,7 @@ from linear_models import TIMES, line, lines
 from scipy import stats
 
 import popdyn
-from popdyn.inference.tables import _correlation_interval
+from popdyn.inference.intervals import _correlation_interval
 
 fit = popdyn.FOCE().fit
 

@@ -1,0 +1,29 @@
+"""What needs all the estimators at once: reading a saved fit, and saying which can do a job."""
+
+import os
+
+from popdyn.errors import ModelError
+from popdyn.estimators import foce, mbi, sts  # noqa: F401 (each registers itself)
+from popdyn.estimators.protocol import ESTIMATORS, estimator_of
+from popdyn.results.fit import Fit
+from popdyn.results.storage import read
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. Nothing in the file is unpickled or run."""
+    return read(path, Fit, ESTIMATORS)
+
+
+def check_refittable(fit: Fit, caller: str) -> None:
+    if caller not in estimator_of(fit).refits_for:
+        methods = sorted(name for name, each in ESTIMATORS.items() if caller in each.refits_for)
+        raise ModelError(
+            f"{caller} needs a fit by {' or '.join(methods)}, and this one is by {fit.method}. "
+            "Use its own intervals in fit.estimates, or make one with "
+            "popdyn.FOCE().fit(fit.model, fit.data)."
+        )
+    if not fit.converged:
+        raise ModelError(
+            f"{caller} needs a fit that converged, and this {fit.method} fit of "
+            f"{fit.model.name!r} did not. Follow its warnings, and fit again."
+        )

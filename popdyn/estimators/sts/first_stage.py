@@ -1,0 +1,70 @@
+"""The first stage: each cell's own estimates, and whether they can be used."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from popdyn.arrays import Floats
+from popdyn.inference.cells.separate_fits import (
+    RUNAWAY_FOLD,
+    fit_each_cell,
+    median_cell,
+    undetermined_per_cell,
+)
+from popdyn.inference.centring import Centring, too_collinear
+from popdyn.population import factor_of
+from popdyn.residuals import Residuals, compile_residuals
+from popdyn.runtime.progress import progress
+
+# What was done with a cell, as `fit.individuals["status"]` says, and the warning that goes with it.
+USED, TOO_FEW, UNSETTLED = "used", "too few", "unsettled"
+RUNAWAY, OUTLIER = "runaway", "outlier"
+WARNINGS = {
+    TOO_FEW: "too few observations for a unique estimate of {size} parameters, and were left out. "
+    "FOCE can use such cells.",
+    UNSETTLED: "no maximum of their likelihood that the search could find, and were left out. "
+    "FOCE can use such cells.",
+    RUNAWAY: "an estimate that ran away: it grows or falls without end, or lies over "
+    f"{RUNAWAY_FOLD:,}-fold from the median. They were left out, so the summary is of the other "
+    "cells alone. FOCE can use such cells.",
+    OUTLIER: "an estimate more than {fold:g}-fold from the median, and were left out, as "
+    "outlier_fold asks.",
+}
+
+
+class FirstStage(NamedTuple):
+    phi: Floats
+    status: np.ndarray
+    arbitrary: np.ndarray  # the columns of phi that one cell's data do not determine
+    noiseless: bool
+    collinear: list[str]  # too much so for the arithmetic
+
+
+def first_stage(residuals: Residuals, outlier_fold: float | None) -> FirstStage:
+    if centring := Centring.of(residuals, per_cell=True):
+        residuals = compile_residuals(centring.model(), residuals.data, pool=False)
+    population, counts = residuals.population, residuals.observations.counts
+    size, centred = population.n_varying, population.phi()
+    status, exact = np.full(len(counts), TOO_FEW, dtype=object), np.zeros(len(counts), bool)
+    if size and len(cells := np.flatnonzero(counts >= size)):
+        with progress(f"Two-stage fit of {residuals.model.name}", len(cells)) as bar:
+            fits = fit_each_cell(residuals, cells, bar)
+        centred[cells], exact[cells] = fits.phi, fits.exact
+        status[cells] = np.where(fits.runaway, RUNAWAY, np.where(fits.settled, USED, UNSETTLED))
+        # As many parameters as points: the curve passes through them, and the noise vanishes.
+        status[(counts == size) & ((status != USED) | exact)] = TOO_FEW
+    phi, noiseless = centring.phi(centred), bool(exact[status == USED].any())
+    if outlier_fold is not None:
+        cells = np.flatnonzero((status == USED) | (status == RUNAWAY))
+        judged = ~population.linear & ~(population.noise_terms & noiseless)
+        distances = np.abs(phi[cells] - median_cell(population, phi[cells], cells))
+        status[cells[(distances[:, judged] > np.log(outlier_fold)).any(axis=1)]] = OUTLIER
+
+    arbitrary, lost = np.zeros(phi.shape[1], dtype=bool), []
+    if len(used := np.flatnonzero(status == USED)) > 1:
+        arbitrary = undetermined_per_cell(residuals, centred[used], used)
+        arbitrary |= centring.shifts[:, arbitrary].any(axis=1)
+        factor = factor_of(np.atleast_2d(np.cov(centred[used, :size].T)))
+        lost = too_collinear(residuals, np.median(centred[used], axis=0)[population.owner])
+        lost = lost or centring.lost_spreads(factor)
+    return FirstStage(phi, status, arbitrary, noiseless, lost)

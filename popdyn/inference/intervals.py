@@ -1,0 +1,137 @@
+"""The table of estimates, with errors and intervals from a normal approximation of θ."""
+
+import math
+from functools import cache, lru_cache
+
+import numpy as np
+import pandas as pd
+
+from popdyn.arrays import Floats
+from popdyn.population import Population
+from popdyn.population.quantities import quantities
+from popdyn.population.scales import to_natural
+from popdyn.results.state import Uncertainty
+
+Z95 = 1.959963984540054
+_DRAWS = 256
+_DRAWS_FOR_QUANTILES = 4000
+_NUDGE = 1e-4
+_WIDEST_LOG_ERROR = 4.0  # an interval that spans a million-fold says nothing
+_COLUMNS = "estimate", "se", "rse_percent", "lower", "upper"
+
+
+@cache
+def _standard_draws(size: int, count: int) -> Floats:
+    """Fixed normal draws whose mean and covariance are exact, so that linear errors are too."""
+    half = np.random.default_rng(size).standard_normal((max(count // 2, 2 * size), size))
+    half = np.linalg.solve(np.linalg.cholesky(half.T @ half / len(half)), half.T).T
+    return np.concatenate([half, -half])
+
+
+def _triangular(root: Floats, theta: Floats, population: Population) -> Floats:
+    """The one root of the same covariance whose draws owe nothing to units or to the search's path.
+
+    U's entries come first, so that the order of the levels does not bear on them either.
+    """
+    medians, factor = population.split(theta)
+    by_column = np.copysign(np.ones(factor.shape), factor.diagonal())
+    signs = population.pack(np.ones(len(medians)), by_column)
+    rows = np.flatnonzero(root.any(axis=1))[::-1]
+    upper, found = np.linalg.qr(root[rows].T).R, np.zeros(root.shape)
+    found[rows, : len(upper)] = upper.T * np.copysign(
+        1, upper.diagonal() * signs[rows[: len(upper)]]
+    )
+    return found
+
+
+def estimates_table(
+    population: Population, theta: Floats, uncertainty: Uncertainty | None, n_cells: int
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and the names that the data do not determine.
+
+    Errors come from sampling the normal approximation, as in doi:10.1371/journal.pone.0124050.
+    """
+    nothing = np.zeros((len(theta), 0))
+    root, flat = uncertainty or (nothing, nothing)
+    known, moves = root.shape[1], root.shape[1] + flat.shape[1]
+    nudges = _NUDGE * np.concatenate([root.T, flat.T])
+    count = _DRAWS_FOR_QUANTILES if population.model.derived_quantities else _DRAWS
+    draws = _standard_draws(known, count) @ _triangular(root, theta, population).T
+    found = quantities(population, theta + np.concatenate([[0 * theta], nudges, -nudges, draws]))
+    values = np.array([quantity.values for quantity in found]).reshape(len(found), -1)
+    up, down = values[:, 1 : 1 + moves], values[:, 1 + moves : 1 + 2 * moves]
+    drawn = values[:, 1 + 2 * moves :]
+    with np.errstate(all="ignore"):
+        slopes = ((up - down) / (2 * _NUDGE)) ** 2
+        linear, free = np.sqrt([slopes[:, :known].sum(axis=1), slopes[:, known:].sum(axis=1)])
+        numbers = np.array([values[:, 0], linear, free, drawn.std(axis=1)]).T.tolist()
+
+    rows, undetermined = [], []
+    for k, ((name, kind, _), (value, error, flatness, se)) in enumerate(
+        zip(found, numbers, strict=True)
+    ):
+        on_logs = kind in ("log", "logit")
+        estimate = _natural(value, kind) if on_logs else value
+        row = [estimate, math.nan, math.nan, math.nan, math.nan]
+        if flatness > error + 1e-6 * abs(value) or (on_logs and error > _WIDEST_LOG_ERROR):
+            undetermined.append(name)
+        elif error > 1e-9 * (kind == "corr"):  # else it is fixed, or on a boundary
+            if on_logs:
+                se = error * estimate * (1 - estimate * (kind == "logit"))
+            if kind == "derived":
+                ends = tuple(np.nanquantile(drawn[k], [0.025, 0.975]))
+            else:
+                ends = _interval(kind, value, se if kind == "cov" else error, n_cells)
+            row[1:] = se, 100 * se / abs(estimate) if estimate else math.inf, *ends
+        rows.append(row)
+    index = labels(tuple(quantity.name for quantity in found))
+    table = np.array(rows).reshape(-1, len(_COLUMNS))
+    return pd.DataFrame(table, index, labels(_COLUMNS), copy=False), undetermined
+
+
+def _natural(value: float, scale: str) -> float:
+    return math.exp(value) if scale == "log" and value < 700 else float(to_natural(value, scale))
+
+
+def _interval(kind: str, value: float, error: float, n_cells: int) -> tuple[float, float]:
+    """95%, on the scale where the estimate is nearest to normal."""
+    if kind == "var":
+        return _variance_interval(value, error, n_cells)
+    if kind == "corr":
+        return _correlation_interval(value, error)
+    ends = value - Z95 * error, value + Z95 * error
+    return (_natural(ends[0], kind), _natural(ends[1], kind)) if kind in ("log", "logit") else ends
+
+
+def _correlation_interval(value: float, error: float) -> tuple[float, float]:
+    """By Fisher's z. That spans everything next to ±1, so no end lies beyond four errors."""
+    lower, upper = -1.0, 1.0
+    if abs(value) < 1:
+        centre, half = math.atanh(value), Z95 * error / (1 - value**2)
+        lower, upper = math.tanh(centre - half), math.tanh(centre + half)
+    return max(lower, value - 4 * error), min(upper, value + 4 * error)
+
+
+def _variance_interval(value: float, error: float, n_cells: int) -> tuple[float, float]:
+    """What behaves as a chi-square is the variance plus the noise in each cell's estimate.
+
+    The relative error of that sum is known, sqrt(2 / cells), which gives the size of the noise.
+    One degree of freedom goes to the median, which is why the estimate itself is a little low.
+    """
+    total = max(error * math.sqrt(n_cells / 2), value)
+    count = 2 * (total / error) ** 2
+    freedom = max(count - 1, 1)
+    step = 2 / (9 * freedom)  # the cube root of a chi-square is close to normal
+    roots = [max(1 - step + side * math.sqrt(step), 0.1) for side in (Z95, -Z95)]
+    lower, upper = (total * count / (freedom * root**3) - (total - value) for root in roots)
+    return max(lower, 0), upper
+
+
+@lru_cache(maxsize=64)
+def _known_labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def labels(names: tuple[str, ...]) -> pd.Index:
+    """Making an index of text takes longer than all the arithmetic of a table."""
+    return _known_labels(names).view()
