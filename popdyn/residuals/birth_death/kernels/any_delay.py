@@ -41,7 +41,7 @@ def _second_output(density: Formula) -> int:
     return density.target + formulas.BY_PARAMETERS + density.n_parameters
 
 
-@helper
+@inlined
 def _panel(
     density: Formula, work: Workspace, low: float, width: float, a: float, b: float
 ) -> _Panel:
@@ -53,7 +53,7 @@ def _panel(
     return _Panel(nodes, weights, width * dot(weights, first), width * dot(weights, second))
 
 
-@helper
+@inlined
 def _with_slopes(
     density: Formula, buffers: Buffers, output: int, panel: _Panel, low: Dual, high: Dual
 ) -> Dual:
