@@ -67,8 +67,8 @@ def power(base: Node, exponent: Operand, empty: Node | None = None) -> Node:
     if number.is_integer() and abs(number) < 2**31:
         if base.op == "div" and number > 0:
             base = base.args[1].equals(0).choose(_HUGE ** (1 / number), base)
-        whole = _whole_power(base, int(abs(number)))
-        return whole if number >= 0 else 1 / whole
+        result = _integer_power(base, int(abs(number)))
+        return result if number >= 0 else 1 / result
     regular = base.apply("sqrt") if number == 0.5 else exp(exponent * log(base))
     at_zero = (exponent > 0).choose(0, exponent.equals(0).choose(1, _HUGE))
     at_infinity = (exponent < 0).choose(0, exponent.equals(0).choose(1, _HUGE))
@@ -76,10 +76,10 @@ def power(base: Node, exponent: Operand, empty: Node | None = None) -> Node:
     return empty.choose(at_zero, base.equals(math.inf).choose(at_infinity, regular))
 
 
-def _whole_power(base: Node, exponent: int) -> Node:
+def _integer_power(base: Node, exponent: int) -> Node:
     if exponent == 0:
         return base.graph.one
-    half = _whole_power(base, exponent // 2)
+    half = _integer_power(base, exponent // 2)
     return half * half * base if exponent % 2 else half * half
 
 
@@ -97,34 +97,3 @@ def log_gamma(x: Node) -> Node:
     y = x + 9
     series = polynomial(1 / (y * y), _STIRLING) / y
     return (y - 0.5) * log(y) - y + 0.5 * math.log(2 * math.pi) + series - log(rising)
-
-
-def normal_log_density(w: Node) -> Node:
-    return -0.5 * (w * w + math.log(2 * math.pi))
-
-
-def normal_log_cdf(w: Node) -> Node:
-    # erfc underflows in the far tail, where the asymptotic series has long been exact.
-    series = polynomial(1 / (w * w), (1, -1, 3, -15, 105, -945, 10395))
-    tail = normal_log_density(w) + log(series / -w)
-    return (w < -20).choose(tail, log(0.5 * (w * -math.sqrt(0.5)).apply("erfc")))
-
-
-def student_log_density(w: Node, df: Node) -> Node:
-    constant = log_gamma(0.5 * (df + 1)) - log_gamma(0.5 * df) - 0.5 * log(math.pi * df)
-    return constant - 0.5 * (df + 1) * log(1 + w * w / df)
-
-
-def student_log_cdf(w: Node, df: Node) -> Node:
-    """By the continued fraction of the incomplete beta function (DLMF 8.17.22), to about 1e-9."""
-    x = df / (df + w * w)
-    in_tail = w * w > 5
-    a, b = in_tail.choose(0.5 * df, 0.5), in_tail.choose(0.5, 0.5 * df)
-    x = in_tail.choose(x, w * w / (df + w * w))
-    fraction = w.graph.one
-    for term in range(40, 0, -1):
-        m = term // 2
-        top = -(a + m) * (a + b + m) if term % 2 else m * (b - m)
-        fraction = 1 + top / ((a + (term - 1)) * (a + term)) * x / fraction
-    area = w * exp(student_log_density(w, df)) / fraction
-    return log(in_tail.choose((w < 0).choose(0, 1) - area / df, 0.5 + area))

@@ -32,9 +32,13 @@ CONSTANTS = {"true": sympy.true, "false": sympy.false, "pi": sympy.pi, "E": symp
 _CONSTANT_NAMES = {value: name for name, value in CONSTANTS.items()}
 
 
+def new_symbol(name: str) -> Expr:
+    return sympy.Dummy(str(name), real=True)
+
+
 def as_number(number: float) -> Expr:
-    whole = number.is_integer() and abs(number) < 2**53
-    return sympy.Integer(int(number)) if whole else sympy.Float(number)
+    exact = number.is_integer() and abs(number) < 2**53
+    return sympy.Integer(int(number)) if exact else sympy.Float(number)
 
 
 def as_expression(value: object, known: Mapping[Expr, str], place: str) -> Expr:

@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 from popdyn.runtime.printout import one_line
 from popdyn.symbolic.abbreviations import Abbreviations
 from popdyn.symbolic.expressions import Expr, Tree, to_tree
-from popdyn.symbolic.structure import Structure
 
 # How tightly a written expression binds.
 LOGIC, RELATION, SUM, PRODUCT, POWER, ATOM = range(6)
@@ -37,6 +36,8 @@ _RELATIONS = {
     "StrictGreaterThan": (">", r"\gt"),
     "GreaterThan": (">=", r"\ge"),
 }
+# Parameters, covariates, definitions, states, species, past values and time.
+_WRITTEN_ORDER = "p", "c", "d", "x", "s", "h", "t"
 _SPELLINGS = {"ITE": "if_then_else", "Heaviside": "step", "ceiling": "ceil"}
 
 
@@ -53,13 +54,13 @@ class Notation:
         "times": "*",
     }
 
-    def __init__(self, model: Structure) -> None:
+    def __init__(self, model: Any) -> None:  # a Model, whose parts import this file
         self.model, self.generated = model, model.symbol_names()
-        variables: list[Any] = [*model.parameters, *model.states, *model.molecules]
-        formulas: list[Any] = [*model.definitions, *model.derived_quantities]
-        columns: list[Any] = [*model.covariates, *model.observations, *model.doses]
+        variables = [*model.parameters, *model.states, *model.molecules]
+        formulas = [*model.definitions, *model.derived_quantities]
+        columns = [*model.covariates, *model.observations, *model.doses]
         taken = {part.name for part in variables + formulas} | {part.column for part in columns}
-        self.names = self.spell(taken)
+        self.names, self.start = self.spell(taken), self.number(model.start)
         self.time = self.name(next(t for t in ("t", "time", "t'") if t not in taken or t == "t'"))
         self.symbols, self.defined = {"t": self.time}, Abbreviations()
         for part in variables:
@@ -69,16 +70,22 @@ class Notation:
         for past in model.pasts:
             earlier = f"{self.time} - {self.tight(to_tree(past.lag, self.generated), PRODUCT)}"
             self.symbols[self.generated[past.symbol]] = self.at(self(past.species), earlier)
-        for i, definition in enumerate(model.definitions):
-            self.symbols[f"d{i}"] = self.names[definition.name]
-            self.defined.add(f"d{i}", to_tree(definition.expr, self.generated))
+        self._defined_as = {each.name: f"d{i}" for i, each in enumerate(model.definitions)}
+        for each in model.definitions:
+            self.symbols[self._defined_as[each.name]] = self.names[each.name]
+            self.defined.add(self._defined_as[each.name], to_tree(each.expr, self.generated))
 
     def __call__(self, expr: Expr, binding: int = LOGIC) -> str:
         return self.tight(self.defined.shorten(to_tree(expr, self.generated)), binding)
 
-    def definition(self, position: int) -> str:
+    def definition(self, name: str) -> str:
         """What a defined name stands for, in terms of the definitions before it."""
-        return self.tight(self.defined.meanings[f"d{position}"])
+        return self.tight(self.defined.meanings[self._defined_as[name]])
+
+    def phrase(self, words: str, *exprs: Expr) -> str:
+        """The words, with an expression in place of each {}."""
+        pieces = zip(words.split("{}"), [*map(self, exprs), ""], strict=True)
+        return "".join(self.words(text) + expr for text, expr in pieces)
 
     def spell(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.name(name) for name in names}
@@ -272,7 +279,7 @@ def _rank(tree: Tree) -> tuple[int, int]:
         case int() | float() | ("Rational", *_):
             return 0, 0
         case str():
-            return 1 + "pcdxsht".index(tree[0]), int(tree[1:] or 0)
+            return 1 + _WRITTEN_ORDER.index(tree[0]), int(tree[1:] or 0)
         case ("Pow", str(base), _):
             return _rank(base)
     return 9, 0

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from popdyn.errors import ModelError, suggest
+from popdyn.symbolic.declarations import Kind, Part, Read
 from popdyn.symbolic.expressions import Expr
+from popdyn.symbolic.notation import Notation
 
 # The open interval that a value on each scale lies in.
 SCALES = {"log": (0.0, math.inf), "linear": (-math.inf, math.inf), "logit": (0.0, 1.0)}
@@ -21,7 +23,7 @@ def finite_number(value: object, place: str) -> float:
 
 
 @dataclass(frozen=True)
-class Prior:
+class Prior(Part):
     """A continuous distribution of scipy.stats, by name, for a parameter's population median."""
 
     name: str
@@ -66,13 +68,14 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class Parameter(Part):
     """`value` is the population median, and `spread` the SD between cells on `scale`.
 
     With `by`, each level of that column has a median: its entry in `levels`, or else `value`.
     A `constant` is fixed only until it gets a spread or a prior, and its scale follows its sign.
     """
 
+    group, kind = "parameters", Kind.PARAMETER
     name: str
     symbol: Expr
     value: float
@@ -101,8 +104,8 @@ class Parameter:
             raise ModelError(
                 f"{self.name!r} has scale={self.scale!r}. {suggest(self.scale, SCALES)}"
             )
-        object.__setattr__(self, "value", self._checked(self.value))
-        levels = tuple((level, self._checked(value)) for level, value in self.levels)
+        object.__setattr__(self, "value", self._in_range(self.value))
+        levels = tuple((level, self._in_range(value)) for level, value in self.levels)
         object.__setattr__(self, "levels", levels)
         if self.spread is not None:
             spread = finite_number(self.spread, f"The spread of {self.name!r}")
@@ -115,7 +118,7 @@ class Parameter:
         if self.by is not None and not (isinstance(self.by, str) and self.by.strip()):
             raise ModelError(f"{self.name!r} has by={self.by!r}. Give the name of a data column.")
 
-    def _checked(self, given: object) -> float:
+    def _in_range(self, given: object) -> float:
         value = finite_number(given, f"The value of {self.name!r}")
         low, high = SCALES[self.scale]
         if not low < value < high:
@@ -129,3 +132,35 @@ class Parameter:
     @property
     def varying(self) -> bool:
         return self.spread is not None
+
+    def value_in_words(self, write: Notation) -> str:
+        """A parameter whose levels have values of their own has no single one."""
+        values = sorted({value for _, value in self.levels}) or [self.value]
+        return write.words(" to ").join(dict.fromkeys(map(write.number, (values[0], values[-1]))))
+
+    def role(self) -> str:
+        if self.varying:
+            facts = [f"varies between cells, SD {self.spread:.3g} on the {self.scale} scale"]
+            facts += ["median fixed"] * self.fixed
+        elif self.fixed:
+            facts = ["constant" if self.constant else "fixed"]
+        else:
+            facts = [f"shared, {self.scale} scale"]
+        if self.by:
+            levels = ", ".join(f"{level}: {value:.6g}" for level, value in self.levels)
+            others = f"any other: {self.value:.6g}"
+            facts.append(f"by {self.by}" + (f" ({levels}, {others})" if levels else ""))
+        if self.prior:
+            facts.append(f"prior {self.prior}")
+        return "; ".join(facts)
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], read: Read, **known: Any) -> Self:
+        if (prior := plain["prior"]) is not None:
+            keywords = tuple((key, float(value)) for key, value in prior["keywords"])
+            frozen = Prior(prior["name"], tuple(map(float, prior["args"])), keywords).frozen()
+            prior = Prior.of(frozen, plain["name"])
+        levels = tuple(dict(plain["levels"]).items())
+        if not all(isinstance(level, str) and plain["by"] for level, _ in levels):
+            raise ValueError(f"the levels of {plain['name']!r} are not those of a column")
+        return super().unpack(plain, read, prior=prior, levels=levels, **known)

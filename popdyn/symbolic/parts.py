@@ -1,63 +1,159 @@
-"""What a model's declarations leave behind, apart from its parameters."""
+"""The parts of a model, apart from its parameters. Each checks, prints and saves itself."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Self
 
-from popdyn.symbolic.expressions import Expr
+import sympy
+
+from popdyn.errors import ModelError, suggest
+from popdyn.symbolic.declarations import (
+    CONSTANT,
+    DYNAMIC,
+    OBSERVABLE,
+    TIMED,
+    Kind,
+    Line,
+    Part,
+    Read,
+    Scope,
+    Term,
+    check_text,
+)
+from popdyn.symbolic.expressions import Expr, new_symbol
+from popdyn.symbolic.notation import PRODUCT, Notation
 
 
 @dataclass(frozen=True)
-class Covariate:
+class Covariate(Part):
     """A data column. With `levels` it is categorical, and the symbol is the level's position."""
 
+    group, kind = "covariates", Kind.COVARIATE
     column: str
     symbol: Expr
     linear: bool = False
     levels: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, column: str, interpolate: str, levels: Any, symbol: Expr = None) -> Self:
+        check_text(column, "A covariate's column")
+        if interpolate not in ("step", "linear") or (levels and interpolate == "linear"):
+            raise ModelError(
+                f"Covariate {column!r} has interpolate={interpolate!r}. "
+                "Give 'step', or 'linear' for a column of numbers."
+            )
+        if levels is not None and not isinstance(levels, Mapping):
+            raise ModelError(
+                f"Covariate {column!r} has levels={levels!r}. Give a dict of what each category "
+                "stands for, such as {'wild type': 1, 'mutant': effect}."
+            )
+        # As a Dataset spells them, where 1 and 1.0 are one label.
+        labels = [
+            str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in levels or ()
+        ]
+        if len(set(labels)) < len(labels):
+            raise ModelError(f"Covariate {column!r} has a level twice. Give each level once.")
+        return cls(column, symbol, interpolate == "linear", tuple(labels))
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        kind = "a column of categories" if self.levels else "a data column"
+        how = ", interpolated linearly" if self.linear else ""
+        levels = f": {', '.join(self.levels)}" if self.levels else ""
+        yield "", write.names[self.column] + write.words(f" is {kind}{how}{levels}")
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], read: Read, **known: Any) -> Self:
+        saved = super().unpack(plain, read, **known)
+        how = "linear" if saved.linear else "step"
+        return cls.of(saved.column, how, dict.fromkeys(saved.levels), saved.symbol)
+
 
 @dataclass(frozen=True)
-class State:
+class State(Part):
+    group, kind = "states", Kind.STATE
     name: str
     symbol: Expr
-    initial: Expr
-    rate: Expr | None = None
+    initial: Annotated[Expr, Term("The initial value of {0.name!r}", TIMED)]
+    rate: Annotated[Expr, Term("The rate of {0.name!r}", DYNAMIC)] = None
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        name = write(self.symbol)
+        rate = write.words("(no equation yet)") if self.rate is None else write(self.rate)
+        yield write.forms["derivative"].format(name, write.time), rate
+        yield write.at(name, write.start), write(self.initial)
+
+
+_OF_DOSE = Term("The {key} of the dose into {0.state.name!r}", CONSTANT)
 
 
 @dataclass(frozen=True)
-class Observation:
+class Dose(Part):
+    group = "doses"
+    state: Annotated[Expr, Term("The state of a dose", (Kind.STATE,))]
     column: str
-    expr: Expr
-    sd: Expr | None = None
-    scale: str = "linear"
-    correlation_time: Expr | None = None
-    lower: Expr | None = None
-    upper: Expr | None = None
-    df: Expr | None = None
-    per_molecule: Expr | None = None
-    counts: bool = False
+    duration: Annotated[Expr, _OF_DOSE]
+    lag: Annotated[Expr, _OF_DOSE]
+    fraction: Annotated[Expr, _OF_DOSE]
+
+    def checked(self, scope: Scope) -> Self:
+        scope.symbol(self.state, Kind.STATE, "m.dose")
+        check_text(self.column, "A dose's column")
+        dose = super().checked(scope)
+        for key, value in {"duration": dose.duration, "lag": dose.lag}.items():
+            if value.is_negative:
+                place = _OF_DOSE.place.format(self, key=key)
+                raise ModelError(f"{place} is negative. Give zero or more.")
+        return dose
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        text = write.words("doses in ") + write.names[self.column]
+        text += write.phrase(" enter {}", self.state)
+        text += write.phrase(", over {}", self.duration) * (self.duration != 0)
+        text += write.phrase(", after a lag of {}", self.lag) * (self.lag != 0)
+        yield "", text + write.phrase(", scaled by {}", self.fraction) * (self.fraction != 1)
 
 
 @dataclass(frozen=True)
-class Dose:
-    state: Expr
-    column: str
-    duration: Expr
-    lag: Expr
-    fraction: Expr
-
-
-@dataclass(frozen=True)
-class Event:
+class Event(Part):
     """At one time, each of `states` takes its entry of `values`, all computed beforehand."""
 
-    at: Expr
+    group = "events"
+    at: Annotated[Expr, Term("The time of an event", CONSTANT)]
     states: tuple[Expr, ...]
     values: tuple[Expr, ...]
     after_samples: bool = False
 
+    @classmethod
+    def of(cls, time: Any, assignments: Any, after_samples: bool) -> Self:
+        if not isinstance(assignments, Mapping) or not assignments:
+            raise ModelError(
+                f"m.event was given {assignments!r}. Give a dict of new values, such as {{x: 0}}."
+            )
+        return cls(time, tuple(assignments), tuple(assignments.values()), after_samples)
+
+    def checked(self, scope: Scope) -> Self:
+        names = [scope.symbol(state, Kind.STATE, "m.event").name for state in self.states]
+        values = tuple(
+            scope.expression(value, f"The value that an event gives {name!r}", DYNAMIC)
+            for name, value in zip(names, self.values, strict=True)
+        )
+        return replace(super().checked(scope), values=values)
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        when = write.words("just after " if self.after_samples else "at ")
+        pairs = zip(self.states, self.values, strict=True)
+        changes = [write.phrase("{} becomes {}", *pair) for pair in pairs]
+        yield "", write.words(", ").join([f"{when}{write.time} = {write(self.at)}", *changes])
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], read: Read, **known: Any) -> Self:
+        saved = super().unpack(plain, read)
+        changes = zip(map(read, saved.states), map(read, saved.values), strict=True)
+        return cls.of(saved.at, dict(changes), saved.after_samples)
+
 
 @dataclass(frozen=True)
-class Gamma:
+class Gamma(Part):
     """A delay of `n` steps that each take `t_r` on average: a gamma of that shape and scale."""
 
     n: Expr
@@ -65,40 +161,226 @@ class Gamma:
 
 
 @dataclass(frozen=True)
-class Delay:
+class Delay(Part):
     """A delay with any density on the positive axis, written in a sympy symbol of your own."""
 
     density: Expr
     variable: Expr
 
 
+_BIRTH = Term("The birth rate of {0.name!r}", (*CONSTANT, Kind.PAST_VALUE))
+_DEATH = Term("The death rate of {0.name!r}, which is per molecule,", CONSTANT)
+
+
 @dataclass(frozen=True)
-class Species:
+class Species(Part):
+    group, kind = "molecules", Kind.SPECIES
     name: str
     symbol: Expr
-    birth: Expr | None = None
+    birth: Annotated[Expr, _BIRTH] = None
     delay: Gamma | Delay | None = None
-    death: Expr | None = None
+    death: Annotated[Expr, _DEATH] = None
+
+    def checked(self, scope: Scope) -> Self:
+        delay, place = self.delay, f"The delay of {self.name!r}"
+        if isinstance(delay, Gamma):
+            delay = Gamma(*(scope.expression(x, place, CONSTANT) for x in (delay.n, delay.t_r)))
+        elif isinstance(delay, Delay):
+            density, variable = delay.density, delay.variable
+            if not isinstance(variable, sympy.Symbol) or scope.names.get(variable, "t") != "t":
+                raise ModelError(
+                    f"{place} has the variable {variable!r}. Make one with sympy.Symbol('s'), and "
+                    "write the density in it."
+                )
+            if isinstance(density, sympy.Expr):  # so that no foreign symbol is left
+                density = density.xreplace({variable: scope.time})
+            delay = Delay(scope.expression(density, place, TIMED), scope.time)
+        elif delay is not None:
+            raise ModelError(
+                f"{place} is {delay!r}. Give popdyn.Gamma(n, t_r) or "
+                "popdyn.Delay(density, variable)."
+            )
+        return replace(super().checked(scope), delay=delay)
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        yield write.at(write(self.symbol), write.start), "0"
+        if self.birth is not None:
+            text, delay = write.phrase("{} is born at rate {}", self.symbol, self.birth), self.delay
+            if isinstance(delay, Gamma):
+                words = ", after a gamma delay of shape {} and scale {}"
+                text += write.phrase(words, delay.n, delay.t_r)
+            elif delay is not None:
+                words = ", after a delay {} with density {}"
+                text += write.phrase(words, delay.variable, delay.density)
+            yield "", text
+        if self.death is not None:
+            yield "", write.phrase("{} dies at rate {} per molecule", self.symbol, self.death)
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], read: Read, **known: Any) -> Self:
+        if (delay := plain["delay"]) is not None:
+            kind = Delay if "density" in delay else Gamma
+            delay = kind(**{key: read(tree) for key, tree in delay.items()})
+        return super().unpack(plain, read, delay=delay, **known)
 
 
 @dataclass(frozen=True)
-class Past:
+class Past(Part):
     """`symbol` stands for the species as it was `lag` earlier."""
 
+    group, kind = "pasts", Kind.PAST_VALUE
     symbol: Expr
-    species: Expr
-    lag: Expr
+    species: Annotated[Expr, Term("The species of a feedback", (Kind.SPECIES,))]
+    lag: Annotated[Expr, Term("The lag of the feedback from {0.species.name!r}", CONSTANT)]
+
+    def checked(self, scope: Scope) -> Self:
+        name = scope.symbol(self.species, Kind.SPECIES, "m.past").name
+        symbol = new_symbol(f"{name}_past") if self.symbol is None else self.symbol
+        return replace(super().checked(scope), symbol=symbol)
 
 
 @dataclass(frozen=True)
-class Definition:
+class NamedNoise(Part):
+    """What a model knows of a family of noise: its name, and its fields, which set its shape.
+
+    `popdyn.noise.Family` adds the mathematics.
+    """
+
+    registry: ClassVar[dict[str, type["NamedNoise"]]] = {}
+    name: ClassVar[str]  # in text, as in "logistic noise", and in a saved fit
+    size: ClassVar[str] = "scale"  # the word for sd= in this family
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            cls.registry[cls.name] = cls
+
+    def map(self, convert: Callable[[Any], Any]) -> Self:
+        """A copy with each field converted."""
+        return replace(self, **{key: convert(value) for key, value in vars(self).items()})
+
+    def pack(self, names: Mapping[Expr, str]) -> dict[str, Any]:
+        return {"family": self.name, "shape": super().pack(names)}
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], read: Read, **known: Any) -> Any:
+        if plain["family"] not in cls.registry:
+            raise ModelError(
+                f"its noise is {plain['family']!r}, which is not known here; import the file that "
+                "defines that family first"
+            )
+        return cls.registry[plain["family"]](**plain["shape"]).map(read)
+
+
+_OF_NOISE = "{key}= of column {0.column!r}"
+
+
+@dataclass(frozen=True)
+class Observation(Part):
+    """The keywords of `m.observe`. `popdyn.noise.measurement.Noise` gives them their meaning."""
+
+    group = "observations"
+    column: str
+    expr: Annotated[Expr, Term("The expression for column {0.column!r}", OBSERVABLE)]
+    sd: Annotated[Expr, Term(_OF_NOISE, OBSERVABLE)] = None
+    scale: str = "linear"
+    correlation_time: Annotated[Expr, Term(_OF_NOISE, CONSTANT)] = None
+    lower: Annotated[Expr, Term(_OF_NOISE, (Kind.COVARIATE,))] = None
+    upper: Annotated[Expr, Term(_OF_NOISE, (Kind.COVARIATE,))] = None
+    df: Annotated[Expr, Term(_OF_NOISE, CONSTANT)] = None
+    per_molecule: Annotated[Expr, Term(_OF_NOISE, CONSTANT)] = None
+    counts: bool = False
+    noise: NamedNoise | None = None
+
+    def checked(self, scope: Scope) -> Self:
+        place, noise = f"Column {self.column!r}", self.noise
+        if self.scale not in ("linear", "log"):
+            raise ModelError(
+                f"{place} has scale={self.scale!r}. {suggest(self.scale, ['linear', 'log'])}"
+            )
+        if noise is not None:
+            if not isinstance(noise, NamedNoise) or self.df is not None:
+                raise ModelError(
+                    f"{place} has noise={noise!r}. Give an instance of a popdyn.noise.Family, and "
+                    "leave out df=, which asks for Student-t noise."
+                )
+            shape = _OF_NOISE.format(self, key="noise")
+            noise = noise.map(lambda value: scope.expression(value, shape, CONSTANT))
+        observation = replace(super().checked(scope), noise=noise)
+        observation._check_noise(place)
+        return observation
+
+    def _check_noise(self, place: str) -> None:
+        if self.sd is None and not self.counts:
+            raise ModelError(
+                f"{place} has no noise. Give sd=, such as sd=m.parameter('sd', 1); or counts=True "
+                "for exact numbers of molecules."
+            )
+        for key in ("lower", "upper", "df", "noise") if self.correlation_time is not None else ():
+            if getattr(self, key) is not None:
+                kind = {"df": "Student-t noise", "noise": "another family"}.get(key, "censoring")
+                raise ModelError(
+                    f"{place} has both correlation_time= and {key}=. The filter for correlated "
+                    f"noise is exact only for normal, uncensored values, so it would be wrong "
+                    f"with {kind}. Keep one of the two."
+                )
+        for key in ("correlation_time", "df", "per_molecule"):
+            value = getattr(self, key)
+            if value is not None and value.is_Number and value <= 0:
+                raise ModelError(f"{place} has {key}={float(value):g}. Give a number above zero.")
+        if self.sd is not None and self.sd.is_negative:
+            raise ModelError(f"{place} has a negative sd. Give a number above zero.")
+        limits = self.lower, self.upper
+        if all(x is not None and x.is_Number for x in limits) and self.lower >= self.upper:
+            raise ModelError(f"{place} has lower= at or above upper=. Check the two limits.")
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        left, right = write.names[self.column], write(self.expr)
+        if self.per_molecule is not None:
+            factors = (write(factor, PRODUCT) for factor in (self.per_molecule, self.expr))
+            right = write.forms["times"].join(factors)
+        if self.scale == "log":
+            left, right = write.call("log", left), write.call("log", right)
+        if self.sd is not None:
+            words = "normal noise with SD " if self.df is None else "Student-t noise with scale "
+            words = f"{self.noise.name} noise with {self.noise.size} " if self.noise else words
+            right += " + " + write.words(words) + write(self.sd)
+        right += write.words(", counted in molecules") * self.counts
+        details = (vars(self.noise) if self.noise else {}) | {
+            "degrees of freedom": self.df,
+            "correlation time": self.correlation_time,
+            "censored at or below": self.lower,
+            "censored at or above": self.upper,
+        }
+        given = (write.phrase(f", {k} {{}}", x) for k, x in details.items() if x is not None)
+        yield left, right + "".join(given)
+
+    def pack(self, names: Mapping[Expr, str]) -> dict[str, Any]:
+        plain = super().pack(names)
+        return plain if self.noise else {key: x for key, x in plain.items() if key != "noise"}
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], read: Read, **known: Any) -> Self:
+        noise = NamedNoise.unpack(plain["noise"], read) if "noise" in plain else None
+        return super().unpack(plain, read, noise=noise)
+
+
+@dataclass(frozen=True)
+class Definition(Part):
     """A name for an expression, which the equations hold written out."""
 
+    group = "definitions"
     name: str
-    expr: Expr
+    expr: Annotated[Expr, Term("The definition of {0.name!r}", OBSERVABLE)]
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        yield write.names[self.name], write.definition(self.name)
 
 
 @dataclass(frozen=True)
-class Derived:
+class Derived(Part):
+    group = "derived_quantities"
     name: str
-    expr: Expr
+    expr: Annotated[Expr, Term("The derived quantity {0.name!r}", (Kind.PARAMETER,))]
+
+    def lines(self, write: Notation) -> Iterator[Line]:
+        yield write.names[self.name], write(self.expr)

@@ -11,12 +11,19 @@ import sympy
 
 from popdyn.errors import ModelError, suggest
 from popdyn.symbolic import parts
-from popdyn.symbolic.expressions import Expr
+from popdyn.symbolic.declarations import Kind, Part, Scope, check_text
+from popdyn.symbolic.expressions import Expr, Tree, new_symbol
 from popdyn.symbolic.parameters import Parameter, Prior, finite_number
+from popdyn.symbolic.rebuilding import from_tree
+
+PARTS: tuple[type[Part], ...] = (
+    Parameter, parts.Covariate, parts.State, parts.Dose, parts.Event, parts.Species, parts.Past,
+    parts.Observation, parts.Definition, parts.Derived,
+)  # fmt: skip
 
 
 class Structure:
-    """Every attribute is immutable and is replaced whole, so a shallow copy is a snapshot."""
+    """Every attribute is immutable and is never changed in place, so a shallow copy is a snapshot."""
 
     def __init__(
         self, name: str, start: float = 0, omega: str | Sequence[Sequence[str]] = "full"
@@ -63,18 +70,54 @@ class Structure:
 
     def symbol_names(self) -> dict[Expr, str]:
         """A generated name for each symbol, by kind and order of declaration."""
-        kinds: dict[str, Sequence[Any]] = {
-            "p": self.parameters,
-            "c": self.covariates,
-            "x": self.states,
-            "s": self.molecules,
-            "h": self.pasts,
+        return {self.t: Kind.TIME.value} | {
+            part.symbol: f"{each.kind.value}{number}"
+            for each in PARTS
+            if each.kind
+            for number, part in enumerate(getattr(self, each.group))
         }
-        return {self.t: "t"} | {
-            part.symbol: f"{kind}{number}"
-            for kind, group in kinds.items()
-            for number, part in enumerate(group)
+
+    def _scope(self) -> Scope:
+        return Scope(self.name, self.t, self.symbol_names())
+
+    def _add(self, part: Any, scope: Scope | None = None) -> Any:
+        """Check a part and keep it. It may use the symbols of `scope`, or else those so far."""
+        if hasattr(part, "name"):
+            check_text(part.name, "A name")
+            if part.name in self:
+                raise ModelError(
+                    f"Model {self.name!r} already has a {part.name!r}. Choose another name."
+                )
+        if isinstance(part, parts.Observation):
+            check_text(column := part.column, "An observed column")
+            if column.strip().casefold() in (
+                o.column.strip().casefold() for o in self.observations
+            ):
+                raise ModelError(
+                    f"Column {column!r} is already observed. Observe each column once."
+                )
+        part = part.checked(scope or self._scope())
+        setattr(self, part.group, (*getattr(self, part.group), part))
+        return part
+
+    def unpack_parts(self, plain: Mapping[str, Any]) -> None:
+        """Give an empty model the parts that `Part.pack` made, by the names of their groups."""
+        # A rate may use a state that is declared later, so the symbols are all made first.
+        symbols = {Kind.TIME.value: self.t} | {
+            f"{each.kind.value}{number}": new_symbol(saved.get("name", saved.get("column", "past")))
+            for each in PARTS
+            if each.kind
+            for number, saved in enumerate(plain[each.group])
         }
+        scope = Scope(self.name, self.t, {symbol: name for name, symbol in symbols.items()})
+
+        def read(tree: Tree) -> Expr:
+            return None if tree is None else from_tree(tree, symbols)
+
+        for each in PARTS:
+            for number, saved in enumerate(plain[each.group]):
+                known = {"symbol": symbols[f"{each.kind.value}{number}"]} if each.kind else {}
+                self._add(each.unpack(saved, read, **known), scope)
 
     def parameter_named(self, name: str) -> Parameter:
         for parameter in self.parameters:
@@ -232,8 +275,8 @@ class Structure:
 
     def substituted(self, formulas: Mapping[Expr, Expr]) -> Self:
         """A copy with a formula in place of each of these parameters, wherever it is used."""
-        groups = "states doses events molecules pasts observations definitions derived_quantities"
-        return self.copy(**{x: _substituted(getattr(self, x), formulas) for x in groups.split()})
+        groups = [each.group for each in PARTS if each.terms()]
+        return self.copy(**{x: _substituted(getattr(self, x), formulas) for x in groups})
 
     def dynamics(self) -> tuple[Any, ...]:
         """Every part that bears on the observations."""

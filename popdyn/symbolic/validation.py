@@ -1,4 +1,4 @@
-"""Checks that need a whole observation or a whole model."""
+"""Checks that need the complete model, and not just one of its parts."""
 
 from functools import lru_cache
 from itertools import combinations
@@ -6,35 +6,7 @@ from typing import Any
 
 from popdyn.errors import ModelError, some
 from popdyn.symbolic.expressions import Expr
-from popdyn.symbolic.parts import Observation
 from popdyn.symbolic.structure import Structure, expressions_in
-
-
-def check_noise(observation: Observation) -> None:
-    place = f"Column {observation.column!r}"
-    if observation.sd is None and not observation.counts:
-        raise ModelError(
-            f"{place} has no noise. Give sd=, such as sd=m.parameter('sd', 1); or counts=True "
-            "for exact numbers of molecules."
-        )
-    if observation.correlation_time is not None:
-        for other in ("lower", "upper", "df"):
-            if getattr(observation, other) is not None:
-                kind = "Student-t noise" if other == "df" else "censoring"
-                raise ModelError(
-                    f"{place} has both correlation_time= and {other}=. The filter for correlated "
-                    f"noise is exact only for normal, uncensored values, so it would be wrong "
-                    f"with {kind}. Keep one of the two."
-                )
-    for key in ("correlation_time", "df", "per_molecule"):
-        value = getattr(observation, key)
-        if value is not None and value.is_Number and value <= 0:
-            raise ModelError(f"{place} has {key}={float(value):g}. Give a number above zero.")
-    if observation.sd is not None and observation.sd.is_negative:
-        raise ModelError(f"{place} has a negative sd. Give a number above zero.")
-    limits = observation.lower, observation.upper
-    if all(x is not None and x.is_Number for x in limits) and limits[0] >= limits[1]:  # type: ignore[operator]
-        raise ModelError(f"{place} has lower= at or above upper=. Check the two limits.")
 
 
 def check_complete(model: Any) -> None:

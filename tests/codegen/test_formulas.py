@@ -3,7 +3,6 @@ import pytest
 import sympy
 from scipy import stats
 
-from popdyn.codegen import functions
 from popdyn.codegen.compiling import kernel
 from popdyn.codegen.emitter import Module
 from popdyn.codegen.formulas import compile_formulas
@@ -11,6 +10,8 @@ from popdyn.codegen.graph import Graph
 from popdyn.codegen.interpreter import evaluate
 from popdyn.codegen.lanes import LANES, call, workspace
 from popdyn.codegen.library import library
+from popdyn.noise.normal import Normal
+from popdyn.noise.student import StudentT
 
 x, y = sympy.symbols("x y", real=True)
 
@@ -91,7 +92,7 @@ def test_tail_probabilities(df):
     def generate():
         graph, module = Graph(), Module(0)
         w, nu = graph.input("w"), graph.input("df")
-        tails = functions.normal_log_cdf(w), functions.student_log_cdf(w, nu)
+        tails = Normal().log_cdf(w), StudentT(nu).log_cdf(w)
         stores = [(("target", row), node) for row, node in enumerate(tails)]
         module.define("formulas", stores, {w: ("source", 0), nu: ("source", 1)})
         return module, {}

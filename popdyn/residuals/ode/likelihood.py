@@ -10,6 +10,7 @@ from popdyn.errors import DataError
 from popdyn.residuals.observations import Floats, Integers, Observations
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.codegen.equations import Task
+from popdyn.residuals.ode.codegen.observing import MomentsRecord
 from popdyn.residuals.ode.runner import Runner, field_shapes
 from popdyn.residuals.ode.schedule import build_schedule
 from popdyn.residuals.ode.switch_times import switch_time
@@ -74,8 +75,9 @@ class OdeResiduals(Residuals):
         task = Task("moments", self._tasks[order].n_first)
         offsets = self.observations.of_cells(cells)[1]
         rows = self._runner.record(task, phi, cells, offsets, TOLERANCE).rows
-        mean, variance, total, persistence, _, prediction = rows[:, :6].T
-        return Moments(mean, variance, prediction, rows[:, 6:], total, total, persistence)
+        mean, variance, total, persistence, _, prediction = _named(rows)
+        slopes = rows[:, len(MomentsRecord._fields) :]
+        return Moments(mean, variance, prediction, slopes, total, total, persistence)
 
     def review(self, phi: Floats) -> tuple[str, ...]:
         cells = np.flatnonzero(self.observations.counts)
@@ -84,9 +86,10 @@ class OdeResiduals(Residuals):
         task = Task("moments")
         if not (self.model.states and self._runner.compiled(task).program.rates):
             return ()
-        used = self._runner.record(task, phi[cells], cells, offsets, TOLERANCE).rows
-        finer = self._runner.check(task, phi[cells], cells, offsets, TOLERANCE)
-        for at in positions[inaccurate(used[:, 5], finer[:, 5], finer[:, 2], offsets)][:1]:
+        used = _named(self._runner.record(task, phi[cells], cells, offsets, TOLERANCE).rows)
+        finer = _named(self._runner.check(task, phi[cells], cells, offsets, TOLERANCE))
+        wrong = inaccurate(used.prediction, finer.prediction, finer.total_variance, offsets)
+        for at in positions[wrong][:1]:
             name = self.data.ids[self.observations.cell[at]]
             return (describe_inaccuracy(name, self.observations.time[at]),)
         return ()
@@ -99,17 +102,17 @@ class OdeResiduals(Residuals):
         if failure := self._runner.failure(recorded, name):
             return failure
         for at in np.flatnonzero(~np.isfinite(recorded.rows).all(axis=1))[:1]:
-            return self._explain_row(positions[at], recorded.rows[at])
+            return self._explain_row(positions[at], _named(recorded.rows[at]))
         return (
             f"For cell {name!r}, the likelihood has no finite derivatives. Look for a division by "
             "zero or a logarithm of zero in the model, and try other values."
         )
 
-    def _explain_row(self, position: int, record: Floats) -> str:
+    def _explain_row(self, position: int, record: MomentsRecord) -> str:
         seen = self.observations
         output = self.model.observations[seen.output[position]]
         place = f"{self.data.where(seen.row[position])}: at time {seen.time[position]:g}"
-        variance, prediction = record[1], record[5]
+        variance, prediction = record.variance, record.prediction
         if not math.isfinite(prediction):
             need = "a finite number above zero" if output.scale == "log" else "a finite number"
             return (
@@ -127,6 +130,10 @@ class OdeResiduals(Residuals):
             f"finite, with a prediction of {prediction:g} and a variance of {variance:g}. "
             "Check the noise model, and the units of the values."
         )
+
+
+def _named(rows: Floats) -> MomentsRecord:
+    return MomentsRecord(*rows.T[: len(MomentsRecord._fields)])
 
 
 def _fields(task: Task) -> list[tuple[int, int, tuple[int, ...]]]:

@@ -9,7 +9,7 @@ import numpy as np
 from popdyn.codegen.lanes import LANES
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
-from popdyn.noise.correlated import correlate
+from popdyn.noise.measurement import Noise
 from popdyn.residuals.observations import Floats, Integers, Observations, since_start
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.codegen import layout
@@ -20,6 +20,7 @@ from popdyn.residuals.seam import Simulator, Trajectories
 from popdyn.symbolic.model import Model
 
 _VALUES = Task("values")
+_MEAN, _VARIANCE = range(2)  # the first columns of its records; the settings of the noise follow
 _VALUE_TOLERANCE, _CURVE_TOLERANCE = 1e-9, 1e-7
 _FIRST_POINTS, _MOST_POINTS_IN_ALL = 128, 10_000_000
 
@@ -39,12 +40,11 @@ class OdeSimulator(Simulator):
         return Runner(self.population, build_schedule(self.model, self.data, None))
 
     def _values(self, phi: Floats, cells: Integers) -> Recorded:
-        """Columns: mean, variance, correlation time, df, lower limit and upper limit."""
         offsets = self.observations.of_cells(cells)[1]
         return self._runner.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
 
     def means(self, phi: Floats, cells: Integers) -> Floats:
-        return self._values(phi, cells).rows[:, 0].copy()
+        return self._values(phi, cells).rows[:, _MEAN].copy()
 
     def sample(
         self, phi: Floats, cells: Integers, rng: np.random.Generator, **options: Any
@@ -57,24 +57,17 @@ class OdeSimulator(Simulator):
         positions, offsets = self.observations.of_cells(cells)
         slot = np.repeat(np.arange(len(cells)), np.diff(offsets))
         rows = self._values(phi, cells).rows
-        for failed in slot[~np.isfinite(rows[:, :2]).all(axis=1)][:1]:
+        for failed in slot[~np.isfinite(rows[:, [_MEAN, _VARIANCE]]).all(axis=1)][:1]:
             raise ModelError(self.explain(phi[failed], cells[failed]))
         self._check_accuracy(phi[:LANES], cells[:LANES], rows)
-        values, noise = rows[:, 0].copy(), rng.standard_normal(len(rows))
+        values, normal = np.empty(len(rows)), rng.standard_normal(len(rows))
         for output, each in enumerate(self.model.observations):
             mine = np.flatnonzero(self.observations.output[positions] == output)
-            mean, variance, correlation_time, df, lower, upper = rows[mine].T
-            standard = noise[mine]
-            if each.correlation_time is not None:
-                gaps = np.diff(self.observations.time[positions[mine]], prepend=0)
-                gaps[np.diff(slot[mine], prepend=-1) > 0] = np.inf
-                correlate(standard, gaps / correlation_time)
-            if each.df is not None:
-                standard *= np.sqrt(df / rng.chisquare(df))
-            error = np.sqrt(variance) * standard
-            drawn = mean * np.exp(error) if each.scale == "log" else mean + error
-            drawn = drawn if each.lower is None else np.maximum(drawn, lower)
-            values[mine] = drawn if each.upper is None else np.minimum(drawn, upper)
+            gaps = np.diff(self.observations.time[positions[mine]], prepend=0)
+            gaps[np.diff(slot[mine], prepend=-1) > 0] = np.inf
+            mean, variance, *settings = rows[mine].T
+            noise = Noise.of(each).filled(settings)
+            values[mine] = noise.draw(mean, np.sqrt(variance), normal[mine], gaps, rng)
         return values
 
     def _check_accuracy(self, phi: Floats, cells: Integers, rows: Floats) -> None:
@@ -83,7 +76,9 @@ class OdeSimulator(Simulator):
             return
         positions, offsets = self.observations.of_cells(cells)
         finer = self._runner.check(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
-        wrong = inaccurate(rows[: len(finer), 0], finer[:, 0], np.zeros(len(finer)), offsets)
+        wrong = inaccurate(
+            rows[: len(finer), _MEAN], finer[:, _MEAN], np.zeros(len(finer)), offsets
+        )
         for at in positions[wrong][:1]:
             name = self.data.ids[self.observations.cell[at]]
             warnings.warn(describe_inaccuracy(name, self.observations.time[at]), stacklevel=2)
@@ -100,10 +95,11 @@ class OdeSimulator(Simulator):
                 break
             points *= 4
         curves = found.rows.reshape(len(cells), points, 3)[:, : found.counts.max(initial=0)]
-        filled = np.arange(curves.shape[1]) < found.counts[:, None]
-        broken = (filled & ~np.isfinite(curves[..., 1])).any(axis=1)
+        times, values, slopes = np.ascontiguousarray(curves.transpose(2, 0, 1))
+        filled = np.arange(times.shape[1]) < found.counts[:, None]
+        broken = (filled & ~np.isfinite(values)).any(axis=1)
         status = np.where(broken, layout.NOT_FINITE, found.status)
-        return Trajectories(status, found.counts, *np.ascontiguousarray(curves.transpose(2, 0, 1)))
+        return Trajectories(status, found.counts, times, values, slopes)
 
     def explain(self, phi: Floats, cell: int) -> str:
         cells, name = np.array([cell]), self.data.ids[cell]
@@ -111,7 +107,7 @@ class OdeSimulator(Simulator):
         if failure := self._runner.failure(recorded, name):
             return failure
         times = self.observations.time[self.observations.of_cells(cells)[0]]
-        for time in times[~np.isfinite(recorded.rows[:, :2]).all(axis=1)][:1]:
+        for time in times[~np.isfinite(recorded.rows[:, [_MEAN, _VARIANCE]]).all(axis=1)][:1]:
             return (
                 f"For cell {name!r} at time {time:g}, the model's value or its noise is not a "
                 "finite number. Look for a division by zero, or a logarithm of zero."

@@ -3,19 +3,18 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from popdyn.noise.measurement import Noise
 from popdyn.symbolic.expressions import Expr, Tree, to_tree
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import Parameter
+from popdyn.symbolic.parts import Observation
 
 
 class Output(NamedTuple):
     mean: Tree
     variance: Tree
-    logarithmic: bool
-    correlation_time: Tree | None
-    lower: Tree | None
-    upper: Tree | None
-    df: Tree | None
+    noise: Noise  # with trees as its settings
+    formulas: str  # the fingerprint of its family
 
 
 class Event(NamedTuple):
@@ -76,6 +75,10 @@ def _trees(named: Any, states: Any, doses: Any, events: Any, observations: Any) 
                 return square
         return ("Pow", root, 2)
 
+    def output(given: Observation) -> Output:
+        noise = Noise.of(given).map(tree)
+        return Output(tree(given.expr), variance(given.sd), noise, noise.family.fingerprint())
+
     return (
         tuple(tree(state.initial) for state in states),
         tuple(tree(state.rate) for state in states),
@@ -90,13 +93,5 @@ def _trees(named: Any, states: Any, doses: Any, events: Any, observations: Any) 
             )
             for e in events
         ),
-        tuple(
-            Output(
-                tree(o.expr),
-                variance(o.sd),
-                o.scale == "log",
-                *map(tree, (o.correlation_time, o.lower, o.upper, o.df)),
-            )
-            for o in observations
-        ),
+        tuple(map(output, observations)),
     )

@@ -102,7 +102,7 @@ class Floors:
             for number, output in enumerate(system.equations.outputs):
                 if (mean := system.exact(output.mean)).uses(x):
                     sd = system.exact(output.variance).apply("sqrt")
-                    hidden = (sd * mean if output.logarithmic else sd) / self._by[i](mean)
+                    hidden = (sd * mean if output.noise.logarithmic else sd) / self._by[i](mean)
                     seen = all_of(index.equals(number), self._rising(i), absolute(x) > 0)
                     size = larger(absolute(hidden), absolute(x))
                     needed = seen.choose(smaller(size, old), needed)

@@ -46,7 +46,6 @@ ONCE, REPEATING, EVENT = range(3)
 
 FLOOR_SHARE = 1e-3  # of a state's size
 SMALLEST = 1e-280  # floor; below it the tolerance would underflow
-SAME_VALUE = 1e-12  # relative; a value this close to a limit is at it
 
 # How a solve ends.
 SOLVED, NOT_FINITE, STEP_VANISHED, TOO_MANY_STEPS, NO_STEADY_STATE, BAD_DOSE = range(6)
