@@ -28,7 +28,7 @@ STAGES = {
     "errors": f"{LAPLACE}.optimum.observed_curvature",
     "tables": f"{FOCE}.estimator.as_fit",
 }
-SOLVER = {"in the solver": "popdyn.residuals.ode.runner._solve"}
+SOLVER = {"in the solver": "popdyn.residuals.ode.solver._solve"}
 REPEATS = 20
 
 
@@ -63,8 +63,8 @@ def kernel_rate() -> str:
     cells = np.tile(np.arange(residuals.n_units), 100)
     phi = residuals.population.phi()[cells]
     seconds = cpu_seconds(partial(residuals.evaluate, phi, cells, Order.SECOND), 200)
-    counts = residuals._runner.compiled(residuals._tasks[Order.SECOND]).operations
-    rate = residuals.unit_counts[cells].sum() * (counts["leap"] + counts["observe"]) / seconds
+    counts = residuals._solver.compiled(residuals._tasks[Order.SECOND]).operations
+    rate = residuals.unit_counts[cells].sum() * (counts["exact_step"] + counts["observe"]) / seconds
     square = np.ones((2000, 2000))
     peak = 2 * len(square) ** 3 / cpu_seconds(lambda: square @ square, 5)
     return (

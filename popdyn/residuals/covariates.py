@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError, suggest
-from popdyn.residuals.observations import Floats, Integers, cell_of_rows
+from popdyn.residuals.observations import cell_of_rows
 from popdyn.symbolic.parts import Covariate
 
 

@@ -44,10 +44,8 @@ class Model(Structure):
             prior: A frozen scipy.stats distribution of the median, for MBI.
             by: A data column, each of whose levels gets its own median.
         """
-        prior = Prior.of(prior, name)
-        return self._add(
-            Parameter(name, new_symbol(name), value, spread, scale, fixed, prior, by)
-        ).symbol
+        symbol, prior = new_symbol(name), Prior.of(prior, name)
+        return self._add(Parameter(name, symbol, value, spread, scale, fixed, prior, by)).symbol
 
     def constant(self, name: str, value: float) -> Expr:
         """Declare a parameter that is held at `value` until it is freed, and return its symbol.

@@ -23,7 +23,7 @@ PARTS: tuple[type[Part], ...] = (
 
 
 class Structure:
-    """Every attribute is immutable and is never changed in place, so a shallow copy is a snapshot."""
+    """Every attribute is immutable, so a shallow copy is a snapshot."""
 
     def __init__(
         self, name: str, start: float = 0, omega: str | Sequence[Sequence[str]] = "full"

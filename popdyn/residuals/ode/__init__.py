@@ -1,1 +1,1 @@
-"""The seam, filled by a model that has ODE states or is in closed form."""
+"""The likelihood and simulation of a model that has ODE states or is in closed form."""

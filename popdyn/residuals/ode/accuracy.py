@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from popdyn.residuals.observations import Floats, Integers
+from popdyn.arrays import Floats, Integers
 
 _OF_SIGNAL, _OF_NOISE = 1e-3, 0.1
 

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.residuals.covariates import known_values
 from popdyn.residuals.observations import (
-    Floats,
-    Integers,
     Observations,
     cell_of_rows,
     noise_covariates,
@@ -59,11 +58,11 @@ def changes(model: Model, covariate: Covariate, data: Dataset) -> list[Changes]:
         later = (change != 0) & ~early
         return [Changes(values[last], rows[later], values[later])]
     slope = np.append(np.divide(change, gap, out=np.zeros(len(gap)), where=gap > 0)[1:], 0)
-    bends = ((change != 0) | (slope != 0)) & ~early
+    knots = ((change != 0) | (slope != 0)) & ~early
     return [
-        Changes(values[last], rows[bends], values[bends]),
-        Changes(times[last], rows[bends], times[bends]),
-        Changes(np.where(in_force[last], slope[last], 0), rows[bends], slope[bends]),
+        Changes(values[last], rows[knots], values[knots]),
+        Changes(times[last], rows[knots], times[knots]),
+        Changes(np.where(in_force[last], slope[last], 0), rows[knots], slope[knots]),
     ]
 
 

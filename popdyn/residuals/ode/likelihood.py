@@ -5,14 +5,15 @@ from itertools import accumulate
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError
-from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.observations import Observations
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.codegen.equations import Task
 from popdyn.residuals.ode.codegen.observing import MomentsRecord
-from popdyn.residuals.ode.runner import Runner, field_shapes
 from popdyn.residuals.ode.schedule import build_schedule
+from popdyn.residuals.ode.solver import OdeSolver, field_shapes
 from popdyn.residuals.ode.switch_times import switch_time
 from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals
 from popdyn.symbolic.model import Model
@@ -24,20 +25,20 @@ class OdeResiduals(Residuals):
     def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
         super().__init__(model, data, observations)
         self._check_values()
-        self._runner = Runner(self.population, build_schedule(model, data, observations))
+        self._solver = OdeSolver(self.population, build_schedule(model, data, observations))
         v, p = self.population.n_varying, len(self.population.parameters)
         counts = (0, 0), (v, 0), (p, 0), (p, v)
         self._tasks = [Task("likelihood", *each) for each in counts]
         self._fields = [_fields(task) for task in self._tasks]
         first = self._tasks[Order.FIRST]
-        compiled = self._runner.compiled(first)
+        compiled = self._solver.compiled(first)
         if compiled.program.rates and any(state.initial.is_zero for state in model.states):
-            self._runner.learn_sizes(first)
+            self._solver.learn_sizes(first)
         self.switch_times = tuple(
             switch_time(self, column, column in compiled.lag_columns)
             for column in sorted({*compiled.switch_columns, *compiled.lag_columns})
         )
-        self.second_order_is_exact = not compiled.bends
+        self.second_order_is_exact = not compiled.has_corners
         # A pass costs about as much as its derivatives, and some overhead.
         self.second_order_cost = (8 + p + v * (2 * p - v + 1) / 2) / (8 + v)
 
@@ -66,7 +67,7 @@ class OdeResiduals(Residuals):
     ) -> Evaluation:
         n, fields = len(units), self._fields[order]
         sums = np.empty(n * fields[-1][1])
-        status = self._runner.run(self._tasks[order], phi, units, tolerance, sums)
+        status = self._solver.run(self._tasks[order], phi, units, tolerance, sums)
         return Evaluation(
             status, *[sums[a * n : b * n].reshape(n, *shape) for a, b, shape in fields]
         )
@@ -74,7 +75,7 @@ class OdeResiduals(Residuals):
     def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
         task = Task("moments", self._tasks[order].n_first)
         offsets = self.observations.of_cells(cells)[1]
-        rows = self._runner.record(task, phi, cells, offsets, TOLERANCE).rows
+        rows = self._solver.record(task, phi, cells, offsets, TOLERANCE).rows
         mean, variance, total, persistence, _, prediction = _named(rows)
         slopes = rows[:, len(MomentsRecord._fields) :]
         return Moments(mean, variance, prediction, slopes, total, total, persistence)
@@ -84,10 +85,10 @@ class OdeResiduals(Residuals):
         cells = cells[:: -(-len(cells) // _MOST_CHECKED)]
         positions, offsets = self.observations.of_cells(cells)
         task = Task("moments")
-        if not (self.model.states and self._runner.compiled(task).program.rates):
+        if not (self.model.states and self._solver.compiled(task).program.rates):
             return ()
-        used = _named(self._runner.record(task, phi[cells], cells, offsets, TOLERANCE).rows)
-        finer = _named(self._runner.check(task, phi[cells], cells, offsets, TOLERANCE))
+        used = _named(self._solver.record(task, phi[cells], cells, offsets, TOLERANCE).rows)
+        finer = _named(self._solver.check(task, phi[cells], cells, offsets, TOLERANCE))
         wrong = inaccurate(used.prediction, finer.prediction, finer.total_variance, offsets)
         for at in positions[wrong][:1]:
             name = self.data.ids[self.observations.cell[at]]
@@ -98,8 +99,8 @@ class OdeResiduals(Residuals):
         cells, name = np.array([unit]), self.data.ids[unit]
         positions, offsets = self.observations.of_cells(cells)
         task = Task("moments", len(self.population.parameters))
-        recorded = self._runner.record(task, phi.reshape(1, -1), cells, offsets, TOLERANCE)
-        if failure := self._runner.failure(recorded, name):
+        recorded = self._solver.record(task, phi.reshape(1, -1), cells, offsets, TOLERANCE)
+        if failure := self._solver.failure(recorded, name):
             return failure
         for at in np.flatnonzero(~np.isfinite(recorded.rows).all(axis=1))[:1]:
             return self._explain_row(positions[at], _named(recorded.rows[at]))

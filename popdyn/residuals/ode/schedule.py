@@ -4,18 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.population import cell_parameters
-from popdyn.residuals.observations import (
-    Floats,
-    Integers,
-    Observations,
-    since_start,
-)
+from popdyn.residuals.observations import Observations, since_start
 from popdyn.residuals.ode.codegen.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.residuals.ode.inputs import changes, own_values
-from popdyn.residuals.ode.kernels.schedule import Schedule
+from popdyn.residuals.ode.kernels.arguments import Schedule
 from popdyn.symbolic.model import Model
 
 # The width over which a corner at an estimated switch is rounded, in sampling intervals.
@@ -51,24 +47,22 @@ def build_schedule(model: Model, data: Dataset, observations: Observations | Non
         gaps = np.diff(seen.time)[np.diff(seen.cell) == 0]
 
     size = sum(len(each.rows) for each in entries)
-    row, rank = np.empty((2, size), dtype=np.int64)
-    what, when, end = np.empty((size, 2), dtype=np.int64), np.empty((size, 2)), 0
+    (row, kind, target, rank), value, end = np.empty((4, size), dtype=np.int64), np.empty(size), 0
     for each in entries:
         part = slice(end, end := end + len(each.rows))
-        row[part], what[part, 0], what[part, 1], when[part, 1], rank[part] = each
-    when[:, 0] = data.times[row]
+        row[part], kind[part], target[part], value[part], rank[part] = each
     place = row * (size + 1) + rank
     if np.any(place[1:] < place[:-1]):
         order = np.argsort(place, kind="stable")
-        row, what, when = row[order], what[order], when[order]
+        row, kind, target, value = row[order], kind[order], target[order], value[order]
 
     span = float(data.times.max() - model.start) if data.times.max() > model.start else 1.0
     interval = float(np.median(gaps[gaps > 0])) if np.any(gaps > 0) else span
     table = np.empty((len(data.ids), len(constants)))
     for column, values in enumerate(constants):
         table[:, column] = values
-    starts = np.searchsorted(row, data.starts)
-    return Schedule(starts, what, when, table, model.start, span, _ROUNDING * interval)
+    starts, width = np.searchsorted(row, data.starts), _ROUNDING * interval
+    return Schedule(starts, kind, target, data.times[row], value, table, model.start, span, width)
 
 
 def _doses(model: Model, data: Dataset) -> list[_Entries]:

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.lanes import LANES
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.noise.measurement import Noise
-from popdyn.residuals.observations import Floats, Integers, Observations, since_start
+from popdyn.residuals.observations import Observations, since_start
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.equations import Task
-from popdyn.residuals.ode.runner import Recorded, Runner
 from popdyn.residuals.ode.schedule import build_schedule
+from popdyn.residuals.ode.solver import OdeSolver, Recorded
 from popdyn.residuals.seam import Simulator, Trajectories
 from popdyn.symbolic.model import Model
 
@@ -33,15 +34,15 @@ class OdeSimulator(Simulator):
                 f"Time {time:g} is before the start of model {model.name!r}, {model.start:g}. "
                 "Ask for later times, or give Model(..., start=) an earlier one."
             )
-        self._runner = Runner(self.population, build_schedule(model, data, observations))
+        self._solver = OdeSolver(self.population, build_schedule(model, data, observations))
 
     @cached_property
-    def _tracer(self) -> Runner:
-        return Runner(self.population, build_schedule(self.model, self.data, None))
+    def _tracer(self) -> OdeSolver:
+        return OdeSolver(self.population, build_schedule(self.model, self.data, None))
 
     def _values(self, phi: Floats, cells: Integers) -> Recorded:
         offsets = self.observations.of_cells(cells)[1]
-        return self._runner.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
+        return self._solver.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
 
     def means(self, phi: Floats, cells: Integers) -> Floats:
         return self._values(phi, cells).rows[:, _MEAN].copy()
@@ -72,10 +73,10 @@ class OdeSimulator(Simulator):
 
     def _check_accuracy(self, phi: Floats, cells: Integers, rows: Floats) -> None:
         """`rows` begin with these cells' values."""
-        if not (self.model.states and self._runner.compiled(_VALUES).program.rates):
+        if not (self.model.states and self._solver.compiled(_VALUES).program.rates):
             return
         positions, offsets = self.observations.of_cells(cells)
-        finer = self._runner.check(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
+        finer = self._solver.check(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
         wrong = inaccurate(
             rows[: len(finer), _MEAN], finer[:, _MEAN], np.zeros(len(finer)), offsets
         )
@@ -87,7 +88,7 @@ class OdeSimulator(Simulator):
         self, phi: Floats, cells: Integers, output: int, begin: float, end: float
     ) -> Trajectories:
         task, points = Task("curve", output=output), _FIRST_POINTS
-        window = np.array([max(begin, self.model.start), end], dtype=float)
+        window = float(max(begin, self.model.start)), float(end)
         while True:
             offsets = points * np.arange(len(cells) + 1)
             found = self._tracer.record(task, phi, cells, offsets, _CURVE_TOLERANCE, window)
@@ -104,7 +105,7 @@ class OdeSimulator(Simulator):
     def explain(self, phi: Floats, cell: int) -> str:
         cells, name = np.array([cell]), self.data.ids[cell]
         recorded = self._values(phi.reshape(1, -1), cells)
-        if failure := self._runner.failure(recorded, name):
+        if failure := self._solver.failure(recorded, name):
             return failure
         times = self.observations.time[self.observations.of_cells(cells)[0]]
         for time in times[~np.isfinite(recorded.rows[:, [_MEAN, _VARIANCE]]).all(axis=1)][:1]:

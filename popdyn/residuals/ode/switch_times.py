@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from popdyn.arrays import Floats
 from popdyn.population.scales import to_free
-from popdyn.residuals.observations import Floats
 from popdyn.residuals.seam import Residuals, SwitchTime
 
 _MOST_CANDIDATES = 48

@@ -64,7 +64,7 @@ class Floors:
                 new |= self._check_growth(i, any_of(settling, cancelled[i] > 0))
         return new
 
-    def after_leap(self, after: list[Node]) -> dict[Node, Node]:
+    def after_exact_step(self, after: list[Node]) -> dict[Node, Node]:
         """A closed form keeps every digit of a state until that underflows."""
         new = {}
         for i, (old, x) in enumerate(zip(self._system.states, after, strict=False)):
@@ -232,8 +232,8 @@ class Floors:
 def _sources(states: list[Node], rates: list[Node]) -> list[set[int]]:
     """For each state, those that feed it, however indirectly."""
     sources = [{j for j, x in enumerate(states) if rate.uses(x)} for rate in rates]
-    for through, upstream in enumerate(sources):  # Warshall's transitive closure
+    for via, upstream in enumerate(sources):  # Warshall's transitive closure
         for each in sources:
-            if through in each:
+            if via in each:
                 each |= upstream
     return sources

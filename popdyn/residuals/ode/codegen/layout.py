@@ -41,6 +41,9 @@ ROSENBROCK_GAMMA = 0.21193756319429014
 # What a row of a cell's schedule does.
 OBSERVE_ROW, COVARIATE_ROW, DOSE_ROW = range(3)
 
+# The columns of the table of impulses.
+OF_DOSE, INTO_STATE, TIME_MOVES = range(3)
+
 # The kinds of switch.
 ONCE, REPEATING, EVENT = range(3)
 
@@ -70,7 +73,7 @@ class Program(NamedTuple):
     jump: int  # applies an impulse or an event
     shift: int  # carries sensitivities across a time that depends on the parameters
     cross: int  # carries them across a jump within the shortest step
-    leap: int  # takes a step of any length exactly, where the equations allow that
+    exact_step: int  # takes a step of any length exactly, where the equations allow that
     inspect: int  # sets STEEP and CROSSING
     windows: int  # sets PASSED_OVER, given the state that a step has reached
     floors: int  # renews them after a step

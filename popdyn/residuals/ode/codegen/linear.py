@@ -1,4 +1,4 @@
-"""Steps in closed form, for equations x' = A x + b in which nothing flows in a circle.
+"""Steps in closed form, for equations x' = A x + b whose graph has no cycles.
 
 Over a step h, each path j -> ... -> i through A adds to x_i the product of x_j, of h times each
 entry on the way, and of the divided difference of exp at h times the diagonal entries on the way.
@@ -21,7 +21,7 @@ _LONGEST_PATH, _MOST_PATHS = 4, 16
 _CLOSE, _TERMS = 0.25, 12
 
 
-def leap(system: System) -> list[Node] | None:
+def exact_step(system: System) -> list[Node] | None:
     """Every unknown after a step of length TAKEN, or None if the equations are not of this kind."""
     matrix = _matrix(system)
     if matrix is None or (paths := _paths(matrix)) is None:
@@ -51,7 +51,7 @@ def _matrix(system: System) -> list[list[Node]] | None:
 
 
 def _paths(matrix: list[list[Node]]) -> list[tuple[int, ...]] | None:
-    """None if they are too many or too long, as a circle makes them."""
+    """None if they are too many or too long, as a cycle makes them."""
     zero = matrix[0][0].graph.zero
     paths: list[tuple[int, ...]] = [(i,) for i in range(len(matrix))]
     for path in paths:

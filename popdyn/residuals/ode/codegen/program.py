@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from popdyn.arrays import Integers
 from popdyn.codegen.emitter import Module, Place
 from popdyn.codegen.graph import Node, bits_of, frontier
 from popdyn.codegen.library import library
@@ -25,7 +26,7 @@ from popdyn.residuals.ode.codegen.observing import observing
 from popdyn.residuals.ode.codegen.system import System
 
 _FUNCTIONS = Program._fields[: Program._fields.index("jet")]
-_HOT = "rates", "leap", "observe", "inspect", "windows", "floors"
+_HOT = "rates", "exact_step", "observe", "inspect", "windows", "floors"
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,14 @@ class Compiled:
     program: Program
     n_rows: int
     operations: dict[str, int]
-    sums: np.ndarray  # the row of each entry of an Evaluation
-    owners: np.ndarray  # for each equation: its state
-    columns: np.ndarray  # and the two columns of phi that it is a derivative by, or -1 for none
-    impulses: np.ndarray  # for each: its dose, its state, and whether its time moves with phi
-    switch_kinds: np.ndarray
+    sums: Integers  # the row of each entry of an Evaluation
+    owners: Integers  # for each equation: its state
+    columns: Integers  # and the two columns of phi that it is a derivative by, or -1 for none
+    impulses: Integers  # for each: OF_DOSE, INTO_STATE and TIME_MOVES
+    switch_kinds: Integers
     switch_columns: tuple[int, ...]  # the columns of phi that move a switch
     lag_columns: tuple[int, ...]  # and those that move a dose
-    bends: bool  # whether a rate has a corner that the solver does not stop at
+    has_corners: bool  # whether a rate has a corner that the solver does not stop at
 
 
 @lru_cache(maxsize=256)
@@ -67,7 +68,7 @@ def compile_program(equations: Equations, task: Task, stiff: bool = False) -> Co
         np.array(notes["switch_kinds"], dtype=np.int64),
         tuple(notes["switch_columns"]),
         tuple(notes["lag_columns"]),
-        notes["bends"],
+        notes["has_corners"],
     )
 
 
@@ -142,9 +143,11 @@ class _Builder:
             functions["jump"] = self._to_state(jumps.jump(system))
         trial = [graph.input(("trial", i)) for i in range(len(system.states))]
         # A curve is traced through the points of ordinary steps.
-        if system.task.kind != "curve" and (leapt := linear.leap(system)):
-            functions["leap"] = self._to_state(leapt)
-            functions["leap"] += self._masked(floors.Floors(system).after_leap(leapt).items())
+        if system.task.kind != "curve" and (stepped := linear.exact_step(system)):
+            functions["exact_step"] = self._to_state(stepped)
+            functions["exact_step"] += self._masked(
+                floors.Floors(system).after_exact_step(stepped).items()
+            )
         else:
             functions["rates"] = _in_rows("target", 0, rates)
             sizes = floors.Floors(system)
@@ -201,7 +204,7 @@ class _Builder:
             "switch_kinds": [switch.kind for switch in system.switches],
             "switch_columns": _columns_in(system, times),
             "lag_columns": _columns_in(system, delays),
-            "bends": system.bends,
+            "has_corners": system.has_corners,
         }
 
     def stiff(self, first_spare: int) -> tuple[Module, dict[str, Any]]:

@@ -25,18 +25,18 @@ class Switch:
 class Unlocated(NamedTuple):
     """A jump at no known time: one on a state, or one that is curved in time."""
 
-    step: Node  # a condition, or a whole number
+    step: Node  # a condition, or an integer
     cause: Node  # what passes a threshold when that changes
 
 
 class SwitchedLowering(TiedLowering):
-    """`bends` collects the corners at no known time, as `unlocated` does the jumps."""
+    """`corners` collects the corners at no known time, as `unlocated` does the jumps."""
 
     def __init__(self, graph: Graph, symbols: Mapping[str, Node], states: int) -> None:
         super().__init__(graph, symbols, states)
         self.switches: list[Switch] = []
         self.unlocated: list[Unlocated] = []
-        self.bends: list[Node] = []
+        self.corners: list[Node] = []
         self._flags: dict[Node, Node] = {}
         self._floors: dict[Node, Node] = {}
 
@@ -46,7 +46,7 @@ class SwitchedLowering(TiedLowering):
 
     def thresholds(self) -> list[Node]:
         """What passes a threshold at each corner or jump at no known time, of those met so far."""
-        return [*self.bends, *(jump.cause for jump in self.unlocated)]
+        return [*self.corners, *(jump.cause for jump in self.unlocated)]
 
     def _next_flag(self) -> Node:
         return self.graph.input(("flag", len(self.switches)))
@@ -67,7 +67,7 @@ class SwitchedLowering(TiedLowering):
         if (line := self._line(a - b)) is None:
             condition = a <= b if or_equal else a < b  # an integral has no ties
             if continuous:
-                self.bends.append(a - b)
+                self.corners.append(a - b)
             else:
                 self.unlocated.append(Unlocated(condition, a - b))
             return condition
@@ -99,11 +99,11 @@ class SwitchedLowering(TiedLowering):
             # A jump at the start is yet to come, so that a steady state has the input before it.
             start = self.graph.input(layout.START)
             before = sign * (offset + slope * start) - 0.5 * absolute(slope) * time_rounding(start)
-            whole = before.apply("floor") + flag
-            time = slope.equals(0).choose(math.inf, (sign * (whole + 1) - offset) / slope)
+            integer = before.apply("floor") + flag
+            time = slope.equals(0).choose(math.inf, (sign * (integer + 1) - offset) / slope)
             if slope.op == "div":  # t / period: multiply, so that the jumps fall on its multiples
-                time = (sign * (whole + 1) - offset) * slope.args[1] / slope.args[0]
+                time = (sign * (integer + 1) - offset) * slope.args[1] / slope.args[0]
             self.switches.append(Switch(flag, time, layout.REPEATING))
-            falling = slope.equals(0).choose(super().floor(offset), -whole - 1)
-            self._floors[x] = (slope > 0).choose(whole, falling)
+            falling = slope.equals(0).choose(super().floor(offset), -integer - 1)
+            self._floors[x] = (slope > 0).choose(integer, falling)
         return self._floors[x]

@@ -45,7 +45,9 @@ class System:
         self.rates = [self.switched(tree) for tree in equations.rates]
         self.unlocated = list(self.switched.unlocated)
         self._refuse_jumps_on_states()
-        self.bends = bool(self.switched.bends)  # in the rates, so before the outputs add theirs
+        self.has_corners = bool(
+            self.switched.corners
+        )  # in the rates, so before the outputs add theirs
         self.thresholds = self.switched.thresholds()
         self.followed = list(self.rates)  # what a step must resolve in time
         self.inflows: list[int] = []  # the states that hold the rate of an infusion
@@ -159,10 +161,10 @@ class System:
         for values in self.resets.values():
             for i, value in values.items():
                 sources[self.states[i]] |= value.inputs
-        for through in sources:  # Warshall's transitive closure
+        for via in sources:  # Warshall's transitive closure
             for node, bits in sources.items():
-                if bits & through.inputs:
-                    sources[node] = bits | sources[through]
+                if bits & via.inputs:
+                    sources[node] = bits | sources[via]
         return [
             {column for column, node in enumerate(self.phi) if sources[state] & node.inputs}
             for state in self.states

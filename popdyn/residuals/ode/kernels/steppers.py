@@ -3,12 +3,13 @@
 A stepper leaves the new state in TRIAL and returns the row of its error estimate.
 """
 
-from typing import Any
-
 import numpy as np
 
 from popdyn.codegen.compiling import helper, inlined
 from popdyn.codegen.lanes import (
+    LaneSet,
+    Row,
+    Workspace,
     absolute,
     call,
     larger,
@@ -42,6 +43,7 @@ from popdyn.residuals.ode.codegen.layout import (
     WIDTH,
     Program,
 )
+from popdyn.residuals.ode.kernels.arguments import Tables
 
 # Rodas5P: Steinebach 2023, BIT Numer Math 63:27, doi:10.1007/s10543-023-00967-x.
 _LAST = [-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256]
@@ -96,7 +98,7 @@ _HALVING_ERROR = 100.0  # a squared error at which the next try is about half as
 
 
 @inlined
-def choose_length(work: Any) -> None:
+def choose_length(work: Workspace) -> None:
     """The proposed step, stretched or split so that no sliver is left before the stop."""
     now, stop, step = load(work, NOW), load(work, STOP), load(work, STEP)
     remaining = stop - now
@@ -108,13 +110,13 @@ def choose_length(work: Any) -> None:
 
 
 @inlined
-def _shortest(work: Any) -> Any:
+def _shortest(work: Workspace) -> Row:
     """A step that is about to be lost in rounding."""
     return 2e-15 * absolute(load(work, NOW)) + 1e-8 * load(work, WIDTH)
 
 
 @helper
-def resolve_inputs(work: Any, p: Program, lanes: int) -> None:
+def resolve_inputs(work: Workspace, p: Program, lanes: LaneSet) -> None:
     """Halve the step until no function of time can hide in it, or until it is the shortest."""
     now, shortest = load(work, NOW), _shortest(work)
     while True:
@@ -135,7 +137,7 @@ def resolve_inputs(work: Any, p: Program, lanes: int) -> None:
 
 
 @inlined
-def _explicit_stage(work: Any, p: Program, stage: int, argument: int) -> None:
+def _explicit_stage(work: Workspace, p: Program, stage: int, argument: int) -> None:
     """Inlined with a constant `stage`, so that its loop over earlier stages unrolls."""
     size, h = p.n_equations, load(work, TAKEN)
     for k in range(size):
@@ -149,7 +151,7 @@ def _explicit_stage(work: Any, p: Program, stage: int, argument: int) -> None:
 
 
 @helper
-def explicit_step(work: Any, p: Program) -> int:
+def explicit_step(work: Workspace, p: Program) -> int:
     """Needs the rates at the present state in RATE, and leaves those at the new one in stage 6."""
     size = p.n_equations
     trial, spare, error = p.stages + TRIAL * size, p.stages + SPARE * size, p.stages + 7 * size
@@ -169,7 +171,7 @@ def explicit_step(work: Any, p: Program) -> int:
 
 
 @helper
-def stiff_step(work: Any, p: Program) -> int:
+def stiff_step(work: Workspace, p: Program) -> int:
     size, h = p.n_equations, load(work, TAKEN)
     trial, force, first = p.stages + TRIAL * size, p.stages + SPARE * size, p.stages + size
     per_step = 1.0 / h
@@ -196,14 +198,14 @@ def stiff_step(work: Any, p: Program) -> int:
 
 
 @helper
-def judge(work: Any, p: Program, error: int, owners: Any, changes: Any, tolerance: float) -> None:
+def control_step(work: Workspace, p: Program, error: int, tables: Tables, tolerance: float) -> None:
     """Accept the step in the lanes where its error allows, and propose the next length.
 
     Errors are relative to each state's size. A sensitivity counts for what `changes` of its
     parameters would do to its state. Every equation is watched: a settled state has no error
     at any length of step, while its derivatives still blow up beyond the stable length.
     """
-    size, h = p.n_equations, load(work, TAKEN)
+    size, h, owners, changes = p.n_equations, load(work, TAKEN), tables.owners, tables.changes
     trial, spare = p.stages + TRIAL * size, p.stages + SPARE * size
     total = rates_apart = states_apart = 0.0 * h
     # A second derivative's rate can be singular, as for Max(x - c, 0)^1.5 where x passes c.

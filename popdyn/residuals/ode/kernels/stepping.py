@@ -1,11 +1,23 @@
 """Moving a set of lanes towards their stops, and noticing those that cannot get there."""
 
-from typing import Any
-
 import numpy as np
 
+from popdyn.arrays import Integers
 from popdyn.codegen.compiling import helper, inlined
-from popdyn.codegen.lanes import absolute, call, first, larger, load, marked, positive, store, where
+from popdyn.codegen.lanes import (
+    LaneSet,
+    Row,
+    Workspace,
+    absolute,
+    call,
+    first,
+    larger,
+    load,
+    marked,
+    positive,
+    store,
+    where,
+)
 from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.layout import (
     ALL_STEPS,
@@ -19,11 +31,11 @@ from popdyn.residuals.ode.codegen.layout import (
     TAKEN,
     Program,
 )
-from popdyn.residuals.ode.kernels.schedule import RESTING, STATUS
+from popdyn.residuals.ode.kernels.arguments import RESTING, STATUS, Batch, Block, Tables
 from popdyn.residuals.ode.kernels.steppers import (
     choose_length,
+    control_step,
     explicit_step,
-    judge,
     resolve_inputs,
     stiff_step,
 )
@@ -34,30 +46,30 @@ _STIFF_AFTER = 6  # strained steps
 
 
 @inlined
-def note(own: Any, lanes: int, field: int, value: int) -> None:
+def set_counter(counters: Integers, lanes: LaneSet, field: int, value: int) -> None:
     while lanes:
-        own[first(lanes), field] = value
+        counters[first(lanes), field] = value
         lanes &= lanes - 1
 
 
 @inlined
-def leap(work: Any, p: Program, own: Any, lanes: int) -> None:
+def exact_step(work: Workspace, p: Program, counters: Integers, lanes: LaneSet) -> None:
     """All the way at once, by the model's closed form."""
     mask, now, stop = marked(lanes), load(work, NOW), load(work, STOP)
     store(work, MASK, mask)
     store(work, TAKEN, where(mask, stop - now, 0.0))
-    call(work, p.leap, 0, 0)
+    call(work, p.exact_step, 0, 0)
     finite = lanes
     for i in range(p.n_states):
         size = absolute(load(work, p.state + i))
         store(work, p.peak + i, larger(load(work, p.peak + i), size))
         finite &= positive(np.inf - size)
     store(work, NOW, where(marked(finite), stop, now))
-    note(own, lanes & ~finite, STATUS, layout.STEP_VANISHED)
+    set_counter(counters, lanes & ~finite, STATUS, layout.STEP_VANISHED)
 
 
 @helper
-def renew_rates(work: Any, p: Program, own: Any, lanes: int) -> int:
+def renew_rates(work: Workspace, p: Program, counters: Integers, lanes: LaneSet) -> LaneSet:
     """After a change, start explicitly again. Returns the lanes that are at rest, or broken."""
     store(work, layout.TIME, load(work, NOW))
     call(work, p.rates, p.state, p.stages)
@@ -67,13 +79,13 @@ def renew_rates(work: Any, p: Program, own: Any, lanes: int) -> int:
         activity = activity + absolute(load(work, p.stages + k))
     broken = lanes & ~positive(np.inf - activity)
     resting = lanes & ~broken & ~positive(activity) if p.autonomous else 0
-    note(own, broken, STATUS, layout.NOT_FINITE)
-    note(own, resting, RESTING, 1)
+    set_counter(counters, broken, STATUS, layout.NOT_FINITE)
+    set_counter(counters, resting, RESTING, 1)
     return broken | resting
 
 
 @inlined
-def _renew_floors(work: Any, p: Program, accepted: Any) -> None:
+def _renew_floors(work: Workspace, p: Program, accepted: Row) -> None:
     """Only where a state is small, or where many steps suggest that one is rounding noise."""
     due = load(work, STEPS) - _MANY_STEPS
     for i in range(p.n_states):
@@ -87,7 +99,9 @@ def _renew_floors(work: Any, p: Program, accepted: Any) -> None:
 
 
 @inlined
-def _after_step(work: Any, p: Program, own: Any, lanes: int, tracing: bool) -> int:
+def _after_step(
+    work: Workspace, p: Program, counters: Integers, lanes: LaneSet, tracing: bool
+) -> LaneSet:
     mask, now, step = load(work, MASK), load(work, NOW), load(work, STEP)
     accepted, left = where(1.0 - load(work, ERROR), mask, 0.0), load(work, STOP) - now
     steps, all_steps = load(work, STEPS) + mask, load(work, ALL_STEPS) + mask
@@ -103,26 +117,18 @@ def _after_step(work: Any, p: Program, own: Any, lanes: int, tracing: bool) -> i
     needs_stiff = 0 if p.stage else positive(strained - (_STIFF_AFTER - 1))
     failed = lanes & (exhausted | vanished | needs_stiff)
     if failed:
-        note(own, failed & needs_stiff, STATUS, layout.NEEDS_STIFF)
-        note(own, failed & vanished, STATUS, layout.STEP_VANISHED)
-        note(own, failed & exhausted, STATUS, layout.TOO_MANY_STEPS)
+        set_counter(counters, failed & needs_stiff, STATUS, layout.NEEDS_STIFF)
+        set_counter(counters, failed & vanished, STATUS, layout.STEP_VANISHED)
+        set_counter(counters, failed & exhausted, STATUS, layout.TOO_MANY_STEPS)
     traced = positive(where(load(work, layout.SETTLING), 0.0, accepted)) if tracing else 0
     return failed | traced | (lanes & ~positive(left))
 
 
 @helper
-def advance(
-    work: Any,
-    p: Program,
-    own: Any,
-    lanes: int,
-    owners: Any,
-    changes: Any,
-    tolerance: float,
-    tracing: bool,
-) -> int:
+def advance(block: Block, p: Program, lanes: LaneSet, tables: Tables, batch: Batch) -> LaneSet:
     """Step until some lanes reach their stop, fail or owe a point of a curve. Returns those."""
-    halted = 0
+    work, counters, _ = block
+    halted, tracing = 0, not np.isnan(batch.records.begin)
     while not halted:
         stiff = lanes & positive(load(work, STRAINED) - (_STIFF_AFTER - 1))
         for implicit in range(2):
@@ -133,6 +139,6 @@ def advance(
                 if p.inspect:
                     resolve_inputs(work, p, group)
                 error = stiff_step(work, p) if implicit else explicit_step(work, p)
-                judge(work, p, error, owners, changes, tolerance)
-                halted |= _after_step(work, p, own, group, tracing)
+                control_step(work, p, error, tables, batch.tolerance)
+                halted |= _after_step(work, p, counters, group, tracing)
     return halted

@@ -106,7 +106,7 @@ def test_a_state_may_run_out_in_a_finite_time():
 def steps(model, times):
     residuals = residuals_of(model, table(times))
     cells = np.arange(1)
-    found = residuals._runner.record(Task("moments"), residuals.population.phi(), cells, None, 1e-7)
+    found = residuals._solver.record(Task("moments"), residuals.population.phi(), cells, None, 1e-7)
     assert not found.status.any()
     return found.steps[0]
 

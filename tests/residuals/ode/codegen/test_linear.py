@@ -9,7 +9,7 @@ from seam_checks import assert_exact_derivatives, predictions, table
 import popdyn
 from popdyn.population import cell_parameters
 from popdyn.residuals.ode.codegen.equations import Task, equations_of
-from popdyn.residuals.ode.codegen.linear import leap
+from popdyn.residuals.ode.codegen.linear import exact_step
 from popdyn.residuals.ode.codegen.system import System
 
 TIMES = np.array([0.01, 0.4, 1.7, 6.3, 30.0])
@@ -28,7 +28,10 @@ def chain(rates, back=0):
 
 
 def leaps(model):
-    return leap(System(equations_of(model, cell_parameters(model)), Task("likelihood"))) is not None
+    return (
+        exact_step(System(equations_of(model, cell_parameters(model)), Task("likelihood")))
+        is not None
+    )
 
 
 RANDOM = np.exp(np.random.default_rng(1).uniform(-4, 3, (20, 3))).tolist()

@@ -1,4 +1,4 @@
-"""Calls of the solver for one model on one schedule, with its programs compiled as needed."""
+"""Solves one model for the cells of one Dataset, and compiles its programs as they are needed."""
 
 import math
 import threading
@@ -6,21 +6,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import pinned
 from popdyn.codegen.lanes import LANES, workspace
 from popdyn.population import Population
-from popdyn.residuals.observations import Floats, Integers
 from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.equations import Task, equations_of
 from popdyn.residuals.ode.codegen.program import Compiled, compile_program
-from popdyn.residuals.ode.kernels.schedule import N_FIELDS, Schedule
-from popdyn.residuals.ode.kernels.solver import Records, Room, Tables, solve
+from popdyn.residuals.ode.kernels.arguments import (
+    DUE,
+    N_COUNTERS,
+    N_RECORDS,
+    N_STEPS,
+    PEAKS,
+    REACHED,
+    Batch,
+    Block,
+    Records,
+    Schedule,
+    Tables,
+)
+from popdyn.residuals.ode.kernels.solver import solve
 from popdyn.residuals.ode.kernels.stepping import MAX_STEPS
 
 # Derivatives steer the search, while values decide the answer, so they get a looser tolerance.
 _SENSITIVITY_WEIGHT = 0.2
-_NO_WINDOW = np.full(2, np.nan)
-_NO_RECORDS = Records(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), np.zeros((0, 0)), _NO_WINDOW)
+_NO_WINDOW = math.nan, math.nan
+_NO_RECORDS = Records(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), np.zeros((0, 0)), *_NO_WINDOW)
 _NO_SUMS = np.zeros(0)
 _solve = pinned(solve)
 
@@ -40,14 +52,14 @@ def field_shapes(task: Task) -> list[tuple[int, ...]]:
     return [(), (k,), (k, k), (v, k), (v, v, k)]
 
 
-class Runner:
+class OdeSolver:
     def __init__(self, population: Population, schedule: Schedule) -> None:
         self._population, self.schedule = population, schedule
         self.equations = equations_of(population.model, population.parameters)
         self._typical = population.typical_change
         self._sizes: Floats | None = None
         self._threads = threading.local()
-        doses = np.concatenate([[0], np.cumsum(schedule.what[:, 0] == layout.DOSE_ROW)])
+        doses = np.concatenate([[0], np.cumsum(schedule.kinds == layout.DOSE_ROW)])
         self._most_doses = int(np.diff(doses[schedule.starts]).max())
 
     def compiled(self, task: Task, stiff: bool = False) -> Compiled:
@@ -61,30 +73,30 @@ class Runner:
         self._sizes[~np.isfinite(self._sizes)] = 1.0
         self._threads = threading.local()
 
-    def _prepared(self, task: Task, stiff: bool) -> tuple[layout.Program, Tables, Schedule, Room]:
-        """The solver's first four arguments. Each thread has a room of its own."""
+    def _prepared(self, task: Task, stiff: bool) -> tuple[layout.Program, Tables, Schedule, Block]:
+        """The solver's first four arguments. Each thread has a block of its own."""
         kept = vars(self._threads)
         if (task, stiff) not in kept:
             compiled = self.compiled(task, stiff)
             program = compiled.program
-            placement, offset = np.empty((len(compiled.sums), 4), dtype=np.int64), 0
-            for size in map(math.prod, field_shapes(task)) if len(placement) else ():
-                placement[offset : offset + size, 1:3] = offset, size
-                placement[offset : offset + size, 3] = np.arange(size)
-                offset += size
-            placement[:, 0] = compiled.sums
+            shapes = field_shapes(task) if len(compiled.sums) else []
+            widths = np.array([math.prod(shape) for shape in shapes], dtype=np.int64)
+            size = np.repeat(widths, widths)
+            offset = np.repeat(np.cumsum(widths) - widths, widths)
+            columns = compiled.sums, offset, size, np.arange(len(size)) - offset
+            placement = np.column_stack(columns)
             sizes = np.ones(program.n_states)
             if self._sizes is not None:
                 sizes[: len(self._sizes)] = self._sizes
             arrays = compiled.owners, compiled.impulses, compiled.switch_kinds
-            room = Room(
+            block = Block(
                 workspace(compiled.n_rows),
-                np.zeros((LANES, N_FIELDS), dtype=np.int64),
-                np.zeros((LANES, 3 * self._most_doses, 2 * program.jet + 2)),
+                np.zeros((LANES, N_COUNTERS), dtype=np.int64),
+                np.zeros((LANES, 3 * self._most_doses, DUE + 2 * program.jet)),
             )
             changes = np.append(_SENSITIVITY_WEIGHT * self._typical, 1)[compiled.columns]
             tables = Tables(placement, *arrays, changes.prod(axis=1), sizes)
-            kept[task, stiff] = program, tables, self.schedule, room  # type: ignore[index]
+            kept[task, stiff] = program, tables, self.schedule, block  # type: ignore[index]
         return kept[task, stiff]  # type: ignore[index]
 
     def run(
@@ -105,10 +117,10 @@ class Runner:
         status = np.empty(len(cells), dtype=np.int64)
         # The stiff program does all that the plain one does, to the last bit.
         stiff = (task, True) in vars(self._threads)
-        rest = phi, cells, tolerance, nudge, status, sums, records
-        _solve(*self._prepared(task, stiff), *rest)
+        batch = Batch(phi, cells, tolerance, nudge, status, sums, records)
+        _solve(*self._prepared(task, stiff), batch)
         if not stiff and np.count_nonzero(status) and layout.NEEDS_STIFF in status:
-            _solve(*self._prepared(task, True), *rest)
+            _solve(*self._prepared(task, True), batch)
         return status
 
     def record(
@@ -118,24 +130,24 @@ class Runner:
         cells: Integers,
         offsets: Integers | None,
         tolerance: float,
-        window: Floats = _NO_WINDOW,
+        window: tuple[float, float] = _NO_WINDOW,
         nudge: float = 0.0,
     ) -> Recorded:
         """Row i's records go to `offsets[i]` and on; None gives each row of the schedule room."""
         compiled = self.compiled(task)
         if offsets is None:
             offsets = np.concatenate([[0], np.cumsum(np.diff(self.schedule.starts)[cells])])
-        offsets, window = np.array(offsets, dtype=np.int64), np.array(window, dtype=np.float64)
+        offsets = np.array(offsets, dtype=np.int64)
         rows = np.full((offsets[-1], compiled.program.n_record), np.nan)
-        details = np.zeros((len(cells), 3 + compiled.program.n_states))
+        details = np.zeros((len(cells), PEAKS + compiled.program.n_states))
         sums = np.empty(len(cells) * len(compiled.sums))
         status = self.run(
-            task, phi, cells, tolerance, sums, Records(rows, offsets, details, window), nudge
+            task, phi, cells, tolerance, sums, Records(rows, offsets, details, *window), nudge
         )
         if layout.STATE_LOST in status:  # which shows only after the records are made
             rows[np.repeat(status == layout.STATE_LOST, np.diff(offsets))] = np.nan
-        counts, reached, steps = details[:, :3].T
-        return Recorded(status, rows, counts.astype(np.int64), reached, steps, details[:, 3:])
+        counts, reached, steps = details[:, [N_RECORDS, REACHED, N_STEPS]].T
+        return Recorded(status, rows, counts.astype(np.int64), reached, steps, details[:, PEAKS:])
 
     def check(
         self, task: Task, phi: Floats, cells: Integers, offsets: Integers, tolerance: float

@@ -1,0 +1,85 @@
+"""The solver's arguments: a few named groups of arrays, and the names of their columns."""
+
+from typing import NamedTuple
+
+from popdyn.arrays import Floats, Integers
+from popdyn.codegen.lanes import Workspace
+
+# A lane's counters.
+(
+    SLOT,  # its row of phi
+    ATTEMPT,
+    STATUS,  # this and the rest start each attempt at zero
+    CURSOR,  # its next row of the schedule
+    LAST,
+    HEAD,  # its next impulse; those up to TAIL are pending
+    TAIL,
+    SWITCH,  # its next switch
+    DECADE,  # of the search for a steady state, or 0
+    RESTING,
+    RECORDED,
+    OWES_POINT,
+    SHIFTED,  # 1 just after a jump, 2 while it lingers, and 0 once it has shifted back
+    N_COUNTERS,
+) = range(14)
+# A pending impulse. The jet of its time is followed by that of its amount.
+TARGET, MOVES, DUE = range(3)
+# A sum is read from ROW of the workspace. With n slots it goes to OFFSET * n + SIZE * slot + ENTRY.
+ROW, OFFSET, SIZE, ENTRY = range(4)
+# The details of a slot. Each state has a peak.
+N_RECORDS, REACHED, N_STEPS, PEAKS = range(4)
+
+
+class Schedule(NamedTuple):
+    """Cell i does rows `starts[i]` up to `starts[i + 1]`, in order."""
+
+    starts: Integers
+    kinds: Integers
+    targets: Integers  # each row's output, constant or dose
+    times: Floats
+    values: Floats
+    constants: Floats  # each cell's, at the start
+    start: float
+    span: float
+    width: float
+
+
+class Tables(NamedTuple):
+    """A program's arrays, as `codegen.program.Compiled` describes them, and the scales."""
+
+    placement: Integers  # of each sum
+    owners: Integers
+    impulses: Integers
+    switch_kinds: Integers
+    changes: Floats  # for each equation, the product of the changes of phi by which it is judged
+    sizes: Floats  # a guess for each state that starts at zero
+
+
+class Block(NamedTuple):
+    """The lanes that one thread solves together."""
+
+    work: Workspace
+    counters: Integers
+    pending: Floats  # each lane's impulses, in order of time
+
+
+class Records(NamedTuple):
+    """What a solve writes down besides its sums. Empty arrays ask for nothing."""
+
+    rows: Floats  # the record of each observation
+    offsets: Integers  # where those of each slot begin
+    details: Floats
+    begin: float  # of a curve, which is recorded at every step; NaN otherwise
+    end: float
+
+
+class Batch(NamedTuple):
+    """One call: each slot solves `cells[slot]` at `phi[slot]`, and fills the last three."""
+
+    phi: Floats
+    cells: Integers
+    tolerance: float
+    nudge: float
+    status: Integers
+    sums: Floats
+    records: Records
