@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from popdyn.arrays import Floats, Integers
+from popdyn.arrays import Floats, Integers, Mask
 from popdyn.data import Dataset
 from popdyn.errors import DataError
+from popdyn.messages import either
 from popdyn.residuals.ode.codegen.layout import rounding
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate
 from popdyn.symbolic.structure import expressions_in
+
+MODEL_START = either("Model(..., start=)", "the model's start")
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,8 @@ class Observations:
         """The positions of these cells' observations, end to end, and where each cell's begin."""
         counts = self.counts[cells]
         offsets = np.concatenate([[0], np.cumsum(counts)])
-        return np.repeat(self.starts[cells] - offsets[:-1], counts) + np.arange(
-            offsets[-1]
-        ), offsets
+        shifts = np.repeat(self.starts[cells] - offsets[:-1], counts)
+        return shifts + np.arange(offsets[-1]), offsets
 
 
 def cell_of_rows(data: Dataset) -> Integers:
@@ -70,7 +71,7 @@ def noise_covariates(model: Model) -> list[Covariate]:
 
 def observations_at(
     data: Dataset,
-    wanted: NDArray[np.bool_],
+    wanted: Mask,
     values: Floats,
     any_order: bool = False,
     keys: Sequence[Floats] = (),
@@ -103,9 +104,10 @@ def read_observations(model: Model, data: Dataset) -> Observations:
             )
     # Frames from before a species' induction show its background, so they are welcome.
     for early in np.flatnonzero((since_start(model, found.time) < 0) & (not model.molecules))[:1]:
+        first = f"{found.time.min():g}"
+        start = either(f"Model(..., start={first})", f"the model the start {first}")
         raise DataError(
             f"{data.where(found.row[early])}: time {found.time[early]:g} is before the start of "
-            f"model {model.name!r}, {model.start:g}. Give Model(..., start={found.time.min():g}), "
-            "or shift the times."
+            f"model {model.name!r}, {model.start:g}. Give {start}, or shift the times."
         )
     return found

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from popdyn.errors import ModelError, suggest
+from popdyn.messages import either
 from popdyn.symbolic.declarations import Kind, Part, Read
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.notation import Notation
@@ -116,7 +117,8 @@ class Parameter(Part):
                 )
             object.__setattr__(self, "spread", spread)
         if self.by is not None and not (isinstance(self.by, str) and self.by.strip()):
-            raise ModelError(f"{self.name!r} has by={self.by!r}. Give the name of a data column.")
+            by = either("by=", "a value for each level of ")
+            raise ModelError(f"{self.name!r} has {by}{self.by!r}. Give the name of a data column.")
 
     def _in_range(self, given: object) -> float:
         value = finite_number(given, f"The value of {self.name!r}")

@@ -10,6 +10,7 @@ import pandas as pd
 import sympy
 
 from popdyn.errors import ModelError, suggest
+from popdyn.messages import call, option
 from popdyn.symbolic import parts
 from popdyn.symbolic.declarations import Kind, Part, Scope, check_text
 from popdyn.symbolic.expressions import Expr, Tree, new_symbol
@@ -203,7 +204,8 @@ class Structure:
             if level is not None:
                 raise ModelError(
                     f"{name!r} is one level of {parameter.name!r}, whose levels are fixed or "
-                    f"estimated together. Fix {parameter.name!r}, then set levels by with_values."
+                    f"estimated together. Fix {parameter.name!r}, then set levels by "
+                    f"{call('with_values')}."
                 )
         model = self.with_values(**{k: v for k, v in values.items() if v is not None})
         return model._with(
@@ -258,8 +260,8 @@ class Structure:
         for a, b, _ in pairs:
             if not model.correlated(a, b):
                 raise ModelError(
-                    f"This Ω has a covariance of {a!r} and {b!r}, which the model's omega= rules "
-                    "out. Set it to zero, or put the two in one block."
+                    f"This Ω has a covariance of {a!r} and {b!r}, which the model's "
+                    f"{option('omega')} rules out. Set it to zero, or put the two in one block."
                 )
         kept = [c for c in model.correlations if not set(c[:2]) & set(names)]
         return model.copy(correlations=(*kept, *pairs))

@@ -101,7 +101,7 @@ def _only_observation(model: Model) -> Observation:
         _refuse(model, f"several observed columns ({names})", "Observe the species in one.")
     (observation,) = model.observations
     place = f"on column {observation.column!r}"
-    for option in ("correlation_time", "lower", "upper", "df"):
+    for option in ("correlation_time", "lower", "upper", "df", "noise"):
         if getattr(observation, option) is not None:
             _refuse(model, f"{option}= {place}", "Leave it out.")
     if observation.scale != "linear":

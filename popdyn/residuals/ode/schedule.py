@@ -8,7 +8,7 @@ from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.population import cell_parameters
-from popdyn.residuals.observations import Observations, since_start
+from popdyn.residuals.observations import MODEL_START, Observations, since_start
 from popdyn.residuals.ode.codegen.layout import COVARIATE_ROW, DOSE_ROW, OBSERVE_ROW
 from popdyn.residuals.ode.inputs import changes, own_values
 from popdyn.residuals.ode.kernels.arguments import Schedule
@@ -75,7 +75,7 @@ def _doses(model: Model, data: Dataset) -> list[_Entries]:
         for row in rows[since_start(model, data.times)[rows] < 0][:1]:
             raise DataError(
                 f"{data.where(row)}: the dose at time {data.times[row]:g} is before the start of "
-                f"model {model.name!r}, {model.start:g}. Give Model(..., start=) an earlier time."
+                f"model {model.name!r}, {model.start:g}. Give {MODEL_START} an earlier time."
             )
         entries.append(_Entries(rows, DOSE_ROW, number, amounts[rows]))
     return entries

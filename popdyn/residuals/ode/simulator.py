@@ -11,7 +11,7 @@ from popdyn.codegen.lanes import LANES
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.noise.measurement import Noise
-from popdyn.residuals.observations import Observations, since_start
+from popdyn.residuals.observations import MODEL_START, Observations, since_start
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
 from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.equations import Task
@@ -32,7 +32,7 @@ class OdeSimulator(Simulator):
         for time in observations.time[since_start(model, observations.time) < 0][:1]:
             raise ModelError(
                 f"Time {time:g} is before the start of model {model.name!r}, {model.start:g}. "
-                "Ask for later times, or give Model(..., start=) an earlier one."
+                f"Ask for later times, or give {MODEL_START} an earlier one."
             )
         self._solver = OdeSolver(self.population, build_schedule(model, data, observations))
 

@@ -10,6 +10,7 @@ from popdyn.arrays import Floats, Integers
 from popdyn.codegen.compiling import pinned
 from popdyn.codegen.lanes import LANES, workspace
 from popdyn.population import Population
+from popdyn.residuals.observations import MODEL_START
 from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.equations import Task, equations_of
 from popdyn.residuals.ode.codegen.program import Compiled, compile_program
@@ -172,8 +173,7 @@ class OdeSolver:
             return (
                 f"Cell {cell!r} has an event whose time has already passed at time {time:g}, so "
                 f"it could not happen; the model starts at {self.schedule.start:g}. Give "
-                "Model(..., start=) an earlier time, or put what the event does in the initial "
-                "values."
+                f"{MODEL_START} an earlier time, or put what the event does in the initial values."
             )
         if not status or not states or (status == layout.NOT_FINITE and np.isfinite(peaks).all()):
             return None
