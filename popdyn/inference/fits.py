@@ -1,5 +1,6 @@
 """A Fit from the state in which an estimator ended, and the way back to its likelihood."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ def new_fit(
     estimates: pd.DataFrame,
     *,
     converged: bool,
-    warnings: list[str],
-    record: dict[str, Any],
+    warnings: Iterable[str] = (),
+    record: dict[str, Any] | None = None,
     loglik: float | None = None,
     draws: dict[str, Floats] | None = None,
 ) -> Fit:
@@ -44,8 +45,8 @@ def new_fit(
         n_parameters=int(population.free.sum()),
         n_observations=len(residuals.observations),
         converged=converged,
-        warnings=warnings,
-        record=record | {"start": start, "missing": missing},
+        warnings=list(warnings),
+        record=(record or {}) | {"start": start, "missing": missing},
         state=state,
         draws=draws,
     )

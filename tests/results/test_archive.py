@@ -81,6 +81,8 @@ DAMAGE = {
     "has no column 'gfp'": lambda d, a: d["data"].update(
         headers=[header.replace("gfp", "yfp") for header in d["data"]["headers"]]
     ),
+    "its method is unknown": lambda d, a: d.update(method="popdyn.cli"),
+    "its settings are malformed": lambda d, a: d["settings"].update(starts="many"),
     "no format version 0": lambda d, a: d.update(version=0),
     "2,000 declarations": lambda d, a: d["model"].update(doses=d["model"]["doses"] * 2001),
     "100,000 terms": lambda d, a: d["model"]["states"][0].update(rate=["Add", *["t"] * 100_000]),

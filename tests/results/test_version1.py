@@ -57,3 +57,32 @@ def test_predictions_and_simulations_resemble_the_data(name):
     for each in fit.model.observations:
         observed = np.nanmean(fit.data.numbers(each.column))
         assert simulated[each.column].mean() == pytest.approx(observed, rel=0.2)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_refits_start_from_the_file_where_its_method_allows(name):
+    fit = saved_fits.frozen(name)
+    row = fit.estimates.dropna().iloc[0]
+    analyses = {
+        "profile": lambda: popdyn.profile(fit, row.name),
+        "bootstrap": lambda: popdyn.bootstrap(fit, 8, seed=1),
+    }
+    allowed = {"FOCE": list(analyses), "STS": ["bootstrap"], "MBI": []}[fit.method]
+    for kind, analysis in analyses.items():
+        if kind not in allowed:
+            with pytest.raises(popdyn.ModelError, match=f"{kind} needs .* by {fit.method}"):
+                analysis()
+            continue
+        found = analysis().intervals.loc[row.name]
+        assert found["estimate"] == pytest.approx(row["estimate"])
+        assert found["lower"] < found["upper"]
+        assert found["lower"] < row["upper"] and row["lower"] < found["upper"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_report_is_written(name, tmp_path):
+    fit = saved_fits.frozen(name)
+    popdyn.report(fit, path=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"{fit.method} ({fit.estimator.meaning})" in page
+    assert "<img" in page or "<svg" in page

@@ -9,8 +9,8 @@ from scipy.stats import qmc
 from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
-from popdyn.inference.cells.modes import Modes, find_modes
 from popdyn.inference.cells.search import Search
+from popdyn.inference.laplace.local_modes import Modes, find_modes
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.inference.laplace.start import at_model_values, resume
 from popdyn.inference.sampling.importance import (

@@ -13,13 +13,13 @@ from popdyn.inference.cells.noiseless import show_as_zero, zero_noise_warning
 from popdyn.inference.centring import REMEDY, Centring, collinear, too_collinear
 from popdyn.inference.checks.review import review
 from popdyn.inference.fits import new_fit
-from popdyn.inference.flat import FLAT_LENGTH, flat_directions
 from popdyn.inference.intervals import Z95, estimates_table
 from popdyn.inference.laplace.descent import SETTLED
 from popdyn.inference.laplace.objective import Objective, Point
-from popdyn.inference.laplace.optimum import Optimum, at_boundary
+from popdyn.inference.laplace.optimum import Optimum
+from popdyn.inference.laplace.uncertainty import uncertainty_at
 from popdyn.population.quantities import natural_values
-from popdyn.residuals import Order, Residuals
+from popdyn.residuals import Residuals
 from popdyn.residuals.seam import TOLERANCE
 from popdyn.results.fit import Fit
 from popdyn.results.method import Method
@@ -42,7 +42,7 @@ def as_fit(
         population.phi(medians, (point.z @ factor.T)[unit]),
         residuals.observations.counts > 0,
     )
-    if uncertainty := _uncertainty(objective, optimum, sandwich):
+    if uncertainty := uncertainty_at(objective, optimum, sandwich):
         uncertainty = Uncertainty(*(centring.changes(centred, x) for x in uncertainty))
     estimates, undetermined = estimates_table(population, theta, uncertainty, int(seen.sum()))
     vanished = _vanished_noise(objective, point, undetermined)
@@ -70,19 +70,6 @@ def as_fit(
     )
 
 
-def _uncertainty(objective: Objective, optimum: Optimum, sandwich: bool) -> Uncertainty | None:
-    if optimum.curvature is None or not optimum.converged:
-        return None
-    point = optimum.point
-    root, flat = optimum.curvature.roots(at_boundary(objective, point))
-    if sandwich:
-        scores = 0.5 * objective.scores(point) @ root
-        values, vectors = np.linalg.eigh(scores.T @ scores)
-        root = root @ vectors * np.sqrt(np.maximum(values, 0))
-    to_theta = objective.coordinates.jacobian
-    return Uncertainty(to_theta @ root, np.hstack([to_theta @ flat, _trade_offs(objective, point)]))
-
-
 def _vanished_noise(objective: Objective, point: Point, undetermined: list[str]) -> list[str]:
     """The noise terms that have no standard error because they are as good as zero."""
     population, coordinates, vanished = objective.residuals.population, objective.coordinates, []
@@ -93,32 +80,6 @@ def _vanished_noise(objective: Objective, point: Point, undetermined: list[str])
             if without.value < point.value + 0.01:
                 vanished.append(name)
     return vanished
-
-
-def _trade_offs(objective: Objective, point: Point) -> Floats:
-    """Directions in which a median cell's observations do not change at all.
-
-    Random effects can lend such a direction a little curvature, through the shape that their
-    distribution is assumed to have. That is no ground for a standard error.
-    """
-    population, design = objective.population, objective.design
-    seen = objective.residuals.evaluate(design.apply(point.medians), objective.units, Order.FIRST)
-    solved = np.flatnonzero(seen.status == 0)
-    information = design.take(solved).total_matrix(seen.information[solved])
-    free = population.estimated & (information.diagonal() > 0)
-    vectors, units = flat_directions(information[np.ix_(free, free)], free[free])
-
-    directions, size, typical = [], population.n_varying, objective.sizes(point)
-    for vector in vectors.T[vectors.any(axis=0)]:
-        change = np.zeros(len(free))
-        change[free] = units * vector * (np.abs(vector) > 1e-4)
-        change /= np.abs(change / typical[population.owner]).max()
-        directions.append(population.pack(change, np.zeros((size, size))))
-        varying = np.unique(population.owner[(change != 0) & (population.owner < size)])
-        for a in varying if len(varying) > 1 else ():  # then their spreads trade off too
-            entries = (np.outer(np.eye(size)[a], row) for row in np.eye(size)[: a + 1])
-            directions += [population.pack(0 * change, typical[a] * entry) for entry in entries]
-    return FLAT_LENGTH * np.array(directions).reshape(-1, len(population.free)).T
 
 
 def _warnings(

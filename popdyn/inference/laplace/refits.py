@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.cells.modes import find_modes
 from popdyn.inference.cells.search import Search, costs
 from popdyn.inference.centring import centred_fit
 from popdyn.inference.laplace.curvature import observed_curvature
 from popdyn.inference.laplace.descent import Descent, descend, newton_step
+from popdyn.inference.laplace.local_modes import find_modes
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.inference.laplace.optimum import find_optimum, onto_boundary
 from popdyn.inference.laplace.start import resume

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.cells.modes import Modes
 from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, precision_in_z
+from popdyn.inference.laplace.local_modes import Modes
 from popdyn.inference.sampling.proposals import Proposal
 from popdyn.residuals import Order
 from popdyn.residuals.seam import TOLERANCE

@@ -1,0 +1,52 @@
+"""The uncertainty of θ at an optimum, and the directions in which the data say nothing."""
+
+import numpy as np
+
+from popdyn.arrays import Floats
+from popdyn.inference.flat import FLAT_LENGTH, flat_directions
+from popdyn.inference.laplace.objective import Objective, Point
+from popdyn.inference.laplace.optimum import Optimum, at_boundary
+from popdyn.residuals import Order
+from popdyn.results.state import Uncertainty
+
+
+def uncertainty_at(
+    objective: Objective, optimum: Optimum, sandwich: bool = False
+) -> Uncertainty | None:
+    """From the curvature, or from a sandwich over the units. None unless it has converged."""
+    if optimum.curvature is None or not optimum.converged:
+        return None
+    point = optimum.point
+    root, flat = optimum.curvature.roots(at_boundary(objective, point))
+    if sandwich:
+        scores = 0.5 * objective.scores(point) @ root
+        values, vectors = np.linalg.eigh(scores.T @ scores)
+        root = root @ vectors * np.sqrt(np.maximum(values, 0))
+    to_theta = objective.coordinates.jacobian
+    return Uncertainty(to_theta @ root, np.hstack([to_theta @ flat, _trade_offs(objective, point)]))
+
+
+def _trade_offs(objective: Objective, point: Point) -> Floats:
+    """Directions in which a median cell's observations do not change at all.
+
+    Random effects can lend such a direction a little curvature, through the shape that their
+    distribution is assumed to have. That is no ground for a standard error.
+    """
+    population, design = objective.population, objective.design
+    seen = objective.residuals.evaluate(design.apply(point.medians), objective.units, Order.FIRST)
+    solved = np.flatnonzero(seen.status == 0)
+    information = design.take(solved).total_matrix(seen.information[solved])
+    free = population.estimated & (information.diagonal() > 0)
+    vectors, units = flat_directions(information[np.ix_(free, free)], free[free])
+
+    directions, size, typical = [], population.n_varying, objective.sizes(point)
+    for vector in vectors.T[vectors.any(axis=0)]:
+        change = np.zeros(len(free))
+        change[free] = units * vector * (np.abs(vector) > 1e-4)
+        change /= np.abs(change / typical[population.owner]).max()
+        directions.append(population.pack(change, np.zeros((size, size))))
+        varying = np.unique(population.owner[(change != 0) & (population.owner < size)])
+        for a in varying if len(varying) > 1 else ():  # then their spreads trade off too
+            entries = (np.outer(np.eye(size)[a], row) for row in np.eye(size)[: a + 1])
+            directions += [population.pack(0 * change, typical[a] * entry) for entry in entries]
+    return FLAT_LENGTH * np.array(directions).reshape(-1, len(population.free)).T
