@@ -1,6 +1,5 @@
 """A fit at its own observations: predictions, residuals, and new cells measured alike."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +12,7 @@ from popdyn.data import Dataset
 from popdyn.inference.fits import individuals_table, residuals_of
 from popdyn.population import Population
 from popdyn.residuals import Order, Simulator, compile_simulator
+from popdyn.residuals.observed_noise import ObservedNoise
 from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups, map_threads
@@ -38,7 +38,7 @@ class Fitted:
         self.model, self.data, self.phi = fit.model, fit.data, fit.state.phi
         self.seen, self.population = self.residuals.observations, self.residuals.population
         self.columns = np.array([each.column for each in fit.model.observations], dtype=object)
-        self._logarithmic = np.array([each.scale == "log" for each in fit.model.observations])
+        self.noise = ObservedNoise(self.population, self.data, self.seen, self.phi)
 
     def _chunks(self, cells: Integers) -> list[slice]:
         return groups(len(cells), max(1, VALUES_IN_A_CHUNK // int(self.seen.counts.max())))
@@ -50,50 +50,14 @@ class Fitted:
         )
         return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def on_noise_scale(self, values: Floats, output: Integers) -> Floats:
-        if not self._logarithmic.any():
-            return values
-        logs = np.log(np.maximum(values, np.finfo(float).tiny))
-        return np.where(self._logarithmic[output], logs, values)
-
-    def in_data_units(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.where(self._logarithmic[self.seen.output], np.exp(values), values)
-
     @cached_property
     def individual(self) -> Moments:
         return self.moments(self.phi)
 
-    @cached_property
-    def _limits(self) -> Floats:
-        """A row of lower limits and one of upper limits."""
-        limits = np.outer([-np.inf, np.inf], np.ones(len(self.seen)))
-        for row, side in zip(limits, ("lower", "upper"), strict=True):
-            for output, each in enumerate(self.model.observations):
-                if (limit := getattr(each, side)) is None:
-                    continue
-                mine = self.seen.output == output
-                if limit.is_number:
-                    row[mine] = float(limit)
-                else:  # it follows a covariate, so observe it as the model would anything else
-                    outputs = tuple(replace(o, expr=limit) for o in self.model.observations)
-                    reader = compile_simulator(self.model.copy(observations=outputs), *self.design)
-                    row[mine] = reader.means(self.phi, np.arange(len(self.phi)))[mine]
-        return limits
-
-    @property
-    def censored(self) -> Mask:
-        return (self.seen.value <= self._limits[0]) | (self.seen.value >= self._limits[1])
-
-    @property
-    def recorded(self) -> Floats:
-        """The observations, with a censored one at its limit, as simulated ones are."""
-        return self.seen.value.clip(*self._limits)
-
     def iwres(self) -> Floats:
-        error = self.on_noise_scale(self.seen.value, self.seen.output) - self.individual.mean
+        error = self.noise.on_noise_scale(self.seen.value) - self.individual.mean
         variance = self.individual.variance
-        return error / np.sqrt(np.where(self.censored | (variance <= 0), np.nan, variance))
+        return error / np.sqrt(np.where(self.noise.censored | (variance <= 0), np.nan, variance))
 
     def cwres(self) -> Floats:
         """Under the model made linear in η about each cell's estimate, as FOCE makes it."""
@@ -101,10 +65,10 @@ class Fitted:
         eta = self.population.eta(self.phi)
         at = self.moments(self.population.phi(eta=eta), Order.VARYING)
         expected = at.prediction - np.einsum("ij,ij->i", at.jacobian, eta[seen.cell])
-        error = self.on_noise_scale(seen.value, seen.output) - expected
+        error = self.noise.on_noise_scale(seen.value) - expected
         columns = np.column_stack([at.jacobian @ self.population.factor, error])
         noise = np.column_stack([at.total_variance, at.carried, at.persistence, at.variance])
-        unknown = self.censored | ~(at.total_variance > 0) | ~np.isfinite(columns).all(axis=1)
+        unknown = self.noise.censored | ~(at.total_variance > 0) | ~np.isfinite(columns).all(axis=1)
         columns[unknown], noise[unknown] = 0, 0
         found, cells = np.zeros(len(seen)), np.arange(len(self.phi))
 

@@ -12,7 +12,7 @@ from popdyn.symbolic.model import Model
 
 
 class _Adapting(ReadyModel):
-    def rivals(self) -> list[Model]:
+    def mirror_images(self) -> list[Model]:
         """On a free background, a quick small response is much like a slow large one."""
         floor = next((name for name in ("b", "background") if name in self), None)
         if floor is None:

@@ -184,10 +184,10 @@ class Model(Structure):
         """Report a function of parameters, with an interval and for each cell. Returns it."""
         return self._add(parts.Derived(name, expr)).expr
 
-    def rivals(self) -> list["Model"]:
+    def mirror_images(self) -> list["Model"]:
         """Copies whose values give much the same curves, for FOCE to try after its optimum.
 
-        A ready model that is known to have a mirror image overrides this.
+        A ready model that is known to have some overrides this.
         """
         return []
 

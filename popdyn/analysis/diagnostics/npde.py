@@ -30,14 +30,14 @@ def npde(fitted: Fitted, simulations: int | None, rng: np.random.Generator) -> F
     copies = simulations or int(affordable)
     piece = min(copies // 10, _LONGEST_PIECE, int(lengths.max()))
     table = np.zeros((copies + _SHARERS + 1, piece + 1))
-    observed, firsts = fitted.on_noise_scale(fitted.recorded, seen.output), seen.starts[members]
+    observed, firsts = fitted.noise.on_noise_scale(fitted.noise.recorded), seen.starts[members]
     shares = rng.random(len(seen))
     batches = np.unique((np.cumsum(lengths) * copies) // _VALUES_AT_ONCE, return_index=True)[1]
     with progress(f"Simulating {fitted.model.name} for NPDE", len(leaders)) as bar:
         for first, last in zip(batches, [*batches[1:], len(leaders)], strict=True):
             like = np.repeat(leaders[first:last], copies)
             outputs = seen.output[seen.of_cells(like)[0]]
-            simulated = fitted.on_noise_scale(fitted.new_cells(like, rng), outputs)
+            simulated = fitted.noise.on_noise_scale(fitted.new_cells(like, rng), outputs)
             rank_among_simulated(
                 simulated, copies, lengths[first:last], bounds[first : last + 1], firsts,
                 observed, shares, table, np.empty(piece),

@@ -48,7 +48,7 @@ def predictive_check(
     simulations = whole_number(simulations, "simulations", 20, 2000)
     bins = None if bins is None else whole_number(bins, "bins", 1, 1000)
     fitted = Fitted(fit)
-    seen, recorded, groups = fitted.seen, fitted.recorded, _groups(fitted, by)
+    seen, recorded, groups = fitted.seen, fitted.noise.recorded, _groups(fitted, by)
     copies = min(simulations, max(_AFFORDABLE_VALUES // len(seen), _FEWEST_COPIES))
     pool = _copies(fitted, copies, rng)
     # Cells are independent, so in large data an experiment can take each from a random copy.

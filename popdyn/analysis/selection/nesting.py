@@ -136,6 +136,7 @@ def _equations(model: Model, held: dict[str, float]) -> list[Any]:
             for member in part:
                 yield from flat(member)
         elif is_dataclass(part):
+            yield type(part)  # which alone tells some families of noise apart
             for name in (field.name for field in fields(part)):
                 value = getattr(part, name)
                 if name == "correlation_time" and value is None:

@@ -108,10 +108,12 @@ def _attempt(pool: bool, model: Model, data: Dataset, pooled: bool) -> Optimum |
 def _suggested_optima(pool: bool, objective: Objective, point: Point) -> list[Optimum]:
     """The optima near the other values that the model offers, such as two rates swapped."""
     residuals = objective.residuals
-    if not residuals.model.rivals():
+    if not residuals.model.mirror_images():
         return []
     fitted = residuals.population.model_at(objective.coordinates.theta(point.x))
-    found = [_attempt(pool, model, residuals.data, pooled=False) for model in fitted.rivals()]
+    found = [
+        _attempt(pool, model, residuals.data, pooled=False) for model in fitted.mirror_images()
+    ]
     return [optimum for optimum in found if optimum and optimum.converged]
 
 

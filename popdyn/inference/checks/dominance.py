@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.checks.misfit import CLEAR_MISFIT, Misfit, normal_square
+from popdyn.inference.checks.misfit import CLEAR_MISFIT, Misfit
 from popdyn.inference.leave_out import LeaveOut
+from popdyn.noise.student import StudentT
 
 LARGE_FOLD = 1.3  # in a median or an SD
 _WORTH_A_REFIT = 1.15
@@ -50,7 +51,8 @@ def _outliers(values: Floats) -> Integers:
     with np.errstate(all="ignore"):
         squares = (values[left] - mean) ** 2 / (variance * (1 + 1 / left))
         apart = (
-            normal_square(squares, left - 1.0) > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / n) ** 2
+            StudentT(left - 1.0).normal_square(squares)
+            > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / n) ** 2
         )
     if not apart.any():
         return order[:0]

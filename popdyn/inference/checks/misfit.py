@@ -5,14 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from sympy import Expr
 
 from popdyn.arrays import Floats, Integers, Mask
-from popdyn.codegen.interpreter import evaluate
 from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, costs, longest_steps
 from popdyn.population import Population
-from popdyn.population.scales import to_natural
-from popdyn.residuals import Order, Residuals, compile_simulator
+from popdyn.residuals import Order, Residuals
+from popdyn.residuals.observed_noise import ObservedNoise
 from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups, map_threads
@@ -91,52 +89,22 @@ class Misfit:
 
     def standardised(self, mean: Floats, variance: Floats) -> Standardised:
         """In units of the noise, and with its tails made normal."""
-        seen, (lower, upper, df) = self.seen, self._noise_settings
-        outputs = self.residuals.model.observations
-        below, above = seen.value <= lower, seen.value >= upper
-        value = np.where(below, lower, np.where(above, upper, seen.value))
+        noise, outputs = self._noise, self.residuals.model.observations
         with np.errstate(all="ignore"):
-            if any(logs := [each.scale == "log" for each in outputs]):
-                value = np.where(np.array(logs)[seen.output], np.log(value), value)
-            error = value - mean
+            error = noise.on_noise_scale(noise.recorded) - mean
             certain = (variance <= 0) & (np.abs(error) < 1e-6)
-            counted = ~(certain | (below & (error > 0)) | (above & (error < 0)))
-            squares = error**2 / variance
-            if any(each.df is not None for each in outputs):
-                squares = np.where(np.isnan(df), squares, normal_square(squares, df))
+            counted = ~(certain | (noise.sides * error < 0))
+            squares = noise.normal_squares(error**2 / variance)
             if any(each.counts for each in outputs):
                 # A Poisson deviance, since one molecule where few are expected is many SDs away.
                 size, spread = np.abs(error), np.maximum(variance, _TINY)
                 squares = np.abs(2 * ((spread + size) * np.log1p(size / spread) - size))
             residuals = np.where(counted, np.copysign(np.sqrt(squares), error), 0)
-        return Standardised(residuals, counted, below | above)
+        return Standardised(residuals, counted, noise.censored)
 
     @cached_property
-    def _noise_settings(self) -> Floats:
-        """Rows of lower limits, upper limits and degrees of freedom; NaN where there are none."""
-        model, seen = self.residuals.model, self.seen
-        found = np.full((3, len(seen)), np.nan)
-        for row, setting in zip(found, ("lower", "upper", "df"), strict=True):
-            for output, each in enumerate(model.observations):
-                if (expr := getattr(each, setting)) is not None:
-                    row[seen.output == output] = self._at_observations(expr)[seen.output == output]
-        return found
-
-    def _at_observations(self, expr: Expr) -> Floats:
-        model, seen, data = self.population.model, self.seen, self.residuals.data
-        values = {p.symbol: np.full(len(self.phi), p.value) for p in model.parameters}
-        for column, p in enumerate(self.population.parameters):
-            values[p.symbol] = to_natural(self.phi[:, column], p.scale)
-        if expr.free_symbols <= values.keys():
-            return (evaluate(expr, values) + np.zeros(len(self.phi)))[seen.cell]
-        # It follows a covariate or the time, so observe it as the model would anything else.
-        wanted = np.zeros((len(data.times), len(model.observations)), dtype=bool)
-        wanted[seen.row, seen.output] = True
-        outputs = tuple(replace(each, expr=expr) for each in model.observations)
-        reader = compile_simulator(model.copy(observations=outputs), data, wanted)
-        table = np.zeros(wanted.shape)
-        table[wanted] = reader.means(self.phi, np.arange(len(self.phi)))
-        return table[seen.row, seen.output]
+    def _noise(self) -> ObservedNoise:
+        return ObservedNoise(self.population, self.residuals.data, self.seen, self.phi)
 
     def robust(self, found: Standardised) -> Floats:
         """The residuals, rescaled for each output whose bulk is clearly not of the fitted size.
@@ -195,15 +163,10 @@ class Misfit:
         return np.where(np.isfinite(total), np.where(self.counts > 0, scores, 0), np.inf)
 
 
-def normal_square(square: Floats, df: Floats) -> Floats:
-    """The square of a normal value that is about as rare as a Student-t value with this square."""
-    return np.maximum(df - 0.5, df / 2) * np.log1p(square / df)
-
-
 def _only_in_noise(population: Population) -> Mask:
     model = population.model
     quiet = tuple(
-        replace(each, sd=None, correlation_time=None, df=None, per_molecule=None)
+        replace(each, sd=None, correlation_time=None, df=None, per_molecule=None, noise=None)
         for each in model.observations
     )
     exprs = expressions_in(model.copy(observations=quiet).dynamics())

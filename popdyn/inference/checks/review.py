@@ -4,6 +4,7 @@ import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import some
+from popdyn.noise.measurement import Noise
 from popdyn.residuals import Residuals
 
 _CLEARLY_CORRELATED = 0.2
@@ -28,7 +29,7 @@ def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) ->
     seen, warnings = residuals.observations, []
     moments, positions = residuals.moments(phi, cells), seen.of_cells(cells)[0]
     for output, each in enumerate(residuals.model.observations):
-        if not (each.lower is each.upper is each.df is each.correlation_time is None):
+        if not Noise.of(each).is_white:
             continue
         mine = seen.output[positions] == output
         at = positions[mine]
