@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
@@ -48,13 +48,19 @@ def _program(
     """
 
 
+def _parameter(field: Field[Any]) -> inspect.Parameter:
+    option = Annotated[field.type, field.metadata["option"]]  # type: ignore[name-defined]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(field.name, kind, default=field.default, annotation=option)
+
+
 def _add(command: Callable[..., None]) -> None:
     """Register a command. An argument that is a dataclass stands for an option for each field."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {k: p.annotation for k, p in own.items() if is_dataclass(p.annotation)}
     flat = [p for name, p in own.items() if name not in groups]
     for group in groups.values():
-        flat += inspect.signature(group).parameters.values()
+        flat += map(_parameter, fields(group))
 
     @wraps(command)
     def run(**given: Any) -> None:

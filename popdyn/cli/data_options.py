@@ -1,4 +1,5 @@
 """The data files of a command, and how to read them."""
+# ruff: noqa: RUF009 (_option gives a dataclasses.field)
 
 import os
 from dataclasses import asdict, dataclass
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import popdyn
-from popdyn.cli.parsing import options_under
+from popdyn.cli.parsing import Entries, options_under
 from popdyn.cli.waiting import working
 from popdyn.errors import DataError
 
@@ -31,86 +32,34 @@ _option = options_under("Reading the data")
 class DataOptions:
     """The arguments of `read_data`, under their own names."""
 
-    id: Annotated[
-        list[str] | None,
-        _option("--id", "COLUMN", "The cell ids. Repeat it if several columns name a cell."),
-    ] = None
-    time: Annotated[str | None, _option("--time", "COLUMN", "The times or frame numbers.")] = None
-    value: Annotated[str | None, _option("--value", "COLUMN", "The measurements.")] = None
-    layout: Annotated[
-        str | None,
-        _option("--layout", "KIND", "long, wide (a column a cell) or rows (a row a cell)."),
-    ] = None
-    sheet: Annotated[
-        list[str] | None, _option("--sheet", "NAME", "A workbook's sheet, or '*'. Repeatable.")
-    ] = None
-    header_row: Annotated[
-        int | None, _option("--header-row", "N", "The row of headers, from 1; 0 if there is none.")
-    ] = None
-    separator: Annotated[
-        str | None, _option("--separator", "MARK", "Between entries: a character, tab or space.")
-    ] = None
-    decimal: Annotated[str | None, _option("--decimal", "MARK", "A point or a comma.")] = None
-    encoding: Annotated[
-        str | None, _option("--encoding", "NAME", "If not UTF-8, UTF-16 or cp1252.")
-    ] = None
-    missing: Annotated[
-        list[str] | None, _option("--missing", "CODE", "Stands for a missing value. Repeatable.")
-    ] = None
-    drop: Annotated[
-        list[str] | None, _option("--drop", "COLUMN", "Leave this column out. Repeatable.")
-    ] = None
-    frame_interval: Annotated[
-        float | None, _option("--frame-interval", "TIME", "The time from one frame to the next.")
-    ] = None
-    time_unit: Annotated[
-        str | None, _option("--time-unit", "UNIT", "Convert times to ms, s, min, h or d.")
-    ] = None
-    time_zero: Annotated[
-        str | None,
-        _option("--time-zero", "TIME", "The moment that becomes time 0; 'first'; or 'each'."),
-    ] = None
-    clock: Annotated[
-        str | None,
-        _option(
-            "--clock",
-            "FORM",
-            "Whether 02:30 is h:m or m:s. For a clock that falls back: 24h, 12h, 1h or same-day.",
-        ),
-    ] = None
-    level_column: Annotated[
-        str | None,
-        _option("--level-column", "NAME", "The new column that tells files or sheets apart."),
-    ] = None
-    date: Annotated[str | None, _option("--date", "COLUMN", "The day of each time.")] = None
-    date_order: Annotated[
-        str | None, _option("--date-order", "ORDER", "Of day, month and year: dmy, mdy or ymd.")
-    ] = None
-    comments: Annotated[
-        bool | None, _option("--comments/--no-comments", "", "Rows that begin with # are comments.")
-    ] = None
-    check_cells: Annotated[
-        bool,
-        _option("--check-cells/--no-check-cells", "", "Ask where an id may not be one cell."),
-    ] = True
-    exclude: Annotated[
-        list[str] | None,
-        _option("--exclude", "ID", "A cell to leave out, or a file that lists some. Repeatable."),
-    ] = None
-    min_frames: Annotated[
-        int | None, _option("--min-frames", "N", "Leave out cells with fewer frames than this.")
-    ] = None
-    inputs: Annotated[
-        str | None, _option("--inputs", "PATH", "A table of times and inputs for the cells.")
-    ] = None
-    background: Annotated[
-        list[str] | None,
-        _option("--background", "COLUMN", "Subtract this column; or MEASURED=COLUMN. Repeatable."),
-    ] = None
-    reference: Annotated[
-        list[str] | None,
-        _option("--reference", "COLUMN", "Divide by this column; or MEASURED=COLUMN. Repeatable."),
-    ] = None
+    id: Entries = _option("COLUMN", "The cell ids. Repeat it if several columns name a cell.")
+    time: str | None = _option("COLUMN", "The times or frame numbers.")
+    value: str | None = _option("COLUMN", "The measurements.")
+    layout: str | None = _option("KIND", "long, wide (a column a cell) or rows (a row a cell).")
+    sheet: Entries = _option("NAME", "A workbook's sheet, or '*'. Repeatable.")
+    header_row: int | None = _option("N", "The row of headers, from 1; 0 if there is none.")
+    separator: str | None = _option("MARK", "Between entries: a character, tab or space.")
+    decimal: str | None = _option("MARK", "A point or a comma.")
+    encoding: str | None = _option("NAME", "If not UTF-8, UTF-16 or cp1252.")
+    missing: Entries = _option("CODE", "Stands for a missing value. Repeatable.")
+    drop: Entries = _option("COLUMN", "Leave this column out. Repeatable.")
+    frame_interval: float | None = _option("TIME", "The time from one frame to the next.")
+    time_unit: str | None = _option("UNIT", "Convert times to ms, s, min, h or d.")
+    time_zero: str | None = _option("TIME", "The moment that becomes time 0; 'first'; or 'each'.")
+    clock: str | None = _option(
+        "FORM",
+        "Whether 02:30 is h:m or m:s. For a clock that falls back: 24h, 12h, 1h or same-day.",
+    )
+    level_column: str | None = _option("NAME", "The new column that tells files or sheets apart.")
+    date: str | None = _option("COLUMN", "The day of each time.")
+    date_order: str | None = _option("ORDER", "Of day, month and year: dmy, mdy or ymd.")
+    comments: bool | None = _option("", "Rows that begin with # are comments.")
+    check_cells: bool = _option("", "Ask where an id may not be one cell.", default=True)
+    exclude: Entries = _option("ID", "A cell to leave out, or a file that lists some. Repeatable.")
+    min_frames: int | None = _option("N", "Leave out cells with fewer frames than this.")
+    inputs: str | None = _option("PATH", "A table of times and inputs for the cells.")
+    background: Entries = _option("COLUMN", "Subtract this column; or MEASURED=COLUMN. Repeatable.")
+    reference: Entries = _option("COLUMN", "Divide by this column; or MEASURED=COLUMN. Repeatable.")
 
     def read(self, files: list[str]) -> "Dataset":
         options = asdict(self)

@@ -1,4 +1,5 @@
 """Which estimators to run, with what settings, and where."""
+# ruff: noqa: RUF009 (_option gives a dataclasses.field)
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -11,6 +12,7 @@ import typer
 import popdyn
 from popdyn.cli import parsing
 from popdyn.cli.fit_folder import METHODS
+from popdyn.cli.parsing import Entries, options_under
 from popdyn.errors import ModelError, suggest
 
 Scheduler = Annotated[
@@ -32,7 +34,7 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
         yield executor
 
 
-_option = parsing.options_under("The estimators")
+_option = options_under("The estimators")
 
 # The estimator that each setting is for.
 _OWNERS = {
@@ -49,35 +51,18 @@ _OWNERS = {
 
 @dataclass(kw_only=True)
 class MethodOptions:
-    method: Annotated[
-        list[str] | None,
-        _option("--method", "NAME", "foce (the default), sts or mbi. Repeat it to compare them."),
-    ] = None
-    seed: Annotated[int, _option("--seed", "N", "For MBI's chains and FOCE's further starts.")] = 0
-    starts: Annotated[
-        int | None, _option("--starts", "N", "FOCE: try this many starts, and keep the best.")
-    ] = None
-    errors: Annotated[
-        str | None, _option("--errors", "KIND", "FOCE: hessian (the default) or sandwich.")
-    ] = None
-    outlier_fold: Annotated[
-        float | None,
-        _option("--outlier-fold", "X", "STS: leave out cells this many times from the median."),
-    ] = None
-    likelihood: Annotated[
-        str | None,
-        _option("--likelihood", "KIND", "MBI: independent is that of Kim et al. 2022."),
-    ] = None
-    population: Annotated[
-        str | None, _option("--population", "KIND", "MBI: lognormal (the default) or gamma.")
-    ] = None
-    chains: Annotated[int | None, _option("--chains", "N", "MBI: the number of chains.")] = None
-    ess: Annotated[
-        int | None, _option("--ess", "N", "MBI: draw until this effective sample size.")
-    ] = None
-    max_draws: Annotated[
-        int | None, _option("--max-draws", "N", "MBI: the most draws of each chain.")
-    ] = None
+    method: Entries = _option("NAME", "foce (the default), sts or mbi. Repeat it to compare them.")
+    seed: int = _option("N", "For MBI's chains and FOCE's further starts.", default=0)
+    starts: int | None = _option("N", "FOCE: try this many starts, and keep the best.")
+    errors: str | None = _option("KIND", "FOCE: hessian (the default) or sandwich.")
+    outlier_fold: float | None = _option(
+        "X", "STS: leave out cells this many times from the median."
+    )
+    likelihood: str | None = _option("KIND", "MBI: independent is that of Kim et al. 2022.")
+    population: str | None = _option("KIND", "MBI: lognormal (the default) or gamma.")
+    chains: int | None = _option("N", "MBI: the number of chains.")
+    ess: int | None = _option("N", "MBI: draw until this effective sample size.")
+    max_draws: int | None = _option("N", "MBI: the most draws of each chain.")
 
     def estimators(self) -> dict[str, Any]:
         """By name, in the order given."""

@@ -1,10 +1,12 @@
 """Changes to a model that need no Python."""
+# ruff: noqa: RUF009 (_option gives a dataclasses.field)
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import popdyn
 from popdyn.cli import parsing
+from popdyn.cli.parsing import Entries, options_under
 from popdyn.errors import ModelError
 
 if TYPE_CHECKING:
@@ -13,38 +15,23 @@ if TYPE_CHECKING:
 
 _SPREAD = 0.3
 
-Entries = list[str] | None
-_option = parsing.options_under("The model (repeat any of these)")
+_option = options_under("The model (repeat any of these)")
 
 
 @dataclass(kw_only=True)
 class ModelOptions:
-    option: Annotated[
-        Entries,
-        _option(
-            "--option", "NAME[=VALUE]", "An option of a ready model; see `popdyn models NAME`."
-        ),
-    ] = None
-    values: Annotated[
-        Entries, _option("--set", "NAME=VALUE", "A parameter's median, where a fit starts.")
-    ] = None
-    fix: Annotated[Entries, _option("--fix", "NAME[=VALUE]", "Hold a parameter's median.")] = None
-    shared: Annotated[
-        Entries, _option("--shared", "NAME", "All cells have the same value of this parameter.")
-    ] = None
-    vary: Annotated[
-        Entries, _option("--vary", "NAME[=SD]", "This parameter differs between cells.")
-    ] = None
-    by: Annotated[
-        Entries, _option("--by", "NAME=COLUMN", "A median for each level of a column.")
-    ] = None
-    covariate: Annotated[
-        Entries, _option("--covariate", "NAME=VALUE", "An input that is the same in every cell.")
-    ] = None
-    omega: Annotated[
-        str | None,
-        _option("--omega", "KIND", "full, or diagonal if parameters vary independently."),
-    ] = None
+    option: Entries = _option(
+        "NAME[=VALUE]", "An option of a ready model; see `popdyn models NAME`."
+    )
+    values: Entries = _option(
+        "NAME=VALUE", "A parameter's median, where a fit starts.", flag="--set"
+    )
+    fix: Entries = _option("NAME[=VALUE]", "Hold a parameter's median.")
+    shared: Entries = _option("NAME", "All cells have the same value of this parameter.")
+    vary: Entries = _option("NAME[=SD]", "This parameter differs between cells.")
+    by: Entries = _option("NAME=COLUMN", "A median for each level of a column.")
+    covariate: Entries = _option("NAME=VALUE", "An input that is the same in every cell.")
+    omega: str | None = _option("KIND", "full, or diagonal if parameters vary independently.")
 
     def applied(self, model: "Model", data: "Dataset | None" = None) -> "Model":
         """The changed model. With data, a ready one takes its other start values from them."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import field
 from decimal import Decimal
 from typing import Any
 
@@ -12,19 +13,26 @@ from popdyn.errors import ModelError
 _MOST_TIMES = 1_000_000
 
 
-def options_under(heading: str | None) -> Callable[[str, str, str], Any]:
-    """A maker of options, from a flag, its value's name and its help, for one part of `--help`."""
-    return lambda flag, metavar, text: typer.Option(
-        flag, metavar=metavar, help=text, rich_help_panel=heading
-    )
+Entries = list[str] | None  # an option that may be repeated
 
 
-def names(entries: list[str] | None) -> list[str]:
+def options_under(heading: str) -> Callable[..., Any]:
+    """Makes the fields of a dataclass of options, which `--help` lists under this heading."""
+
+    def option(metavar: str, text: str, default: Any = None, flag: str = "") -> Any:
+        flags = [flag] if flag else []  # by default, the field's name
+        declared = typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=heading)
+        return field(default=default, metadata={"option": declared})
+
+    return option
+
+
+def names(entries: Entries) -> list[str]:
     """Names given one an option, or several with commas between."""
     return [name.strip() for entry in entries or () for name in entry.split(",") if name.strip()]
 
 
-def pairs(entries: list[str] | None, flag: str, alone: bool = False) -> dict[str, str | None]:
+def pairs(entries: Entries, flag: str, alone: bool = False) -> dict[str, str | None]:
     """Each NAME=VALUE of a repeated option. A name may stand `alone`, and then has None."""
     found: dict[str, str | None] = {}
     for entry in entries or ():
@@ -49,7 +57,7 @@ def number(text: str | None, place: str) -> float:
     return value
 
 
-def constants(entries: list[str] | None) -> dict[str, float | str]:
+def constants(entries: Entries) -> dict[str, float | str]:
     """The values of `--covariate`: numbers, or else the names of levels."""
     found: dict[str, float | str] = {}
     for name, text in pairs(entries, "--covariate").items():

@@ -1,7 +1,7 @@
 """`popdyn simulate`."""
 
 import secrets
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -18,8 +18,15 @@ from popdyn.errors import DataError, ModelError
 _births = parsing.options_under("Birth-death models")
 
 
+@dataclass(kw_only=True)
+class BirthOptions:
+    bursts: float | None = _births("SIZE", "The mean number of molecules to a birth.")
+    division: float | None = _births("TIME", "The time between divisions.")
+
+
 def simulate(
     name: Source,
+    births: BirthOptions,
     changes: ModelOptions,
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
     cells: Annotated[
@@ -41,12 +48,6 @@ def simulate(
         Path | None,
         typer.Option("--covariates", metavar="FILE", help="Doses and inputs, in the data's form."),
     ] = None,
-    bursts: Annotated[
-        float | None, _births("--bursts", "SIZE", "The mean number of molecules to a birth.")
-    ] = None,
-    division: Annotated[
-        float | None, _births("--division", "TIME", "The time between divisions.")
-    ] = None,
 ) -> None:
     """Draw new cells from a model or a fit, as a file that `popdyn fit` reads.
 
@@ -65,9 +66,7 @@ def simulate(
     model = changes.applied(model)
     source = replace(fit, model=model) if fit else model
     seed = secrets.randbelow(1_000_000) if seed is None else seed
-    table = popdyn.simulate(
-        source, sampled, cells, covariates or constants, seed, bursts=bursts, division=division
-    )
+    table = popdyn.simulate(source, sampled, cells, covariates or constants, seed, **asdict(births))
     with working(f"Writing {out}"):
         output.write_together({out: table_writer(table)})
     print(
