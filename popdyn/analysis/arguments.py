@@ -9,6 +9,7 @@ from popdyn.arrays import Floats
 from popdyn.data import limits
 from popdyn.data.headers import matching
 from popdyn.errors import ModelError, suggest
+from popdyn.messages import call
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import finite_number
@@ -89,7 +90,7 @@ def sampling_times(model: Model, given: Any) -> Floats:
     if times.min() < model.start:
         raise ModelError(
             f"Time {times.min():g} is before the start of model {model.name!r}, {model.start:g}. "
-            "Ask for later times, or give Model(..., start=) an earlier one."
+            f"Ask for later times, or give {call('Model(..., start=)')} an earlier one."
         )
     return np.sort(times)
 

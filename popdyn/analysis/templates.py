@@ -16,6 +16,7 @@ from popdyn.data.headers import is_id, is_time_or_frame, matching
 from popdyn.data.labels import as_text, objects
 from popdyn.data.places import Places
 from popdyn.errors import DataError, ModelError, some, suggest
+from popdyn.messages import Term, either
 from popdyn.population import Population
 from popdyn.residuals.covariates import known_values
 from popdyn.results.fit import Fit
@@ -65,7 +66,10 @@ def _checked_constants(model: Model, given: Mapping[str, Any]) -> dict[str, Any]
         if not (found := matching(str(key), kinds)):
             remedy = suggest(key, kinds) if kinds else "It reads none, so leave covariates out."
             if key in model:
-                remedy = "To change a parameter, simulate from model.with_values(...)."
+                remedy = (
+                    "To change a parameter, "
+                    f"{either('simulate from model.with_values(...)', 'use --set NAME=VALUE')}."
+                )
             raise ModelError(f"Model {model.name!r} has no covariate {key!r}. {remedy}")
         if not isinstance(value, str | Real | np.bool_) or pd.isna(value):
             raise ModelError(
@@ -84,9 +88,11 @@ def _checked_constants(model: Model, given: Mapping[str, Any]) -> dict[str, Any]
 def _refuse_missing(model: Model, constants: dict[str, Any]) -> None:
     if missing := [name for name in input_columns(model) if name not in constants]:
         example = ", ".join(f"{name!r}: ..." for name in input_columns(model))
+        values = dict.fromkeys(input_columns(model), "VALUE")
+        given = Term("option", f"covariates={{{example}}}", "covariate", values)
         raise ModelError(
-            f"Model {model.name!r} needs a value of {some(map(repr, missing))}. Give "
-            f"covariates={{{example}}}, or a table in the form of your data."
+            f"Model {model.name!r} needs a value of {some(map(repr, missing))}. Give {given}, or a "
+            "table in the form of your data."
         )
 
 

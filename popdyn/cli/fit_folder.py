@@ -13,11 +13,18 @@ from popdyn.errors import DataError, ModelError, some
 if TYPE_CHECKING:
     import pandas as pd
 
+    from popdyn.estimators.protocol import Estimator
     from popdyn.results.fit import Fit
 
 REPORT, FIT_FILE = "report.html", "fit.popdyn"
-METHODS = ("foce", "sts", "mbi")
 _Files = dict[str, Callable[["Fit"], Writer]]
+
+
+def methods() -> dict[str, type["Estimator"]]:
+    """The estimators by the names of their folders, which `--method` takes. Slow ones come last."""
+    from popdyn.estimators.registry import ESTIMATORS
+
+    return {x.name.lower(): x for x in sorted(ESTIMATORS.values(), key=lambda x: x.slow)}
 
 
 def table_writer(table: "pd.DataFrame", index: str | None = None) -> Writer:
@@ -51,8 +58,8 @@ _CHECKS: _Files = {
 }
 
 
-def planned(folder: Path, methods: Iterable[str]) -> list[Path]:
-    tables = [folder / method / name for method in methods for name in _FILES | _CHECKS]
+def planned(folder: Path, names: Iterable[str]) -> list[Path]:
+    tables = [folder / method / file for method in names for file in _FILES | _CHECKS]
     return [*tables, folder / REPORT]
 
 
@@ -82,7 +89,7 @@ def fit_files(path: Path) -> list[Path]:
     """The file itself, or the saved fits in a folder that `popdyn fit` wrote."""
     if not path.is_dir():
         return [path]
-    places = [path / method / FIT_FILE for method in ("", *METHODS)]
+    places = [path / method / FIT_FILE for method in ("", *methods())]
     if found := [place for place in places if place.is_file()]:
         return found
     raise DataError(f"{path} holds no {FIT_FILE}. Give a folder or a file that popdyn fit wrote.")

@@ -4,16 +4,18 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import popdyn
 from popdyn.cli import parsing
-from popdyn.cli.fit_folder import METHODS
+from popdyn.cli.fit_folder import methods
 from popdyn.cli.parsing import Entries, options_under
 from popdyn.errors import ModelError, suggest
+
+if TYPE_CHECKING:
+    from popdyn.estimators.protocol import Estimator
 
 Scheduler = Annotated[
     str | None,
@@ -36,18 +38,6 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
 
 _option = options_under("The estimators")
 
-# The estimator that each setting is for.
-_OWNERS = {
-    "starts": "foce",
-    "errors": "foce",
-    "outlier_fold": "sts",
-    "likelihood": "mbi",
-    "population": "mbi",
-    "chains": "mbi",
-    "ess": "mbi",
-    "max_draws": "mbi",
-}
-
 
 @dataclass(kw_only=True)
 class MethodOptions:
@@ -64,22 +54,20 @@ class MethodOptions:
     ess: int | None = _option("N", "MBI: draw until this effective sample size.")
     max_draws: int | None = _option("N", "MBI: the most draws of each chain.")
 
-    def estimators(self) -> dict[str, Any]:
-        """By name, in the order given."""
+    def estimators(self) -> dict[str, "Estimator"]:
+        """By name, in the order given. Each gets those of the settings that it has a field for."""
+        known = methods()
         names = [name.lower() for name in parsing.names(self.method)] or ["foce"]
         for name in names:
-            if name not in METHODS:
-                raise ModelError(f"--method is {name!r}. {suggest(name, METHODS)}")
-        settings: dict[str, dict[str, Any]] = {
-            name: {} if name == "sts" else {"seed": self.seed} for name in names
-        }
-        for setting, owner in _OWNERS.items():
-            if (value := getattr(self, setting)) is None:
-                continue
-            if owner not in settings:
+            if name not in known:
+                raise ModelError(f"--method is {name!r}. {suggest(name, known)}")
+        given = {k: x for k, x in asdict(self).items() if x is not None and k != "method"}
+        takes = {name: given.keys() & {x.name for x in fields(known[name])} for name in known}
+        for setting in given:
+            owners = [name for name in known if setting in takes[name]]
+            if setting != "seed" and not set(owners) & set(names):
                 raise ModelError(
-                    f"--{setting.replace('_', '-')} is a setting of {owner.upper()}. Add "
-                    f"--method {owner}, or leave it out."
+                    f"--{setting.replace('_', '-')} is a setting of {owners[0].upper()}. Add "
+                    f"--method {owners[0]}, or leave it out."
                 )
-            settings[owner][setting] = value
-        return {name: getattr(popdyn, name.upper())(**given) for name, given in settings.items()}
+        return {name: known[name](**{k: given[k] for k in takes[name]}) for name in names}

@@ -10,6 +10,7 @@ _BY_NAME = {
     "with_fixed": "--fix NAME=VALUE",
     "with_spread": "--shared NAME",
     "with_values": "--set NAME=VALUE",
+    "Model(..., start=)": "the model's start",
     "popdyn.profile": "`popdyn profile`",
     "popdyn.bootstrap": "`popdyn bootstrap`",
     "popdyn.misfit": "the report",
@@ -38,6 +39,8 @@ def _worded(term: Term) -> str:
             return _flag("shared", parameter)
         case "call", "with_fixed", str(parameter):
             return _flag("fix", f"{parameter}=VALUE")
+        case "call", "with_values", str(parameter):
+            return _flag("set", f"{parameter}=VALUE")
         case "call", "with_blocks", str(blocks):
             return _flag("omega", blocks)
         case "either", _, str(words):

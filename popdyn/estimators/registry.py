@@ -5,6 +5,7 @@ import os
 from popdyn.errors import ModelError
 from popdyn.estimators import foce, mbi, sts  # noqa: F401 (each registers itself)
 from popdyn.estimators.protocol import ESTIMATORS, estimator_of
+from popdyn.messages import call, either
 from popdyn.results.fit import Fit
 from popdyn.results.storage import read
 
@@ -18,9 +19,9 @@ def check_refittable(fit: Fit, caller: str) -> None:
     if caller not in estimator_of(fit).refits_for:
         methods = sorted(name for name, each in ESTIMATORS.items() if caller in each.refits_for)
         raise ModelError(
-            f"{caller} needs a fit by {' or '.join(methods)}, and this one is by {fit.method}. "
-            "Use its own intervals in fit.estimates, or make one with "
-            "popdyn.FOCE().fit(fit.model, fit.data)."
+            f"{caller} needs a fit by {' or '.join(methods)}, and this one is by {fit.method}. Use "
+            f"its own intervals in {call('fit.estimates')}, or make one with "
+            f"{either('popdyn.FOCE().fit(fit.model, fit.data)', '--method foce')}."
         )
     if not fit.converged:
         raise ModelError(

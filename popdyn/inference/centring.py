@@ -12,6 +12,7 @@ import numpy as np
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError, some
 from popdyn.inference.cells.pooled import evenly_spaced
+from popdyn.messages import option
 from popdyn.population import Population
 from popdyn.population.scales import to_natural
 from popdyn.residuals import Order, Residuals, compile_residuals
@@ -26,8 +27,8 @@ _LEAST_PIVOT = 1e-7  # of U, by its row; a correlation holds the square of this
 _MOST_CELLS = 64
 
 REMEDY = (
-    "Count time from the first frame, with time_zero='first', and subtract its mean from any "
-    "covariate that lies far from zero."
+    f"Count time from the first frame, with {option('time_zero', 'first')}, and subtract its mean "
+    "from any covariate that lies far from zero."
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError, suggest
+from popdyn.messages import call, either
 from popdyn.symbolic.parameters import Parameter
 
 
@@ -72,7 +73,10 @@ def levels_of(parameter: Parameter, data: Dataset) -> tuple[list[str], Integers]
     levels, codes = np.unique(labels[rows].astype(str), return_inverse=True)
     level_of_cell = np.full(len(data.ids), -1)
     level_of_cell[cell[rows]] = codes
-    remedy = f"{parameter.name!r} has by={parameter.by!r}, so give each cell one level."
+    remedy = (
+        f"{parameter.name!r} has {either('by=', 'a value for each level of ')}{parameter.by!r}, so "
+        "give each cell one level."
+    )
     for empty in np.flatnonzero(level_of_cell < 0)[:1]:
         raise DataError(
             f"{data.where(data.starts[empty])}: cell {data.ids[empty]!r} has no "
@@ -91,10 +95,11 @@ def _check_levels(parameter: Parameter, levels: list[str], fitted: bool, data: D
     known = dict(parameter.levels)
     new = [level for level in levels if level not in known]
     if fitted and new:
+        row = f"{parameter.name}[{new[0]}]"
         raise ModelError(
             f"{data.source}: the fit has no {parameter.name!r} for level {new[0]!r} of "
             f"{parameter.by!r}. {suggest(new[0], known)} Or give that level a value, with "
-            f"with_values(**{{{f'{parameter.name}[{new[0]}]'!r}: ...}})."
+            f"{call('with_values', row)}."
         )
     unused = sorted(known.keys() - set(levels))
     spellings = {level.casefold() for level in new}

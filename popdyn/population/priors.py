@@ -7,6 +7,7 @@ import numpy as np
 
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError
+from popdyn.messages import call
 from popdyn.population.hierarchy import TABLE_EDGE, TABLE_STEP
 from popdyn.population.population import Population
 from popdyn.population.scales import to_free, to_natural
@@ -35,8 +36,8 @@ def given_tables(population: Population) -> dict[int, Floats]:
             raise ModelError(
                 f"The prior of {name!r}, {parameter.prior}, excludes its start value {start:g}: it "
                 f"covers {low:g} to {high:g}, with its median at {frozen.median():g}. Start inside "
-                "it with with_values, or widen the prior. In scipy.stats, uniform(a, b) covers a "
-                "to a + b."
+                f"it with {call('with_values')}, or widen the prior. In scipy.stats, uniform(a, b) "
+                "covers a to a + b."
             )
         tables[int(k)] = table
     return tables

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
+from popdyn.messages import option
 from popdyn.residuals.observations import observations_at, read_observations
 from popdyn.residuals.seam import Evaluation, Order, Residuals, Simulator
 from popdyn.symbolic.model import Model
@@ -34,8 +35,8 @@ def compile_residuals(
         return birth_death_residuals(model, data, observations, likelihood, pool)
     if likelihood != "default":
         raise ModelError(
-            f"likelihood={likelihood!r} is for birth-death models, and model {model.name!r} has "
-            "no species. Leave the likelihood at its default."
+            f"{option('likelihood', likelihood)} is for birth-death models, and model "
+            f"{model.name!r} has no species. Leave the likelihood at its default."
         )
     from popdyn.residuals.ode.likelihood import OdeResiduals
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
+from popdyn.messages import either
 from popdyn.population import Population
 from popdyn.residuals.observations import Observations
 from popdyn.symbolic.model import Model
@@ -136,11 +137,12 @@ class Residuals(ABC):
 
     def remedy_for_correlation(self, lasting: float) -> str:
         """What to do about residuals that stay correlated for about this long."""
-        return (
-            f"Add correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, or give a ready "
-            "model correlated=True, and check the individual fits for a shape that the model "
-            "misses."
+        how = either(
+            f"correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, or give a ready "
+            "model correlated=True",
+            "--option correlated (or, in a model file, give the noise a correlation time)",
         )
+        return f"Add {how}, and check the individual fits for a shape that the model misses."
 
     def guesses(self) -> list[Floats]:
         """Rows of phi taken from the data's own scales, to try besides the model's values."""

@@ -4,7 +4,7 @@ import math
 import re
 
 from popdyn.data.description import counted
-from popdyn.messages import Message, call
+from popdyn.messages import Message, Notice, call
 from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
 from popdyn.results.result import Result
 from popdyn.runtime.printout import Printout
@@ -129,5 +129,11 @@ def _why_no_error(fit: Result, name: str, value: float) -> str | None:
         return "at the boundary"
     if name in fit.record.get("at_zero", ()):
         return "at the boundary"
-    mention = re.compile(rf"(?<![\w(]){re.escape(name)}(?!\w)")
-    return "not determined" if any(map(mention.search, fit.warnings)) else None
+    return "not determined" if any(_leaves_open(x, name) for x in fit.warnings) else None
+
+
+def _leaves_open(warning: str, name: str) -> bool:
+    if isinstance(warning, Notice):
+        return warning.kind in ("undetermined", "not_converged") and name in warning.subject
+    # A fit that 0.1.0 saved has only the words.
+    return bool(re.search(rf"(?<![\w(]){re.escape(name)}(?!\w)", warning))

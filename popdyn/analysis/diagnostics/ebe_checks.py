@@ -1,7 +1,7 @@
 """Each cell's estimated η against its covariates, and against the population's assumed shape."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from popdyn.analysis.diagnostics.subpopulations import groups_in
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.data.headers import is_id
 from popdyn.errors import DataError, ModelError
+from popdyn.messages import Notice, Term, either
 from popdyn.population.families import family_of
 from popdyn.residuals.observations import cell_of_rows, read_observations
 from popdyn.results.fit import Fit
@@ -50,7 +51,7 @@ class EbeChecks:
     covariates: pd.DataFrame
     normality: pd.DataFrame
     cells: pd.DataFrame
-    warnings: list[str]
+    warnings: list[Notice]
 
     def __repr__(self) -> str:
         tables = [self.normality.to_string(float_format="{:.3g}".format)]
@@ -72,7 +73,7 @@ def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeCh
     if not (names := fit.model.varying):
         raise ModelError(
             f"No parameter of model {fit.model.name!r} varies between cells, so it has no EBEs. "
-            "Give one a spread with with_spread."
+            f"Give one a spread with {either('with_spread', '--vary NAME')}."
         )
     scores, cells = _normal_scores(fit), _by_cell(fit, covariates)
     rows = [(n, c, *_association(scores[n], cells[c])) for n in names for c in cells]
@@ -84,7 +85,7 @@ def ebe_checks(fit: Fit, covariates: str | Iterable[str] | None = None) -> EbeCh
     normality.insert(0, "shrinkage", fit.shrinkage)
     normality.insert(0, "cells", scores.count())
     normality["groups"] = [groups_in(fit, k, scores[x].to_numpy()) for k, x in enumerate(names)]
-    return EbeChecks(table, normality, cells, _on_covariates(fit, table) + _on_shapes(normality))
+    return EbeChecks(table, normality, cells, [*_on_covariates(fit, table), *_on_shapes(normality)])
 
 
 def _normal_scores(fit: Fit) -> pd.DataFrame:
@@ -172,7 +173,7 @@ def _are_labels(values: pd.Series, ranks: pd.Series) -> bool:
     return bool(stats.f.sf(ratio, levels - 4, count - levels) < _CLEAR_P / 10)
 
 
-def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> list[str]:
+def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> Iterator[Notice]:
     clear = (covariates["p_adjusted"] < _CLEAR_P) & (covariates["explained"] > _NOTABLE_SHARE)
     rows = [
         row
@@ -181,56 +182,72 @@ def _on_covariates(fit: Fit, covariates: pd.DataFrame) -> list[str]:
         if (by := fit.model.parameter_named(row.parameter).by) is None
         or fit.data.column(by) != row.covariate
     ]
-    warnings = []
     for row in rows:
         remedy = _remedy(fit, row.parameter, row.covariate, row.kind)
         alike = [x for x in rows if (x.parameter, x.kind) == (row.parameter, row.kind)]
         if row.kind == "category" and (clearest := min(alike, key=lambda x: x.p_value)) is not row:
             remedy = f"A parameter has one column of levels, so try {clearest.covariate!r} first."
-        warnings.append(
-            f"{row.parameter} goes with {row.covariate!r}, which explains {row.explained:.0%} of "
-            f"how the cells rank. {remedy}"
-        )
-    return warnings
+        share = f"which explains {row.explained:.0%} of how the cells rank"
+        found = f"{row.parameter} goes with {row.covariate!r}, {share}."
+        yield Notice("covariate_effect", found, remedy, row.parameter)
 
 
 def _remedy(fit: Fit, name: str, column: str, kind: str) -> str:
     if kind == "number":
-        return f"Consider m.covariate({column!r}) in its equation."
+        return either(
+            f"Consider m.covariate({column!r}) in its equation.",
+            f"To allow for that, write a model file in which it depends on {column!r}.",
+        )
+    by = Term("option", f"{name} by={column!r}", "by", {name: column})
     own, cell = fit.model.parameter_named(name).by, cell_of_rows(fit.data)
     labels = pd.Series(fit.data.labels(column), dtype=object)
     if (labels.groupby(cell).nunique() != 1).any():
-        return f"Give each cell one value of that column, and then give {name} by={column!r}."
+        return f"Give each cell one value of that column, and then {either('give', 'add')} {by}."
     # A parameter has one column of levels, so a new one must keep the old levels apart.
     if own and pd.Series(fit.data.labels(own)).groupby(labels).nunique().max() > 1:
-        return f"Add a column that joins {own!r} and {column!r}, and give {name} by= that column."
-    return f"Give {name} by={column!r}" + (f" in place of {own!r}." if own else ".")
+        return f"Add a column that joins {own!r} and {column!r}, and {_name_column(name)}."
+    return f"{either('Give', 'Add')} {by}" + (f" in place of {own!r}." if own else ".")
 
 
-def _on_shapes(normality: pd.DataFrame) -> list[str]:
-    warnings = []
+def _name_column(name: str) -> str:
+    return either(f"give {name} by= that column", f"name it in --by {name}=COLUMN")
+
+
+def _on_shapes(normality: pd.DataFrame) -> Iterator[Notice]:
+    where = either("with plot.ebe_histograms", "in the report's figures")
     for row in normality.itertuples():
         if row.groups == "two":
-            warnings.append(
+            yield Notice(
+                "two_groups",
                 f"The cells fall into two groups in {row.Index}, the smaller holding "
-                f"{row.minor_share:.0%}. Look for a column that tells them apart and give "
-                f"{row.Index} by= that column, or fit the groups separately."
+                f"{row.minor_share:.0%}.",
+                f"Look for a column that tells them apart and {_name_column(row.Index)}, or fit "
+                "the groups separately.",
+                row.Index,
             )
         elif row.groups == "apparent":
-            warnings.append(
+            yield Notice(
+                "ebe_second_peak",
                 f"The EBEs of {row.Index} have a second peak that is no sign of a subpopulation. "
                 "They gather where the traces cannot place them: at the median, at a bound, or "
-                "where parameters can swap roles. Do not sort cells by them."
+                "where parameters can swap roles.",
+                "Do not sort cells by them.",
+                row.Index,
             )
         elif row.p_value < _CLEAR_P / len(normality):
-            warnings.append(
+            yield Notice(
+                "not_normal",
                 f"{row.Index} is not distributed between cells as the model assumes (skewness "
                 f"{row.skewness:.2g}, excess kurtosis {row.kurtosis:.2g}), so simulated extremes "
-                "may mislead. Look for odd cells or a subgroup with plot.ebe_histograms."
+                "may mislead.",
+                f"Look for odd cells or a subgroup {where}.",
+                row.Index,
             )
         if row.shrinkage > _HIGH_SHRINKAGE:
-            warnings.append(
+            yield Notice(
+                "ebe_shrinkage",
                 f"The EBEs of {row.Index} have {row.shrinkage:.0%} shrinkage, which can hide a "
-                "covariate or a group, or suggest a false one. Test it in the model, with compare."
+                "covariate or a group, or suggest a false one.",
+                "Test it in the model, with compare.",
+                row.Index,
             )
-    return warnings

@@ -14,6 +14,7 @@ from popdyn.errors import ModelError, some
 from popdyn.inference.cells.pooled import evenly_spaced
 from popdyn.inference.centring import Centring
 from popdyn.inference.flat import flat_directions
+from popdyn.messages import Notice, call, option
 from popdyn.population import as_start
 from popdyn.residuals import Order, Residuals, compile_residuals
 from popdyn.results.fit import Fit
@@ -53,7 +54,10 @@ class Identifiability(Printed):
     def _printed(self) -> tuple[str, list[list[str]], list[str]]:
         if self.groups:
             return f"Not identifiable: rank {self.rank} for {self.size} parameters.", [], []
-        remark = "How precisely they can be estimated depends on the noise; see popdyn.profile."
+        remark = (
+            "How precisely they can be estimated depends on the noise; see "
+            f"{call('popdyn.profile')}."
+        )
         return f"Identifiable: this design tells all {self.size} parameters apart.", [], [remark]
 
 
@@ -245,14 +249,16 @@ def _gaps(names: list[str], information: Floats) -> list[_Gap]:
 def _advice(gap: _Gap, residuals: Residuals) -> str:
     of_medians = set(gap.names) <= set(residuals.population.names)
     if len(gap.names) == 1:
-        remedy = "Fix it with with_fixed" if of_medians else "Use omega= to rule it out"
-        return f"{gap.names[0]} has no effect on these data. {remedy}, or measure what it changes."
+        fix, rule_out = f"Fix it with {call('with_fixed')}", f"Use {option('omega')} to rule it out"
+        remedy = f"{fix if of_medians else rule_out}, or measure what it changes."
+        found = f"{gap.names[0]} has no effect on these data."
+        return Notice("no_effect", found, remedy, gap.names)
     remedy = (
-        f"Fix {gap.missing} of them with with_fixed, and share what you fix with with_spread; or "
-        "observe another state or input."
+        f"Fix {gap.missing} of them with {call('with_fixed')}, and share what you fix with "
+        f"{call('with_spread')}; or observe another state or input."
         if of_medians
-        else "Share a parameter with with_spread, use omega='diagonal', or sample each cell "
-        "more often."
+        else f"Share a parameter with {call('with_spread')}, use {option('omega', 'diagonal')}, or "
+        "sample each cell more often."
     )
     finding = "trade off: they can change together and leave the data the same"
-    return f"{some(gap.names, 20)} {finding}. {remedy}"
+    return Notice("trade_off", f"{some(gap.names, 20)} {finding}.", remedy, gap.names)

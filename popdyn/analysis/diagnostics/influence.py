@@ -9,6 +9,7 @@ from popdyn.estimators.protocol import estimator_of
 from popdyn.inference.checks.misfit import Misfit
 from popdyn.inference.checks.wild_values import find_wild_values
 from popdyn.inference.fits import residuals_of
+from popdyn.messages import call
 from popdyn.results.fit import Fit
 
 
@@ -61,8 +62,8 @@ def influence(fit: Fit) -> pd.DataFrame:
     if fit.loglik is not None and not fit.converged:
         raise ModelError(
             f"influence needs a fit that converged, and this {fit.method} fit of "
-            f"{fit.model.name!r} did not. Follow its warnings, and fit again; popdyn.misfit shows "
-            "the cells that are fitted worst."
+            f"{fit.model.name!r} did not. Follow its warnings, and fit again; "
+            f"{call('popdyn.misfit')} shows the cells that are fitted worst."
         )
     if fit.record.get("noiseless") or len(fit.data.ids) < 2:
         raise ModelError(

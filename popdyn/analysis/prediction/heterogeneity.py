@@ -13,6 +13,7 @@ from popdyn.analysis.levels import levels_in
 from popdyn.arrays import Floats, Mask
 from popdyn.data.labels import as_text
 from popdyn.errors import DataError, ModelError, some, suggest
+from popdyn.messages import Notice
 from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
@@ -194,9 +195,14 @@ def steps_and_spread(
     ]
     rows = [_row(label, fit, [steps, *others]) for label, fit in fits.items()]
     table = pd.DataFrame(rows, index=list(fits))
-    warnings = [
-        f"The fit of {label} did not converge, so neither its row nor the correlations can be "
-        "trusted. Follow its warnings, or leave it out."
+    warnings: list[str] = [
+        Notice(
+            "not_converged",
+            f"The fit of {label} did not converge, so neither its row nor the correlations can be "
+            "trusted.",
+            "Follow its warnings, or leave it out.",
+            label,
+        )
         for label, fit in fits.items()
         if not fit.converged
     ]
@@ -206,8 +212,12 @@ def steps_and_spread(
             correlations.loc[name] = tuple(pearsonr(table[steps], table[name]))
         else:
             warnings.append(
-                f"{steps} or {name} is the same in every fit, so the two have no correlation. "
-                "Estimate it, and do not fix it."
+                Notice(
+                    "no_correlation",
+                    f"{steps} or {name} is the same in every fit, so the two have no correlation.",
+                    "Estimate it, and do not fix it.",
+                    [steps, name],
+                )
             )
     return StepsAndSpread(table, correlations, warnings)
 

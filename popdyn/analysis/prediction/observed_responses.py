@@ -9,6 +9,7 @@ from popdyn.analysis.prediction.smoothing import smoothing_splines
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset, read_data
 from popdyn.errors import DataError, ModelError, suggest
+from popdyn.messages import option
 from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups
@@ -59,7 +60,7 @@ def observed_responses(
     if resting.all():
         raise DataError(
             f"{data.source}: no cell has a value after both its first one and the onset, "
-            f"{onset:g}. Give onset= the time of the stimulus."
+            f"{onset:g}. Give {option('onset')} the time of the stimulus."
         )
     baseline = table[resting].groupby("cell")["value"].mean()
     table["value"] = (table["value"] - table["cell"].map(baseline)).mask(resting, 0)

@@ -18,6 +18,7 @@ from popdyn.analysis.templates import Covariates, assign_templates, template_cel
 from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
+from popdyn.messages import either, option
 from popdyn.residuals import Simulator, compile_simulator
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
@@ -59,7 +60,9 @@ def simulate(
     model, rng = model_of(source), generator(seed)
     templates = template_cells(source, covariates)
     if cells is None and templates.source == "covariates":
-        raise ModelError("simulate needs the number of cells. Give it, as in cells=50.")
+        raise ModelError(
+            f"simulate needs the number of cells. Give it, as in {option('cells', 50)}."
+        )
     count = len(templates.ids) if cells is None else whole_number(cells, "cells", 1, limits.ROWS)
     chosen = assign_templates(len(templates.ids), count, rng)
     if count < len(templates.ids):
@@ -73,7 +76,10 @@ def simulate(
     ):
         design, wanted = sampling_design.as_observed(model, templates)
     else:
-        raise ModelError("simulate needs sampling times. Give them, as in times=range(0, 600, 60).")
+        raise ModelError(
+            "simulate needs sampling times. Give them, as in "
+            f"{either('times=range(0, 600, 60)', '--times 0:600:60')}."
+        )
     check_rows(int(np.diff(design.starts)[chosen].sum()), count)
 
     simulator = compile_simulator(model, design, wanted)

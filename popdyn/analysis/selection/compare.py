@@ -10,6 +10,7 @@ import pandas as pd
 
 from popdyn.analysis.selection.nesting import Nesting, nesting
 from popdyn.errors import ModelError, some
+from popdyn.messages import Message, option
 from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import MISSING, format_number
@@ -92,7 +93,7 @@ def compare(*fits: Fit, labels: Sequence[str] | None = None) -> pd.DataFrame:
 
     criteria, notes = _ranking(labelled)
     result = Comparison(pd.concat([table, criteria]) if len(criteria) else table)
-    result.notes = tuple(notes)
+    result.notes = tuple(map(Message, notes))
     return result
 
 
@@ -175,7 +176,7 @@ def _test(fits: dict[str, Fit], label: str, earlier: list[str]) -> tuple[list[fl
         if statistic < -_SAME_OPTIMUM:
             return untested, (
                 f"No test: {large} contains {small} but fits worse, so it is at a local optimum. "
-                "Fit it again with FOCE(starts=10)."
+                f"Fit it again with {option('starts', 10, of='FOCE')}."
             )
         statistic = max(statistic, 0)
         note = f"LRT: {small} is nested in {large}."

@@ -19,6 +19,7 @@ from popdyn.inference.sampling.importance import (
     ImportanceSampler,
     Integrals,
 )
+from popdyn.messages import Notice, option
 from popdyn.population.families import family_of
 from popdyn.residuals import compile_residuals
 from popdyn.results.fit import Fit
@@ -107,16 +108,26 @@ def marginal_loglik(
         "ess": found.ess,
         "modes": counts,
     }
-    warnings = []
+    warnings: list[str] = []
     if len(few := ids[found.ess < _FEW_EFFECTIVE]):
         warnings.append(
-            f"Cell {some(few)} had under {_FEW_EFFECTIVE} effective draws, so the value may be "
-            f"too low by more than its error says. Give more than draws={draws}."
+            Notice(
+                "few_draws",
+                f"Cell {some(few)} had under {_FEW_EFFECTIVE} effective draws, so the value may be "
+                "too low by more than its error says.",
+                f"Give more than draws={draws}.",
+                few,
+            )
         )
     if len(unsolved := ids[found.unsolved > _MANY_UNSOLVED]):
         warnings.append(
-            f"For cell {some(unsolved)} the model could not be solved at many draws, which count "
-            "as a likelihood of zero. Put parameters that must be positive on scale='log'."
+            Notice(
+                "unsolved_draws",
+                f"For cell {some(unsolved)} the model could not be solved at many draws, which "
+                "count as a likelihood of zero.",
+                "Put parameters that must be positive on scale='log'.",
+                unsolved,
+            )
         )
     return MarginalLoglik(
         value=float(found.loglik.sum()),
@@ -132,7 +143,7 @@ def _at_estimates(fit: Fit | Model, data: Dataset | pd.DataFrame | None) -> tupl
     if not family_of(model).normal:
         raise ModelError(
             f"marginal_loglik integrates over normal random effects, and model {model.name!r} has "
-            f"a {model.population} population. Fit it with population='lognormal'."
+            f"a {model.population} population. Fit it with {option('population', 'lognormal')}."
         )
     if isinstance(fit, Fit) and not fit.converged:
         raise ModelError(

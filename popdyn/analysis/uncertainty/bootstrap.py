@@ -1,5 +1,6 @@
 """Intervals from refits of resampled cells."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from popdyn.arrays import Floats
 from popdyn.errors import ModelError, some
 from popdyn.estimators.registry import check_refittable
 from popdyn.inference.intervals import estimates_table
+from popdyn.messages import Notice, call, either, option
 from popdyn.population import Population
 from popdyn.population.quantities import natural_values
 from popdyn.results.fit import Fit
@@ -88,8 +90,8 @@ def bootstrap(
     thetas = {number: end for number, end in ends.items() if not isinstance(end, str)}
     if not thetas:
         raise ModelError(
-            f"All {len(ends)} refits of {fit.model.name!r} failed: {failures.mode()[0]}. "
-            "Try fewer varying parameters or omega='diagonal', or use popdyn.profile."
+            f"All {len(ends)} refits of {fit.model.name!r} failed: {failures.mode()[0]}. Try fewer "
+            f"varying parameters or {option('omega', 'diagonal')}, or use {call('popdyn.profile')}."
         )
     estimates = natural_values(population, np.array(list(thetas.values())))
     estimates.index = pd.Index(thetas, name="refit")
@@ -99,14 +101,20 @@ def bootstrap(
         population, fit.state.theta, fit.state.uncertainty, len(fit.data.ids)
     )
     estimates[flat] = np.nan
-    warnings = _warnings(resampler, failures, len(estimates), flat, level)
+    warnings: list[str] = [*_warnings(resampler, failures, len(estimates), flat, level)]
     if zero := [f"var({x})" for x in fit.model.varying if not fit.omega.loc[x, x]]:
         warnings.append(
-            f"{some(zero)} is zero in the fit, and at that boundary a bootstrap's interval is too "
-            "narrow. Use popdyn.profile for its upper end."
+            Notice(
+                "at_boundary",
+                f"{some(zero)} is zero in the fit, and at that boundary a bootstrap's interval is "
+                "too narrow.",
+                f"Use {call('popdyn.profile')} for its upper end.",
+                zero,
+            )
         )
     if stop:
-        warnings.insert(0, f"Stopped by {stop} after {len(ends)} of {samples} refits.")
+        found = f"Stopped by {stop} after {len(ends)} of {samples} refits."
+        warnings.insert(0, Notice("interrupted", found))
     return Bootstrap(
         intervals=_intervals(table["estimate"], estimates, level),
         estimates=estimates,
@@ -136,28 +144,33 @@ def _intervals(estimate: pd.Series, refits: pd.DataFrame, level: float) -> pd.Da
 
 def _warnings(
     resampler: Resampler, failures: pd.Series, used: int, flat: list[str], level: float
-) -> list[str]:
-    warnings = []
+) -> Iterator[Notice]:
     if len(failures):
         causes = some([f"{cause} ({n})" for cause, n in failures.value_counts().items()], 3)
-        warnings.append(
-            f"{len(failures)} of {used + len(failures)} refits failed and are left out: {causes}. "
+        yield Notice(
+            "failed_refits",
+            f"{len(failures)} of {used + len(failures)} refits failed and are left out: {causes}.",
             "If the extreme resamples are the ones that fail, the intervals are too narrow; "
-            "compare with popdyn.profile."
+            f"compare with {call('popdyn.profile')}.",
         )
     if flat:
-        warnings.append(
-            f"These data do not determine {some(flat, 12)}, so there is no interval to give. "
-            "popdyn.identifiability shows which trade off."
+        yield Notice(
+            "undetermined",
+            f"These data do not determine {some(flat, 12)}, so there is no interval to "
+            f"give.{either(' popdyn.identifiability shows which trade off.')}",
+            subject=flat,
         )
     if used < (needed := round(2 / (1 - level)) - 1):
-        warnings.append(
+        yield Notice(
+            "few_refits",
             f"A {100 * level:g}% interval needs at least {needed} refits, so these, from {used}, "
-            "are too narrow. Ask for more samples."
+            "are too narrow.",
+            "Ask for more samples.",
         )
     if (fewest := resampler.smallest_group) < FEW_CELLS:
-        warnings.append(
+        yield Notice(
+            "few_cells",
             f"Only {fewest} cells are resampled together, which understates how experiments "
-            "differ, so the intervals are too narrow. Compare with popdyn.profile."
+            "differ, so the intervals are too narrow.",
+            f"Compare with {call('popdyn.profile')}.",
         )
-    return warnings

@@ -8,6 +8,7 @@ from popdyn.analysis.arguments import check_fit, fraction
 from popdyn.analysis.fitted import Fitted, cell_estimates
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError
+from popdyn.messages import call, either
 from popdyn.population import Population
 from popdyn.residuals import Order
 from popdyn.results.fit import Fit
@@ -33,8 +34,9 @@ def individual_intervals(fit: Fit, level: float = 0.95) -> pd.DataFrame:
     level = fraction(level, "level", 0.95)
     if not fit.model.varying:
         raise ModelError(
-            f"No parameter of model {fit.model.name!r} varies between cells. See fit.estimates "
-            "for the shared ones, or give one a spread with with_spread."
+            f"No parameter of model {fit.model.name!r} varies between cells. See "
+            f"{call('fit.estimates')} for the shared ones, or give one a spread with "
+            f"{either('with_spread', '--vary NAME')}."
         )
     population, phi = Population.of(fit.model, fit.data), fit.state.phi
     names = [*fit.model.varying, *(each.name for each in fit.model.derived_quantities)]

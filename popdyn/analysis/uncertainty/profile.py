@@ -1,6 +1,6 @@
 """Profile-likelihood intervals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,6 +17,7 @@ from popdyn.estimators.registry import check_refittable
 from popdyn.inference.centring import Centring, centred_fit
 from popdyn.inference.laplace.optimum import find_optimum
 from popdyn.inference.laplace.refits import WarmStart
+from popdyn.messages import Notice, call, either
 from popdyn.population import Population
 from popdyn.population.quantities import natural_values
 from popdyn.results.fit import Fit
@@ -98,20 +99,19 @@ def profile(
     done, stop = until_stopped(walk, tasks, executor, f"Profiles of {fit.model.name}")
     walked = {walks[position]: side for position, side in done.items()}
     sides = {axis: _both_sides(axis, walked) for axis in axes}
-    warnings = _doubts(sides)
+    warnings: list[str] = [*_doubts(sides)]
     better, gain = _better_optimum(warm, centring, done.values())
     if better is not None:
-        warnings.insert(
-            0,
+        found = (
             f"The profiles found an optimum that is {gain:.2f} lower in -2LL than the fit's, so "
-            "the estimates and these intervals are off. Fit again from it, with "
-            "popdyn.FOCE().fit(result.better, fit.data), and profile that fit.",
+            "the estimates and these intervals are off."
         )
+        how = either("from it, with popdyn.FOCE().fit(result.better, fit.data)", "with --starts 10")
+        remedy = f"Fit again {how}, and profile that fit."
+        warnings.insert(0, Notice("better_optimum", found, remedy))
     if stop:
-        warnings.append(
-            f"Stopped by {stop} after {len(done)} of {len(tasks)} ends; the others are NaN. "
-            "Profile those names again."
-        )
+        found = f"Stopped by {stop} after {len(done)} of {len(tasks)} ends; the others are NaN."
+        warnings.append(Notice("interrupted", found, "Profile those names again."))
     estimates = natural_values(population, fit.state.theta[None]).iloc[0]
     rows = [
         (
@@ -163,25 +163,27 @@ def _curves(sides: dict[Axis, tuple[Side, Side]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["name", "value", "rise"])
 
 
-def _doubts(sides: dict[Axis, tuple[Side, Side]]) -> list[str]:
+def _doubts(sides: dict[Axis, tuple[Side, Side]]) -> Iterator[Notice]:
     ends = {
         f"the {which} end of {axis.name}": side
         for axis, pair in sides.items()
         for which, side in zip(("lower", "upper"), pair, strict=True)
         if side.stops
     }
-    warnings = []
     if lost := [end for end, side in ends.items() if np.isnan(side.end)]:
-        warnings.append(
-            f"The profile could not be followed as far as {some(lost)}, which is left NaN. "
-            "The interval reaches at least to the last value in .curves."
+        yield Notice(
+            "profile_lost",
+            f"The profile could not be followed as far as {some(lost)}, which is left NaN. The "
+            "interval reaches at least to the last value in .curves.",
+            subject=lost,
         )
     if rough := [end for end, side in ends.items() if not side.settled]:
-        warnings.append(
-            f"The refit at {some(rough)} did not converge, so the interval may be wider. "
-            "Compare with popdyn.bootstrap."
+        yield Notice(
+            "failed_refits",
+            f"The refit at {some(rough)} did not converge, so the interval may be wider.",
+            f"Compare with {call('popdyn.bootstrap')}.",
+            rough,
         )
-    return warnings
 
 
 def _better_optimum(

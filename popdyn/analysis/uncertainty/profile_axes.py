@@ -14,6 +14,7 @@ import sympy
 from popdyn.arrays import Floats
 from popdyn.errors import ModelError, suggest
 from popdyn.inference.centring import Centring
+from popdyn.messages import call
 from popdyn.population import Population
 from popdyn.population.coordinates import Coordinates
 from popdyn.population.quantities import quantities
@@ -86,8 +87,8 @@ def axes_named(population: Population, names: str | Iterable[str] | None) -> lis
             chosen += [name] if name in axes else levels
         elif any(name == x or x.startswith(f"{name}[") for x in fixed):
             raise ModelError(
-                f"{name!r} is fixed in this fit, so it has no profile. Free it with with_fixed, "
-                "and fit again."
+                f"{name!r} is fixed in this fit, so it has no profile. Free it with "
+                f"{call('with_fixed')}, and fit again."
             )
         else:
             raise ModelError(f"This fit has no estimate of {name!r}. {suggest(name, axes)}")

@@ -5,6 +5,7 @@ import numpy as np
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import DataError, some
 from popdyn.estimators.protocol import estimator_of
+from popdyn.messages import call
 from popdyn.population import Population
 from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
@@ -21,7 +22,7 @@ class Resampler:
         if len(cells) < _LEAST_CELLS:
             raise DataError(
                 f"{fit.data.source}: {len(cells)} cells are too few to resample; a bootstrap needs "
-                f"at least {_LEAST_CELLS}. Use popdyn.profile."
+                f"at least {_LEAST_CELLS}. Use {call('popdyn.profile')}."
             )
         levels, group, sizes = np.unique(
             population.index[cells], axis=0, return_inverse=True, return_counts=True
@@ -32,7 +33,7 @@ class Resampler:
             raise DataError(
                 f"{fit.data.source}: only one cell has "
                 f"{some(population.names[k] for p, k in lone if p.by)}, which is too few to "
-                "resample. Leave that cell out, or use popdyn.profile."
+                f"resample. Leave that cell out, or use {call('popdyn.profile')}."
             )
         self._cells = cells[np.argsort(group.ravel(), kind="stable")]  # a column in numpy 2.0.0
         self._sizes = np.repeat(sizes, sizes)

@@ -56,8 +56,8 @@ def fit(
     found: dict[str, Fit] = {}
     with rescuing(out, lambda folder: fit_folder.fit_writers(folder, list(found.values()))):
         with executor_at(scheduler) as executor:
-            # The sampler goes last, so that a quick method's error shows before its minutes.
-            for method in sorted(estimators, key="mbi".__eq__):
+            # A slow method goes last, so that a quick one's error shows before its minutes.
+            for method in sorted(estimators, key=lambda name: estimators[name].slow):
                 found[method] = estimators[method].fit(model, data, executor=executor)
                 print(in_options(str(found[method])), end="\n\n")
                 if found[method].converged and model.varying:
@@ -109,7 +109,7 @@ def _say_where(folder: Path, fits: list["Fit"], written: Container[Path]) -> Non
     print(f"Open {folder / fit_folder.REPORT} in a browser. The tables are in {tables}.")
     earlier = [
         path
-        for method in fit_folder.METHODS
+        for method in fit_folder.methods()
         for pattern in (fit_folder.FIT_FILE, "profile*", "bootstrap*")
         for path in sorted((folder / method).glob(pattern))
         if path not in written

@@ -1,5 +1,6 @@
 """From an optimum to a Fit: uncertainty, tables and warnings."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from popdyn.inference.laplace.descent import SETTLED
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.inference.laplace.optimum import Optimum
 from popdyn.inference.laplace.uncertainty import uncertainty_at
+from popdyn.messages import Notice, call, either
 from popdyn.population.quantities import natural_values
 from popdyn.residuals import Residuals
 from popdyn.residuals.seam import TOLERANCE
@@ -62,7 +64,7 @@ def as_fit(
         loglik=-0.5 * point.value,
         converged=optimum.converged,
         warnings=[
-            *_warnings(population.varying, factor, optimum, undetermined),
+            *_warnings(population.varying, factor, optimum, undetermined, lost),
             *_second_optimum(centring, estimates, point, others),
             *([zero_noise_warning(zero)] if zero else review(residuals, phi)),
         ],
@@ -83,20 +85,25 @@ def _vanished_noise(objective: Objective, point: Point, undetermined: list[str])
 
 
 def _warnings(
-    varying: list[str], factor: Floats, optimum: Optimum, undetermined: list[str]
-) -> list[str]:
-    warnings = []
+    varying: list[str], factor: Floats, optimum: Optimum, undetermined: list[str], lost: list[str]
+) -> Iterator[Notice]:
     if not optimum.converged:
-        warnings.append(
+        yield Notice(
+            "not_converged",
             f"The fit did not converge: {optimum.problem}. Its numbers are where the search "
-            f"stopped, and have no errors. {optimum.remedy}"
+            "stopped, and have no errors.",
+            optimum.remedy,
+            lost,
         )
     if undetermined:
-        warnings.append(
+        yield Notice(
+            "undetermined",
             f"These data do not determine {some(undetermined, 12)}: the likelihood is flat there, "
-            "so the estimates are arbitrary and have no standard error. Fix one with with_fixed, "
-            "or simplify the model; popdyn.identifiability shows which trade off. Check too that "
-            "the start values are in the units of the data."
+            "so the estimates are arbitrary and have no standard error.",
+            f"Fix one with {call('with_fixed')}, or simplify the "
+            f"model{either('; popdyn.identifiability shows which trade off')}. Check too that the "
+            "start values are in the units of the data.",
+            undetermined,
         )
     for k, name in enumerate(varying):
         rank = np.linalg.matrix_rank
@@ -107,17 +114,19 @@ def _warnings(
                 if len(sources) == 1
                 else f"from a combination of {some(sources)}"
             )
-            warnings.append(
+            yield Notice(
+                "singular_omega",
                 f"Ω is singular: between cells, {name} follows exactly {how}. These data cannot "
-                "show more independent spreads. Let them vary independently with "
-                f"with_blocks('diagonal'), or share one with with_spread({name}=None)."
+                "show more independent spreads.",
+                f"Let them vary independently with {call('with_blocks', 'diagonal')}, or share one "
+                f"with {call('with_spread', name)}.",
+                name,
             )
-    return warnings
 
 
 def _second_optimum(
     centring: Centring, estimates: pd.DataFrame, point: Point, others: list[Point]
-) -> list[str]:
+) -> Iterator[Notice]:
     """Intervals describe one optimum, and mislead if another outside them fits about as well."""
     population = centring.population
     names = list(population.names)
@@ -128,13 +137,15 @@ def _second_optimum(
         theirs = natural_values(population, theta[None]).iloc[0][names]
         ours = estimates.loc[names]
         if len(outside := theirs[(theirs < ours["lower"]) | (theirs > ours["upper"])]):
-            return [
+            yield Notice(
+                "second_optimum",
                 f"A second optimum fits about as well ({max(gap, 0):.1f} higher in -2LL), with "
                 f"{some((f'{name} = {value:.3g}' for name, value in outside.items()), 6)}. The "
-                "intervals describe the first alone, and are too narrow. Fix one of these "
-                "parameters from another measurement with with_fixed."
-            ]
-    return []
+                "intervals describe the first alone, and are too narrow.",
+                f"Fix one of these parameters from another measurement with {call('with_fixed')}.",
+                outside.index,
+            )
+            break
 
 
 def _record(objective: Objective, optimum: Optimum) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from popdyn.estimators.protocol import Estimator, register
 from popdyn.estimators.references import HOFFMAN_NUTS, KIM_MBI, VEHTARI_RHAT, Cite
 from popdyn.inference.checks.cell_review import review_cells
 from popdyn.inference.leave_out import LeaveOut
+from popdyn.messages import either, option
 from popdyn.population import as_start, priors
 from popdyn.population.families import FAMILIES, family_of
 from popdyn.residuals import Residuals, compile_residuals
@@ -66,11 +67,12 @@ class MBI(Estimator):
     def __post_init__(self) -> None:
         if self.population not in (None, *FAMILIES):
             raise ModelError(
-                f"MBI has population={self.population!r}. {suggest(str(self.population), FAMILIES)}"
+                f"MBI has {option('population', self.population)}. "
+                f"{suggest(str(self.population), FAMILIES)}"
             )
         if not isinstance(self.likelihood, str):
             raise ModelError(
-                f"MBI has likelihood={self.likelihood!r}. Give a name, or leave it out."
+                f"MBI has {option('likelihood', self.likelihood)}. Give a name, or leave it out."
             )
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
@@ -92,7 +94,7 @@ class MBI(Estimator):
         if not (population.n_varying or population.estimated.any()):
             raise ModelError(
                 f"Model {model.name!r} has nothing to estimate: every parameter is fixed and "
-                "shared. Free one, as in with_fixed(k=None)."
+                f"shared. Free one{either(', as in with_fixed(k=None)')}."
             )
         given = priors.given_tables(population)
         with progress(f"MBI fit of {model.name}") as bar:

@@ -1,5 +1,6 @@
 """Whether a run can be trusted, and what to do where it cannot."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from popdyn.errors import some
 from popdyn.estimators.mbi.mixing import GOOD_RHAT
 from popdyn.estimators.mbi.sampling import Run
+from popdyn.messages import Notice, call, either, option
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.structure import expressions_in
@@ -15,8 +17,9 @@ _TOLERATED_DIVERGENCES = 0.01  # as a share of the draws
 _PRIOR_BOUND = 0.45  # a posterior SD, as a share of the prior's
 _CONFLICT = 3.0  # a normal score in the prior
 _SIMPLER = (
-    "give informative priors with with_priors, fix a parameter with with_fixed, or let fewer "
-    "vary; popdyn.identifiability shows which trade off."
+    f"give informative priors {either('with with_priors', 'in a model file')}, fix a parameter "
+    f"with {call('with_fixed')}, or let fewer "
+    f"vary{either('; popdyn.identifiability shows which trade off')}."
 )
 
 
@@ -35,44 +38,55 @@ def verdict(run: Run, ess: int) -> tuple[bool, str, list[str]]:
         kind = "" if run.warm else ", which are from warm-up and not yet from the posterior"
         remedy = str(run.stop)
         if isinstance(run.stop, KeyboardInterrupt):
-            remedy = "Fit again and let it finish; MBI(ess=100) ends sooner."
-        interrupted = (
+            remedy = f"Fit again and let it finish; {option('ess', 100, of='MBI')} ends sooner."
+        interrupted = Notice(
+            "interrupted",
             f"The run was interrupted, and keeps the {length:,} draws of each chain that it "
-            f"had{kind}. {remedy}"
+            f"had{kind}.",
+            remedy,
         )
         return False, message, [interrupted]
-    warnings = _poor_mixing(run, ess)
+    warnings: list[str] = [*_poor_mixing(run, ess)]
     if run.divergences:
         harm = "are not reliable" if diverged else "may be slightly too narrow"
         warnings.append(
-            f"{run.divergences:,} of {chains * length:,} trajectories diverged even with small "
-            f"steps, so the intervals {harm}. The posterior has a sharp edge, or values at which "
-            f"the model cannot be solved. To keep away from it, {_SIMPLER}"
+            Notice(
+                "divergences",
+                f"{run.divergences:,} of {chains * length:,} trajectories diverged even with small "
+                f"steps, so the intervals {harm}. The posterior has a sharp edge, or values at "
+                "which the model cannot be solved.",
+                f"To keep away from it, {_SIMPLER}",
+            )
         )
-    return converged, message, warnings + _on_priors(run)
+    return converged, message, [*warnings, *_on_priors(run)]
 
 
-def _poor_mixing(run: Run, ess: int) -> list[str]:
-    mixing, residuals, warnings = run.mixing, run.sampler.residuals, []
+def _poor_mixing(run: Run, ess: int) -> Iterator[Notice]:
+    mixing, residuals = run.mixing, run.sampler.residuals
     if not mixing.names or mixing.unmixed(ess):
-        warnings.append(
+        yield Notice(
+            "not_mixed",
             f"The chains have not mixed for {some(mixing.unmixed(ess)) or 'any parameter'}: R-hat "
-            f"should be at most {GOOD_RHAT} and the effective sample size at least {ess}. If they "
-            f"are close, raise MBI(max_draws=). Otherwise {_SIMPLER}"
+            f"should be at most {GOOD_RHAT} and the effective sample size at least {ess}.",
+            f"If they are close, raise {option('max_draws', of='MBI')}. Otherwise {_SIMPLER}",
+            mixing.unmixed(ess),
         )
     if len(mixing.unmixed_units):
+        where = either("with popdyn.plot.individual_fits", "in the report's figures")
         ids = residuals.data.ids[residuals.cell_of_unit[mixing.unmixed_units]]
-        warnings.append(
+        yield Notice(
+            "cells_not_mixed",
             f"The chains disagree on the parameters of cell {some(ids)}, whose data may fit in "
-            "several ways. Look at those traces with popdyn.plot.individual_fits, and let fewer "
-            "parameters vary, or raise MBI(max_draws=)."
+            "several ways.",
+            f"Look at those traces {where}, and let fewer parameters vary, or raise "
+            f"{option('max_draws', of='MBI')}.",
+            ids,
         )
-    return warnings
 
 
-def _on_priors(run: Run) -> list[str]:
+def _on_priors(run: Run) -> Iterator[Notice]:
     """A score is standard normal under the prior, so its draws show what the data have added."""
-    population, warnings, vague = run.sampler.residuals.population, [], []
+    population, vague = run.sampler.residuals.population, []
     of_interest = _outside_the_noise(population.model)
     for column, k in enumerate(run.h.free):
         name, parameter = population.names[k], population.parameters[population.owner[k]]
@@ -80,17 +94,22 @@ def _on_priors(run: Run) -> list[str]:
         if prior is None and scores.std() > _PRIOR_BOUND and parameter.symbol in of_interest:
             vague.append(name)
         elif prior is not None and abs(np.median(scores)) > _CONFLICT:
-            warnings.append(
+            yield Notice(
+                "prior_conflict",
                 f"The data pull {name} far {'above' if np.median(scores) > 0 else 'below'} the "
-                f"bulk of its prior, {prior}, so the estimate suits neither. Check the prior's "
-                "units, or widen it."
+                f"bulk of its prior, {prior}, so the estimate suits neither.",
+                "Check the prior's units, or widen it.",
+                name,
             )
     if vague:
-        warnings.append(
+        yield Notice(
+            "prior_dominates",
             f"These data say little about {some(vague, 12)}, so at least one end of the interval "
-            "comes from the default prior. Give what you know with with_priors or with_fixed."
+            "comes from the default prior.",
+            f"Give what you know with {either('with_priors or ')}{call('with_fixed')}"
+            f"{either('', ', or as a prior in a model file')}.",
+            vague,
         )
-    return warnings
 
 
 def _outside_the_noise(model: Model) -> set[Expr]:

@@ -19,14 +19,12 @@ from popdyn.runtime.progress import progress
 # What was done with a cell, as `fit.individuals["status"]` says, and the warning that goes with it.
 USED, TOO_FEW, UNSETTLED = "used", "too few", "unsettled"
 RUNAWAY, OUTLIER = "runaway", "outlier"
-WARNINGS = {
-    TOO_FEW: "too few observations for a unique estimate of {size} parameters, and were left out. "
-    "FOCE can use such cells.",
-    UNSETTLED: "no maximum of their likelihood that the search could find, and were left out. "
-    "FOCE can use such cells.",
+WHY_LEFT_OUT = {
+    TOO_FEW: "too few observations for a unique estimate of {size} parameters, and were left out.",
+    UNSETTLED: "no maximum of their likelihood that the search could find, and were left out.",
     RUNAWAY: "an estimate that ran away: it grows or falls without end, or lies over "
     f"{RUNAWAY_FOLD:,}-fold from the median. They were left out, so the summary is of the other "
-    "cells alone. FOCE can use such cells.",
+    "cells alone.",
     OUTLIER: "an estimate more than {fold:g}-fold from the median, and were left out, as "
     "outlier_fold asks.",
 }

@@ -4,11 +4,12 @@ import numpy as np
 
 from popdyn.errors import some
 from popdyn.estimators.sts.first_stage import (
+    OUTLIER,
     RUNAWAY,
     TOO_FEW,
     UNSETTLED,
     USED,
-    WARNINGS,
+    WHY_LEFT_OUT,
     FirstStage,
 )
 from popdyn.estimators.sts.second_stage import summarise, uncertainty_of
@@ -17,6 +18,7 @@ from popdyn.inference.centring import REMEDY, collinear
 from popdyn.inference.checks.review import review
 from popdyn.inference.fits import new_fit
 from popdyn.inference.intervals import estimates_table
+from popdyn.messages import Notice, call, either
 from popdyn.population import Population
 from popdyn.population.scales import to_natural
 from popdyn.residuals import Residuals
@@ -53,12 +55,13 @@ def as_fit(
     phi[unfitted] = population.phi(medians)[unfitted]
     own_phi[:, columns] = phi
 
-    warnings = [
-        f"{np.sum(status == kind)} of the cells ({some(data.ids[status == kind], 20)}) had "
-        + text.format(size=residuals.population.n_varying, fold=fold or 0)
-        for kind, text in WARNINGS.items()
-        if kind in status
-    ]
+    warnings: list[str] = []
+    for kind, cause in WHY_LEFT_OUT.items():
+        if len(ids := data.ids[status == kind]):
+            why = cause.format(size=residuals.population.n_varying, fold=fold or 0)
+            found = f"{len(ids)} of the cells ({some(ids, 20)}) had {why}"
+            remedy = "" if kind == OUTLIER else "FOCE can use such cells."
+            warnings.append(Notice(f"{kind.replace(' ', '_')}_cells", found, remedy, ids))
     if at_zero:
         warnings.insert(0, zero_noise_warning(at_zero))
     else:
@@ -66,12 +69,18 @@ def as_fit(
     if arbitrary.any():
         names = [population.parameters[column].name for column in np.flatnonzero(arbitrary)]
         warnings.append(
-            f"One cell's data do not determine {some(names, 12)}, so those estimates and their "
-            "spreads are arbitrary and have no standard error. Fix one with with_fixed, or use "
-            "FOCE; popdyn.identifiability shows which trade off."
+            Notice(
+                "undetermined",
+                f"One cell's data do not determine {some(names, 12)}, so those estimates and their "
+                "spreads are arbitrary and have no standard error.",
+                f"Fix one with {call('with_fixed')}, or use "
+                f"FOCE{either('; popdyn.identifiability shows which trade off')}.",
+                names,
+            )
         )
     if lost := cells.collinear:
-        warnings.insert(0, f"The fit did not converge: {collinear(lost)}. {REMEDY}")
+        found = f"The fit did not converge: {collinear(lost)}."
+        warnings.insert(0, Notice("not_converged", found, REMEDY, lost))
     typical = np.sum(status == RUNAWAY) <= kept.sum()
     converged = np.sum(status == UNSETTLED) <= 0.1 * len(status) and typical and not lost
     verdict = "Summarised" if converged else "Summarised only"

@@ -7,6 +7,7 @@ import pandas as pd
 
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import ModelError, some
+from popdyn.messages import Notice
 from popdyn.residuals import Residuals
 
 # Errors that count as none, as fractions of how much a cell's values vary.
@@ -92,8 +93,11 @@ def zero_noise(names: list[str]) -> str:
 
 
 def zero_noise_warning(names: list[str]) -> str:
-    return (
+    return Notice(
+        "no_noise",
         f"{zero_noise(names)} The other estimates hold, but any log-likelihood or AIC means "
-        "nothing. If these are simulated curves, add noise to them; if they are smoothed or fitted "
-        "curves, use the measurements."
+        "nothing.",
+        "If these are simulated curves, add noise to them; if they are smoothed or fitted curves, "
+        "use the measurements.",
+        names,
     )

@@ -13,6 +13,7 @@ from popdyn.inference.cells.search import (
     longest_steps,
     spread_points,
 )
+from popdyn.messages import call
 from popdyn.residuals import Evaluation, Order, Residuals
 
 _MOST_UNITS = 16
@@ -227,7 +228,7 @@ def _check_effects(
             raise ModelError(
                 f"Parameter {parameter.name!r} has no effect on these data: no observed value "
                 "changes smoothly with it. Check its start value, and that no lower= or upper= "
-                "censors every value. Or remove it, or share and fix it with with_spread and "
-                "with_fixed. A time at which an observed expression jumps has no slope to fit by; "
-                "let the jump take a short while."
+                "censors every value. Or remove it, or share and fix it with "
+                f"{call('with_spread')} and {call('with_fixed')}. A time at which an observed "
+                "expression jumps has no slope to fit by; let the jump take a short while."
             )

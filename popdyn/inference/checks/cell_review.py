@@ -13,6 +13,7 @@ from popdyn.inference.checks.dominance import LARGE_FOLD, estimates_at, moved, o
 from popdyn.inference.checks.misfit import Misfit
 from popdyn.inference.checks.wild_values import find_wild_values
 from popdyn.inference.leave_out import LeaveOut
+from popdyn.messages import Notice, call, option
 from popdyn.population.families import family_of
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
@@ -30,8 +31,13 @@ def review_cells(leave_out: LeaveOut) -> Fit:
     warnings = found + fit.warnings if fit.converged else fit.warnings + found
     if "misfit" in table:
         warnings.append(
-            "The model has a quantity called 'misfit', so that column of fit.individuals does not "
-            "say how badly each cell is fitted. Use popdyn.misfit(fit), or choose another name."
+            Notice(
+                "name_taken",
+                "The model has a quantity called 'misfit', so that column of "
+                f"{call('fit.individuals')} does not say how badly each cell is fitted.",
+                f"Use {call('popdyn.misfit(fit)')}, or choose another name.",
+                "misfit",
+            )
         )
     else:  # after the other numbers, and before any text
         table.insert(sum(kind.kind == "f" for kind in table.dtypes), "misfit", misfit.scores)
@@ -67,15 +73,18 @@ def _wild_values(leave_out: LeaveOut, misfit: Misfit, wild: Integers, without: p
     in_errors = (without - fit.estimates["estimate"]).abs() / fit.estimates["se"]
     if not names and in_errors.any():
         names = [in_errors.idxmax()]
-    effect = f"Without {them}, {_comparison(fit, without[names])}. " if names else ""
+    effect = f" Without {them}, {_comparison(fit, without[names])}." if names else ""
     remedy = f"Correct or delete {them} in the data"
     if len(cells := pd.unique(seen.cell[wild])) <= _MOST_TO_EXCLUDE:
-        remedy += f", or read the data with exclude={data.ids[cells].tolist()!r}"
+        remedy += f", or read the data with {option('exclude', data.ids[cells].tolist())}"
     if len(wild) > _MOST_ROWS:
-        remedy += ". popdyn.wild_values(fit) lists them all"
-    return (
-        f"{counted(len(wild), 'value')} {verb} wild, far from the fitted curve and from the "
-        f"cell's other values: {'; '.join(places)}. {effect}{remedy}."
+        remedy += f". {call('popdyn.wild_values(fit)')} lists them all"
+    return Notice(
+        "wild_values",
+        f"{counted(len(wild), 'value')} {verb} wild, far from the fitted curve and from the cell's "
+        f"other values: {'; '.join(places)}.{effect}",
+        f"{remedy}.",
+        data.ids[cells],
     )
 
 
@@ -86,13 +95,16 @@ def _dominating_cells(fit: Fit, misfit: Misfit, cells: Integers, without: pd.Ser
     verb, them, they = (
         ("dominates", "it", "it is") if len(ids) == 1 else ("dominate", "them", "they are")
     )
-    remedy = f"exclude={ids!r}"
+    remedy = option("exclude", ids)
     if (longest := frames[cells].max()) < np.delete(frames, cells).min():
-        remedy += f", or with min_frames={longest + 1}, since no other cell is as short"
-    return (
+        remedy += f", or with {option('min_frames', longest + 1)}, since no other cell is as short"
+    return Notice(
+        "dominating_cells",
         f"{len(ids)} of the {len(frames):,} cells {verb} this fit: {some(map(repr, ids), 10)}. "
-        f"Without {them}, {_comparison(fit, without)}. Look at the traces: if {they} faulty, read "
-        f"the file with {remedy}; if not, report both estimates."
+        f"Without {them}, {_comparison(fit, without)}.",
+        f"Look at the traces: if {they} faulty, read the file with {remedy}; if not, report both "
+        "estimates.",
+        ids,
     )
 
 

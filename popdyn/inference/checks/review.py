@@ -1,9 +1,12 @@
 """What any estimator should tell the user about how the model met the data."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import some
+from popdyn.messages import Notice
 from popdyn.noise.measurement import Noise
 from popdyn.residuals import Residuals
 
@@ -17,16 +20,21 @@ def review(residuals: Residuals, phi: Floats, cells: Integers | None = None) -> 
     counts = residuals.observations.counts
     if len(empty := residuals.data.ids[counts == 0]):
         warnings.append(
-            f"Cell {some(empty)} has no observed value, so it adds nothing to the fit and is given "
-            "the population's medians. Check its rows if that is not what you expect."
+            Notice(
+                "empty_cells",
+                f"Cell {some(empty)} has no observed value, so it adds nothing to the fit and is "
+                "given the population's medians.",
+                "Check its rows if that is not what you expect.",
+                empty,
+            )
         )
     cells = np.flatnonzero(counts) if cells is None else cells
     cells = cells[:: -(-len(cells) // _MOST_CELLS) or 1]
-    return warnings + _correlated_residuals(residuals, phi[cells], cells)
+    return [*warnings, *_correlated_residuals(residuals, phi[cells], cells)]
 
 
-def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) -> list[str]:
-    seen, warnings = residuals.observations, []
+def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) -> Iterator[Notice]:
+    seen = residuals.observations
     moments, positions = residuals.moments(phi, cells), seen.of_cells(cells)[0]
     for output, each in enumerate(residuals.model.observations):
         if not Noise.of(each).is_white:
@@ -43,9 +51,10 @@ def _correlated_residuals(residuals: Residuals, phi: Floats, cells: Integers) ->
             continue
         gap = np.median(np.diff(seen.time[at])[next_in_cell])
         remedy = residuals.remedy_for_correlation(gap / -np.log(min(correlation, 0.99)))
-        warnings.append(
+        yield Notice(
+            "correlated_residuals",
             f"The residuals of {each.column!r} are correlated from one sample to the next "
-            f"({correlation:.2f}), so standard errors are too small and spreads may be too large. "
-            + remedy
+            f"({correlation:.2f}), so standard errors are too small and spreads may be too large.",
+            remedy,
+            each.column,
         )
-    return warnings

@@ -14,6 +14,7 @@ from popdyn.inference.laplace.objective import Objective, PenalisedObjective, Po
 from popdyn.inference.laplace.optimum import at_boundary, find_optimum, onto_boundary
 from popdyn.inference.laplace.start import starting_point
 from popdyn.inference.leave_out import LeaveOut, square_roots
+from popdyn.messages import call
 from popdyn.population.coordinates import Coordinates
 from popdyn.population.derivatives import cell_hessians
 from popdyn.residuals import Residuals, compile_residuals
@@ -79,7 +80,8 @@ class LaplaceLeaveOut(LeaveOut):
         if curvature is None:
             raise ModelError(
                 f"influence needs the likelihood around the estimates, and {self.fit.model.name!r} "
-                "cannot be solved there for every cell. popdyn.misfit shows which cells fail."
+                f"cannot be solved there for every cell. {call('popdyn.misfit')} shows which cells "
+                "fail."
             )
         root = curvature.roots(at_boundary(objective, point))[0]
         along = 0.5 * objective.scores(point) @ root

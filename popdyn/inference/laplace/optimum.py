@@ -10,6 +10,7 @@ from popdyn.inference.laplace.curvature import Curvature, observed_curvature
 from popdyn.inference.laplace.descent import SETTLED, descend
 from popdyn.inference.laplace.neighbours import across_samples
 from popdyn.inference.laplace.objective import FINE, Objective, Point
+from popdyn.messages import call, either, option
 from popdyn.residuals.seam import TOLERANCE
 
 _ROUNDS = 30
@@ -30,8 +31,9 @@ class Optimum:
     problem: str | None  # why the point is not an optimum
     modes_changed: int
     remedy: str = (
-        "Try FOCE(starts=10), fewer varying parameters or with_blocks('diagonal'), and check the "
-        "model with popdyn.identifiability."
+        f"Try {option('starts', 10, of='FOCE')}, fewer varying parameters or "
+        f"{call('with_blocks', 'diagonal')}"
+        f"{either(', and check the model with popdyn.identifiability')}."
     )
 
     @property

@@ -31,7 +31,7 @@ def of_data(fits: dict[str, Fit]) -> list[Reading]:
     return [Reading(name, labels, notes) for (name, notes), labels in found.items()]
 
 
-def preparation(data: Dataset) -> list[str]:
+def preparation_steps(data: Dataset) -> list[str]:
     """The steps that a paper must repeat, as sentences without their advice."""
     steps = [x.finding for x in data.notes if isinstance(x, Notice) and x.kind == PREPARATION]
     return [f"{step.rstrip(';.')}." for step in steps]

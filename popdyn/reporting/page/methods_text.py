@@ -46,7 +46,7 @@ def paragraphs(evidence: dict[str, Evidence], cite: References) -> list[str]:
             f"Time courses of {columns} in {counted(len(first.data.ids), 'cell')} "
             f"({counted(first.n_observations, 'observation')}) were analysed with popdyn "
             f"{__version__}.",
-            *data_notes.preparation(first.data),
+            *data_notes.preparation_steps(first.data),
         ]
         for fit in group.values():
             if (model := _model(fit, cite)) not in sentences:

@@ -20,13 +20,13 @@ _MOST_BEYOND = 0.05  # of the cells, in a histogram
 _RESOLVED = 0.01
 
 
-class Responses(NamedTuple):
+class Section(NamedTuple):
     onsets: list[str]
     tables: list[Table]
     omissions: list[str]
 
 
-def responses(evidence: dict[str, Evidence]) -> Responses:
+def responses(evidence: dict[str, Evidence]) -> Section:
     columns = union(each.responses for each in evidence.values())
     tables = [_table(evidence, column, column * (len(columns) > 1)) for column in columns]
     omissions = [
@@ -35,7 +35,7 @@ def responses(evidence: dict[str, Evidence]) -> Responses:
         if len(each.responses) < len(each.fit.model.observations)
     ]
     onsets = _for_each({k: [_onset(x)] for k, x in evidence.items() if x.responses})
-    return Responses(onsets, [table for table in tables if table.rows], omissions)
+    return Section(onsets, [table for table in tables if table.rows], omissions)
 
 
 def labels(fit: Fit, column: str, complete: bool) -> dict[str, str]:

@@ -17,6 +17,7 @@ from popdyn.results.summary import remarks, starts
 FEW_CELLS, HIGH_SHRINKAGE, INFLATED = 15, 0.3, 1.5
 MOST_OUTSIDE, MOST_OUTSIDE_IN_A_LEVEL = 0.2, 0.3  # the worst of several levels is worse by chance
 
+_OF_THE_EBES = ("ebe_second_peak", "ebe_shrinkage")
 _HEADLINES = {
     "stop": "Do not rely on this fit",
     "care": "Use this fit with care",
@@ -149,7 +150,7 @@ def _cells(evidence: Evidence) -> Iterator[Finding]:
         )
     if checks := evidence.cell_checks:
         # Shrinkage and its like are no fault of the fit, and have their own words below.
-        yield from (Finding("care", x) for x in checks.warnings if not x.startswith("The EBEs of"))
+        yield from (Finding("care", x) for x in checks.warnings if x.kind not in _OF_THE_EBES)
         if len(piled := checks.normality.index[checks.normality["groups"] == "apparent"]):
             yield Finding(
                 "note",
