@@ -7,9 +7,9 @@ import pandas as pd
 
 from popdyn.analysis.templates import input_columns
 from popdyn.arrays import Floats, Integers, Mask
+from popdyn.codegen.functions import rounding
 from popdyn.data import Dataset
 from popdyn.residuals.observations import Observations, cell_of_rows, noise_covariates
-from popdyn.residuals.ode.codegen.layout import rounding
 from popdyn.symbolic.model import Model
 
 

@@ -12,6 +12,11 @@ _OVERFLOWING = 1e250  # which leaves room for the factors of a second derivative
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
 
+def rounding(size: Operand, elapsed: Operand, width: Operand) -> Operand:
+    """Two times this close are one, given the sizes of either and of the time since the start."""
+    return 1e-15 * size + 1e-12 * elapsed + 1e-8 * width
+
+
 def exp(x: Node) -> Node:
     return x.apply("exp")
 

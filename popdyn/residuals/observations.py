@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from popdyn.arrays import Floats, Integers, Mask
+from popdyn.codegen.functions import rounding
 from popdyn.data import Dataset
 from popdyn.errors import DataError
 from popdyn.messages import either
-from popdyn.residuals.ode.codegen.layout import rounding
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate
 from popdyn.symbolic.structure import expressions_in

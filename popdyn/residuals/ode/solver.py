@@ -14,11 +14,8 @@ from popdyn.residuals.observations import MODEL_START
 from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.equations import Task, equations_of
 from popdyn.residuals.ode.codegen.program import Compiled, compile_program
+from popdyn.residuals.ode.kernels import arguments
 from popdyn.residuals.ode.kernels.arguments import (
-    DUE,
-    N_COUNTERS,
-    N_RECORDS,
-    N_STEPS,
     PEAKS,
     REACHED,
     Batch,
@@ -92,8 +89,8 @@ class OdeSolver:
             arrays = compiled.owners, compiled.impulses, compiled.switch_kinds
             block = Block(
                 workspace(compiled.n_rows),
-                np.zeros((LANES, N_COUNTERS), dtype=np.int64),
-                np.zeros((LANES, 3 * self._most_doses, DUE + 2 * program.jet)),
+                np.zeros((LANES, arguments.N_COUNTERS), dtype=np.int64),
+                np.zeros((LANES, 3 * self._most_doses, arguments.DUE + 2 * program.jet)),
             )
             changes = np.append(_SENSITIVITY_WEIGHT * self._typical, 1)[compiled.columns]
             tables = Tables(placement, *arrays, changes.prod(axis=1), sizes)
@@ -147,7 +144,7 @@ class OdeSolver:
         )
         if layout.STATE_LOST in status:  # which shows only after the records are made
             rows[np.repeat(status == layout.STATE_LOST, np.diff(offsets))] = np.nan
-        counts, reached, steps = details[:, [N_RECORDS, REACHED, N_STEPS]].T
+        counts, reached, steps = details[:, [arguments.N_RECORDS, REACHED, arguments.N_STEPS]].T
         return Recorded(status, rows, counts.astype(np.int64), reached, steps, details[:, PEAKS:])
 
     def check(

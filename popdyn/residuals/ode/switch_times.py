@@ -12,12 +12,8 @@ _EDGES = np.array([0.05, 0.95])
 
 def switch_time(residuals: Residuals, column: int, is_lag: bool) -> SwitchTime:
     """The lag of a dose is counted from each cell's first dose."""
-    parameter, model, data = (
-        residuals.population.parameters[column],
-        residuals.model,
-        residuals.data,
-    )
-    times = residuals.observations.time
+    model, data, times = residuals.model, residuals.data, residuals.observations.time
+    parameter = residuals.population.parameters[column]
     if is_lag:
         amounts = sum(np.abs(np.nan_to_num(data.numbers(dose.column))) for dose in model.doses)
         dosed = np.where(amounts, data.times, np.inf)

@@ -83,11 +83,8 @@ class Floors:
         new = {}
         for i, (old, x) in enumerate(zip(self._system.states, after, strict=False)):
             if x is not old and i not in self._system.inflows:
-                floor, peak, moved = (
-                    self._row("floor", i),
-                    self._row("peak", i),
-                    absolute(x - old) > 0,
-                )
+                floor, peak = self._row("floor", i), self._row("peak", i)
+                moved = absolute(x - old) > 0
                 lowered = smaller(FLOOR_SHARE * absolute(x) + SMALLEST, floor)
                 new[floor] = moved.choose(x.equals(0).choose(self._row("guess", i), lowered), floor)
                 new[peak] = all_of(moved, x.equals(0)).choose(0, peak)
@@ -160,7 +157,7 @@ class Floors:
 
     @cached_property
     def _is_linear_curve(self) -> bool:
-        """With constant coefficients nothing regrows, and a curve is read against its height."""
+        """With constant coefficients nothing regrows, and a curve is read against its peak."""
         system = self._system
         if system.follower is None or system.resets:
             return False

@@ -1,6 +1,6 @@
 """What the solver and a model's generated functions agree on: the rows of their workspace."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 # The first rows. The solver sets these for generated functions to read...
 (
@@ -54,11 +54,6 @@ SMALLEST = 1e-280  # floor; below it the tolerance would underflow
 SOLVED, NOT_FINITE, STEP_VANISHED, TOO_MANY_STEPS, NO_STEADY_STATE, BAD_DOSE = range(6)
 EARLY_EVENT, STATE_LOST = 6, 7
 NEEDS_STIFF, NEEDS_ROOM = 8, 9  # the caller mends these two and tries again
-
-
-def rounding(size: Any, elapsed: Any, width: Any) -> Any:
-    """Two times this close are one, given the sizes of either and of the time since the start."""
-    return 1e-15 * size + 1e-12 * elapsed + 1e-8 * width
 
 
 class Program(NamedTuple):

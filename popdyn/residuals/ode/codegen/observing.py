@@ -50,8 +50,8 @@ def observing(system: System) -> Observing:
     memory = _memory(system, readings)
     if task.kind == "likelihood":
         return Observing(terms=_likelihood(system, readings), memory=memory)
-    columns = zip(*(each.moments for each in readings), strict=True)
-    record = MomentsRecord(*(_pick(system, choices) for choices in columns))
+    moments = zip(*(each.moments for each in readings), strict=True)
+    record = MomentsRecord(*(_pick(system, choices) for choices in moments))
     return Observing(record=[*record, *system.jets.of(record.prediction)[1:]], memory=memory)
 
 

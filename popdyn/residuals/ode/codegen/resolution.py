@@ -43,14 +43,14 @@ def verdict(system: System) -> Verdict | None:
 
 
 def changes(node: Node) -> Node:
-    """Whether a condition, or a whole number, differs between the ends of the step."""
+    """Whether a condition, or an integer, differs between the ends of the step."""
     time, *ends = (node.graph.input(row) for row in (layout.TIME, layout.NOW, layout.LATER))
     before, after = (substitute([node], {time: end})[0] for end in ends)
     return before.equals(after).apply("xor", 1)
 
 
 def _either(verdicts: list[Verdict], zero: Node) -> Verdict:
-    return Verdict(*(any_of(zero, *(each[k] for each in verdicts)) for k in range(2)))
+    return Verdict(*(any_of(*each) for each in zip(Verdict(zero, zero), *verdicts, strict=True)))
 
 
 def _provided(condition: Node, found: Verdict) -> Verdict:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from popdyn.codegen.derivatives import Tangent
-from popdyn.codegen.functions import absolute, all_of
+from popdyn.codegen.functions import absolute, all_of, rounding
 from popdyn.codegen.graph import Graph, Node
 from popdyn.codegen.lowering import Lowering
 from popdyn.residuals.ode.codegen import layout
@@ -13,7 +13,7 @@ _OF_TERMS = 1e-14
 
 def time_rounding(time: Node) -> Node:
     start, width = time.graph.input(layout.START), time.graph.input(layout.WIDTH)
-    return layout.rounding(absolute(time), absolute(time - start), width)
+    return rounding(absolute(time), absolute(time - start), width)
 
 
 class TiedLowering(Lowering):

@@ -22,7 +22,7 @@ def passed_over(system: System, trial: list[Node]) -> Node:
     found = []
     for node in ordered(system.followed, lambda node: not node.uses(*states)):
         if node.op in _WITH_CORE and not _is_power(node):
-            found.append(chord.leaps_core(node.args[0]))
+            found.append(chord.spans_core(node.args[0]))
         elif node.op == "div" and _can_turn(node.args[1], states):
             found.append(chord.dips(node.args[1]))
         elif _is_power_of_wave(node, states):
@@ -79,7 +79,7 @@ class _Chord:
         pairs = [(x, new) for x, new in self._new.items() if node.uses(x)]
         return any_of(*(absolute(new - x) > _LEAST_MOVE * absolute(x) for x, new in pairs))
 
-    def leaps_core(self, argument: Node) -> Node:
+    def spans_core(self, argument: Node) -> Node:
         low, high = self._range(argument)
         return all_of(low < _CORE, high > -_CORE, high - low > _CORE, self._moves(argument))
 

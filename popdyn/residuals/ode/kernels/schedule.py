@@ -4,44 +4,28 @@ import numpy as np
 
 from popdyn.arrays import Integers
 from popdyn.codegen.compiling import helper, inlined
+from popdyn.codegen.functions import rounding
 from popdyn.codegen.lanes import LANES, Workspace, call
+from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.layout import (
-    BAD_DOSE,
-    COVARIATE_ROW,
-    DOSE_ROW,
-    EARLY_EVENT,
-    EVENT,
     INDEX,
-    INTO_STATE,
-    MASK,
     NEXT_SWITCH,
-    NO_STEADY_STATE,
-    NOT_FINITE,
     NOW,
-    OF_DOSE,
-    REPEATING,
-    SAVED,
     SETTLING,
-    SIGN,
     START,
     STEP,
-    STEPS,
     STOP,
-    TIME_MOVES,
-    VALUE,
     WIDTH,
     Program,
-    rounding,
 )
+from popdyn.residuals.ode.kernels import arguments
 from popdyn.residuals.ode.kernels.arguments import (
     CURSOR,
     DECADE,
     DUE,
     HEAD,
     LAST,
-    MOVES,
     OWES_POINT,
-    RESTING,
     SHIFTED,
     STATUS,
     SWITCH,
@@ -101,7 +85,7 @@ def decide(block: Block, p: Program, lane: int, plan: Schedule, records: Records
         if not p.autonomous and now >= records.begin:
             work[STEP, lane] = min(work[STEP, lane], (records.end - records.begin) / 32)
     if stop > now:
-        if p.n_equations and not counters[lane, RESTING]:
+        if p.n_equations and not counters[lane, arguments.RESTING]:
             work[STOP, lane] = stop
             return ADVANCE
         now = work[NOW, lane] = stop
@@ -121,20 +105,20 @@ def decide(block: Block, p: Program, lane: int, plan: Schedule, records: Records
             work[p.event + c, lane] = pending[lane, head, DUE + c]
         counters[lane, HEAD] += 1
         return JUMP
-    counters[lane, CURSOR], work[STEPS, lane] = cursor + 1, 0
-    if plan.kinds[row] == COVARIATE_ROW:
+    counters[lane, CURSOR], work[layout.STEPS, lane] = cursor + 1, 0
+    if plan.kinds[row] == layout.COVARIATE_ROW:
         work[p.constants + plan.targets[row], lane] = plan.values[row]
-        more = cursor + 1 < counters[lane, LAST] and plan.kinds[cursor + 1] == COVARIATE_ROW
+        more = cursor + 1 < counters[lane, LAST] and plan.kinds[cursor + 1] == layout.COVARIATE_ROW
         return DECIDE if more and plan.times[cursor + 1] == now else REFRESH
-    work[INDEX, lane], work[VALUE, lane] = plan.targets[row], plan.values[row]
-    return DOSE if plan.kinds[row] == DOSE_ROW else OBSERVE
+    work[INDEX, lane], work[layout.VALUE, lane] = plan.targets[row], plan.values[row]
+    return DOSE if plan.kinds[row] == layout.DOSE_ROW else OBSERVE
 
 
 @helper
 def settle(block: Block, p: Program, lane: int, span: float, tolerance: float) -> int:
     """Run on for ten times as long, until that no longer changes the states."""
     work, counters, _ = block
-    saved, decade = p.stages + SAVED * p.n_equations, counters[lane, DECADE]
+    saved, decade = p.stages + layout.SAVED * p.n_equations, counters[lane, DECADE]
     still = decade > 2
     for i in range(p.n_states):
         value = work[p.state + i, lane]
@@ -148,7 +132,7 @@ def settle(block: Block, p: Program, lane: int, span: float, tolerance: float) -
         counters[lane, DECADE] = 0
         return REFRESH
     if decade > _LONGEST_SETTLING:
-        counters[lane, STATUS] = NO_STEADY_STATE
+        counters[lane, STATUS] = layout.NO_STEADY_STATE
         return FINISH
     counters[lane, DECADE] += 1
     elapsed = work[NOW, lane] - work[START, lane]
@@ -166,19 +150,19 @@ def refresh(work: Workspace, p: Program, counters: Integers, kinds: Integers) ->
         call(work, p.setup, 0, 0)
         changed = False
         for lane in range(LANES):
-            if work[MASK, lane] == 0:
+            if work[layout.MASK, lane] == 0:
                 continue
             now, soonest = work[NOW, lane], np.inf
             for k in range(p.n_switches):
                 time = work[p.switch_times + k * p.jet, lane]
                 if time != time:
-                    counters[lane, STATUS] = NOT_FINITE
-                elif kinds[k] == REPEATING or work[p.flags + k, lane] == 0:
+                    counters[lane, STATUS] = layout.NOT_FINITE
+                elif kinds[k] == layout.REPEATING or work[p.flags + k, lane] == 0:
                     if time < now - 2 * _tie(work, lane, now):
                         work[p.flags + k, lane] += 1
                         changed = True
-                        if kinds[k] == EVENT:
-                            counters[lane, STATUS] = EARLY_EVENT
+                        if kinds[k] == layout.EVENT:
+                            counters[lane, STATUS] = layout.EARLY_EVENT
                     elif time + _tie(work, lane, time) < soonest:
                         soonest, counters[lane, SWITCH] = time, k
                 elif time > now + 2 * _tie(work, lane, now):
@@ -195,11 +179,11 @@ def queue_impulses(block: Block, p: Program, lane: int, impulses: Integers) -> N
     work, counters, pending = block
     width = 2 * p.jet
     for k in range(p.n_impulses):
-        if impulses[k, OF_DOSE] != work[INDEX, lane]:
+        if impulses[k, layout.OF_DOSE] != work[INDEX, lane]:
             continue
         first = p.impulses + k * width
         if not work[first, lane] >= 0:
-            counters[lane, STATUS] = BAD_DOSE
+            counters[lane, STATUS] = layout.BAD_DOSE
             return
         time, at = work[NOW, lane] + work[first, lane], counters[lane, TAIL]
         while at > counters[lane, HEAD] and pending[lane, at - 1, DUE] > time:
@@ -208,8 +192,8 @@ def queue_impulses(block: Block, p: Program, lane: int, impulses: Integers) -> N
             at -= 1
         for c in range(width):
             pending[lane, at, DUE + c] = work[first + c, lane]
-        pending[lane, at, TARGET], pending[lane, at, DUE] = impulses[k, INTO_STATE], time
-        pending[lane, at, MOVES] = impulses[k, TIME_MOVES]
+        pending[lane, at, TARGET], pending[lane, at, DUE] = impulses[k, layout.INTO_STATE], time
+        pending[lane, at, arguments.MOVES] = impulses[k, layout.TIME_MOVES]
         counters[lane, TAIL] += 1
 
 
@@ -223,8 +207,8 @@ def offer_nearest_impulse(block: Block, p: Program, lane: int) -> None:
     while at > 0 and pending[lane, at - 1, DUE] > now - width:
         at -= 1
     while at < counters[lane, TAIL] and pending[lane, at, DUE] < now + width:
-        if pending[lane, at, MOVES] and pending[lane, at, DUE + p.jet] != 0:
-            work[SIGN, lane] = pending[lane, at, TARGET]  # INDEX is taken by the output
+        if pending[lane, at, arguments.MOVES] and pending[lane, at, DUE + p.jet] != 0:
+            work[layout.SIGN, lane] = pending[lane, at, TARGET]  # INDEX is taken by the output
             for c in range(2 * p.jet):
                 work[p.event + c, lane] = pending[lane, at, DUE + c]
         at += 1

@@ -21,54 +21,22 @@ from popdyn.codegen.lanes import (
     store,
 )
 from popdyn.residuals.ode.codegen import layout
-from popdyn.residuals.ode.codegen.layout import (
-    ALL_STEPS,
-    FLOOR_SHARE,
-    INDEX,
-    MASK,
-    NOW,
-    STEP,
-    STEPS,
-    TIME,
-    Program,
-)
-from popdyn.residuals.ode.kernels import schedule
+from popdyn.residuals.ode.codegen.layout import MASK, NOW, STEP, STEPS, Program
+from popdyn.residuals.ode.kernels import arguments, schedule
 from popdyn.residuals.ode.kernels.arguments import (
     ATTEMPT,
     CURSOR,
-    DECADE,
-    ENTRY,
     LAST,
-    N_COUNTERS,
     N_RECORDS,
-    N_STEPS,
-    OFFSET,
-    OWES_POINT,
-    PEAKS,
     REACHED,
     RECORDED,
-    RESTING,
-    ROW,
-    SHIFTED,
-    SIZE,
     SLOT,
     STATUS,
-    SWITCH,
     Batch,
     Block,
     Records,
     Schedule,
     Tables,
-)
-from popdyn.residuals.ode.kernels.schedule import (
-    ADVANCE,
-    DECIDE,
-    DOSE,
-    FINISH,
-    JUMP,
-    OBSERVE,
-    REFRESH,
-    SHIFT_BACK,
 )
 from popdyn.residuals.ode.kernels.stepping import (
     MAX_STEPS,
@@ -93,12 +61,12 @@ def _enter(block: Block, p: Program, lane: int, plan: Schedule, batch: Batch) ->
         work[p.constants + column, lane] = plan.constants[cell, column]
     for k in range(p.n_switches):
         work[p.flags + k, lane] = 0
-    for field in range(STATUS, N_COUNTERS):
+    for field in range(STATUS, arguments.N_COUNTERS):
         counters[lane, field] = 0
     counters[lane, CURSOR], counters[lane, LAST] = plan.starts[cell], plan.starts[cell + 1]
-    counters[lane, DECADE], counters[lane, OWES_POINT] = p.steady, 1
+    counters[lane, arguments.DECADE], counters[lane, arguments.OWES_POINT] = p.steady, 1
     work[NOW, lane], work[STEP, lane], work[layout.SETTLING, lane] = plan.start, plan.span, p.steady
-    work[STEPS, lane] = work[ALL_STEPS, lane] = 0
+    work[STEPS, lane] = work[layout.ALL_STEPS, lane] = 0
 
 
 @inlined
@@ -106,7 +74,7 @@ def _set_floors(work: Workspace, p: Program, counters: Integers, lane: int, size
     for i in range(p.n_states):
         size = work[p.peak + i, lane] = abs(work[p.state + i, lane])
         if counters[lane, ATTEMPT] == 0:
-            work[p.guess + i, lane] = FLOOR_SHARE * (size if size > 0 else sizes[i])
+            work[p.guess + i, lane] = layout.FLOOR_SHARE * (size if size > 0 else sizes[i])
         work[p.floor + i, lane] = work[p.guess + i, lane]
         work[p.needed + i, lane], work[p.regrowth + i, lane] = np.inf, 0.0
 
@@ -129,7 +97,7 @@ def _must_repeat(work: Workspace, p: Program, counters: Integers, lane: int) -> 
             counters[lane, STATUS], work[p.peak + i, lane] = layout.STATE_LOST, np.inf
             return False
         if needed < 0.1 * guess or 1e-250 < peak < 10 * guess:
-            work[p.guess + i, lane], repeat = FLOOR_SHARE * min(needed, peak), not last
+            work[p.guess + i, lane], repeat = layout.FLOOR_SHARE * min(needed, peak), not last
     return repeat and not p.exact_step
 
 
@@ -139,9 +107,9 @@ def _deliver(block: Block, p: Program, lane: int, placement: Integers, batch: Ba
     status, sums, details = batch.status, batch.sums, batch.records.details
     slot, check = counters[lane, SLOT], 0.0
     for k in range(len(placement)):
-        value = work[np.uint64(placement[k, ROW]), lane]
-        place = placement[k, OFFSET] * len(status) + placement[k, SIZE] * slot
-        sums[np.uint64(place + placement[k, ENTRY])] = value
+        value = work[np.uint64(placement[k, arguments.ROW]), lane]
+        place = placement[k, arguments.OFFSET] * len(status) + placement[k, arguments.SIZE] * slot
+        sums[np.uint64(place + placement[k, arguments.ENTRY])] = value
         check += value
     status[slot] = counters[lane, STATUS]
     if status[slot] == layout.SOLVED and not np.isfinite(check):
@@ -150,11 +118,11 @@ def _deliver(block: Block, p: Program, lane: int, placement: Integers, batch: Ba
         sums[slot] = np.inf  # the deviance
     if len(details):
         details[slot, N_RECORDS], details[slot, REACHED] = counters[lane, RECORDED], work[NOW, lane]
-        details[slot, N_STEPS] = work[ALL_STEPS, lane]
+        details[slot, arguments.N_STEPS] = work[layout.ALL_STEPS, lane]
         for i in range(p.n_states):
             rate = work[p.stages + i, lane]
             broken = counters[lane, STATUS] != layout.SOLVED and not np.isfinite(rate)
-            details[slot, PEAKS + i] = np.inf if broken else work[p.peak + i, lane]
+            details[slot, arguments.PEAKS + i] = np.inf if broken else work[p.peak + i, lane]
 
 
 @inlined
@@ -175,10 +143,10 @@ def _jump(work: Workspace, p: Program, counters: Integers, lanes: LaneSet, kinds
     switched = False
     while lanes:
         lane, lanes = first(lanes), lanes & (lanes - 1)
-        if work[INDEX, lane] >= p.n_states:
-            work[p.flags + counters[lane, SWITCH], lane] += 1
+        if work[layout.INDEX, lane] >= p.n_states:
+            work[p.flags + counters[lane, arguments.SWITCH], lane] += 1
             switched = True
-        counters[lane, SHIFTED] = p.lingers
+        counters[lane, arguments.SHIFTED] = p.lingers
         work[STEPS, lane] += 1
         if work[STEPS, lane] > MAX_STEPS:
             counters[lane, STATUS] = layout.TOO_MANY_STEPS
@@ -203,11 +171,11 @@ def _record(block: Block, p: Program, lane: int, records: Records) -> None:
 @inlined
 def _next_action(block: Block, p: Program, lane: int, plan: Schedule, batch: Batch) -> int:
     counters = block.counters
-    action = DECIDE
-    while action == DECIDE:
+    action = schedule.DECIDE
+    while action == schedule.DECIDE:
         if counters[lane, STATUS] != layout.SOLVED:
-            action = FINISH
-        elif counters[lane, DECADE]:
+            action = schedule.FINISH
+        elif counters[lane, arguments.DECADE]:
             action = schedule.settle(block, p, lane, plan.span, batch.tolerance)
         else:
             action = schedule.decide(block, p, lane, plan, batch.records)
@@ -230,17 +198,17 @@ def solve(p: Program, tables: Tables, plan: Schedule, block: Block, batch: Batch
             lane, bit = first(deciding), deciding & -deciding
             deciding ^= bit
             action = _next_action(block, p, lane, plan, batch)
-            if action == ADVANCE:
+            if action == schedule.ADVANCE:
                 advancing |= bit
-            elif action == OBSERVE:
+            elif action == schedule.OBSERVE:
                 observing |= bit
-            elif action == JUMP:
+            elif action == schedule.JUMP:
                 jumping |= bit
-            elif action == SHIFT_BACK:
+            elif action == schedule.SHIFT_BACK:
                 shifting |= bit
-            elif action == DOSE:
+            elif action == schedule.DOSE:
                 dosing |= bit
-            elif action == REFRESH:
+            elif action == schedule.REFRESH:
                 refreshing |= bit
             elif _must_repeat(work, p, counters, lane):
                 beginning |= bit
@@ -271,12 +239,12 @@ def solve(p: Program, tables: Tables, plan: Schedule, block: Block, batch: Batch
             advancing ^= deciding
             continue
 
-        set_counter(counters, changing, RESTING, 0)
+        set_counter(counters, changing, arguments.RESTING, 0)
         lanes = beginning
         while lanes:
             lane, lanes = first(lanes), lanes & (lanes - 1)
             _enter(block, p, lane, plan, batch)
-        store(work, TIME, load(work, NOW))
+        store(work, layout.TIME, load(work, NOW))
         if beginning | refreshing:
             store(work, MASK, marked(beginning | refreshing))
             schedule.refresh(work, p, counters, tables.switch_kinds)

@@ -21,26 +21,17 @@ from popdyn.codegen.lanes import (
     store,
     where,
 )
+from popdyn.residuals.ode.codegen import layout
 from popdyn.residuals.ode.codegen.layout import (
     CROSSING,
-    DRIFT,
-    ERROR,
     LATER,
     MASK,
     NOW,
-    NUDGE,
-    PASSED_OVER,
-    RATE,
     SPARE,
-    START,
-    STEEP,
     STEP,
-    STIFFNESS,
-    STOP,
     TAKEN,
     TIME,
     TRIAL,
-    WIDTH,
     Program,
 )
 from popdyn.residuals.ode.kernels.arguments import Tables
@@ -100,7 +91,7 @@ _HALVING_ERROR = 100.0  # a squared error at which the next try is about half as
 @inlined
 def choose_length(work: Workspace) -> None:
     """The proposed step, stretched or split so that no sliver is left before the stop."""
-    now, stop, step = load(work, NOW), load(work, STOP), load(work, STEP)
+    now, stop, step = load(work, NOW), load(work, layout.STOP), load(work, STEP)
     remaining = stop - now
     reaches = 1.05 * step - remaining
     later = where(reaches, stop, now + smaller(0.5 * remaining, step))
@@ -112,7 +103,7 @@ def choose_length(work: Workspace) -> None:
 @inlined
 def _shortest(work: Workspace) -> Row:
     """A step that is about to be lost in rounding."""
-    return 2e-15 * absolute(load(work, NOW)) + 1e-8 * load(work, WIDTH)
+    return 2e-15 * absolute(load(work, NOW)) + 1e-8 * load(work, layout.WIDTH)
 
 
 @helper
@@ -122,7 +113,7 @@ def resolve_inputs(work: Workspace, p: Program, lanes: LaneSet) -> None:
     while True:
         call(work, p.inspect, 0, 0)
         h = load(work, TAKEN)
-        lanes &= positive(load(work, STEEP) + load(work, CROSSING)) & positive(h - shortest)
+        lanes &= positive(load(work, layout.STEEP) + load(work, CROSSING)) & positive(h - shortest)
         if not lanes:
             break
         coarse, later = marked(lanes), now + 0.5 * h
@@ -189,7 +180,7 @@ def stiff_step(work: Workspace, p: Program) -> int:
                 total = total + _C[stage, j] * per_step * load(work, first + j * size + k)
             store(work, force + k, total)
         store(work, TIME, load(work, NOW))
-        store(work, DRIFT, _DRIFTS[stage] * h)
+        store(work, layout.DRIFT, _DRIFTS[stage] * h)
         call(work, p.stage, force, first + stage * size)
     last = first + 7 * size
     for k in range(size):
@@ -210,11 +201,11 @@ def control_step(work: Workspace, p: Program, error: int, tables: Tables, tolera
     total = rates_apart = states_apart = 0.0 * h
     # A second derivative's rate can be singular, as for Max(x - c, 0)^1.5 where x passes c.
     # No step is short enough for that, so their say fades well before a step is lost in rounding.
-    shortest, elapsed = _shortest(work), load(work, NOW) - load(work, START)
+    shortest, elapsed = _shortest(work), load(work, NOW) - load(work, layout.START)
     fading = smaller(h / (1e-7 * elapsed + 1e5 * shortest), 1.0)
     # A state that runs out in a finite time, or leaves zero, has no relative accuracy there.
     singular = 30.0 * shortest - h
-    going_on = load(work, STOP) - load(work, LATER)
+    going_on = load(work, layout.STOP) - load(work, LATER)
     for k in range(size):
         new = load(work, trial + k)
         if k < p.n_states:
@@ -236,23 +227,23 @@ def control_step(work: Workspace, p: Program, error: int, tables: Tables, tolera
         rates_apart = rates_apart + apart * apart
         apart = weight * (new - load(work, spare + k))
         states_apart = states_apart + apart * apart
-    store(work, STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
+    store(work, layout.STIFFNESS, h * h * rates_apart - states_apart)  # positive where h * rate > 1
 
     # Only the shortest step crosses a jump in time, and none could place the jump better.
     squared = total * where(load(work, CROSSING), 0.0, 1.0 / tolerance**2)
     if p.windows:
         call(work, p.windows, trial, 0)
-        unseen = where(load(work, PASSED_OVER), where(singular, 0.0, _HALVING_ERROR), 0.0)
+        unseen = where(load(work, layout.PASSED_OVER), where(singular, 0.0, _HALVING_ERROR), 0.0)
         squared = squared + unseen
     accepted = where(1.0 - squared, load(work, MASK), 0.0)
-    store(work, ERROR, squared)
-    for i in range(p.n_states if positive(load(work, NUDGE)) else 0):
+    store(work, layout.ERROR, squared)
+    for i in range(p.n_states if positive(load(work, layout.NUDGE)) else 0):
         old, new = load(work, p.state + i), load(work, trial + i)
-        back = load(work, NUDGE) * absolute(new)
+        back = load(work, layout.NUDGE) * absolute(new)
         store(work, trial + i, where(new - old, new - back, where(old - new, new + back, new)))
     for k in range(size):
         store(work, p.state + k, where(accepted, load(work, trial + k), load(work, p.state + k)))
-        rate = p.stages + RATE * size + k
+        rate = p.stages + layout.RATE * size + k
         store(work, rate, where(accepted, load(work, p.stages + 6 * size + k), load(work, rate)))
     for i in range(p.n_states):
         store(work, p.peak + i, larger(absolute(load(work, p.state + i)), load(work, p.peak + i)))

@@ -19,18 +19,7 @@ from popdyn.codegen.lanes import (
     where,
 )
 from popdyn.residuals.ode.codegen import layout
-from popdyn.residuals.ode.codegen.layout import (
-    ALL_STEPS,
-    ERROR,
-    MASK,
-    NOW,
-    STEP,
-    STEPS,
-    STOP,
-    STRAINED,
-    TAKEN,
-    Program,
-)
+from popdyn.residuals.ode.codegen.layout import MASK, NOW, STEPS, STRAINED, Program
 from popdyn.residuals.ode.kernels.arguments import RESTING, STATUS, Batch, Block, Tables
 from popdyn.residuals.ode.kernels.steppers import (
     choose_length,
@@ -55,9 +44,9 @@ def set_counter(counters: Integers, lanes: LaneSet, field: int, value: int) -> N
 @inlined
 def exact_step(work: Workspace, p: Program, counters: Integers, lanes: LaneSet) -> None:
     """All the way at once, by the model's closed form."""
-    mask, now, stop = marked(lanes), load(work, NOW), load(work, STOP)
+    mask, now, stop = marked(lanes), load(work, NOW), load(work, layout.STOP)
     store(work, MASK, mask)
-    store(work, TAKEN, where(mask, stop - now, 0.0))
+    store(work, layout.TAKEN, where(mask, stop - now, 0.0))
     call(work, p.exact_step, 0, 0)
     finite = lanes
     for i in range(p.n_states):
@@ -102,13 +91,13 @@ def _renew_floors(work: Workspace, p: Program, accepted: Row) -> None:
 def _after_step(
     work: Workspace, p: Program, counters: Integers, lanes: LaneSet, tracing: bool
 ) -> LaneSet:
-    mask, now, step = load(work, MASK), load(work, NOW), load(work, STEP)
-    accepted, left = where(1.0 - load(work, ERROR), mask, 0.0), load(work, STOP) - now
-    steps, all_steps = load(work, STEPS) + mask, load(work, ALL_STEPS) + mask
+    mask, now, step = load(work, MASK), load(work, NOW), load(work, layout.STEP)
+    accepted, left = where(1.0 - load(work, layout.ERROR), mask, 0.0), load(work, layout.STOP) - now
+    steps, all_steps = load(work, STEPS) + mask, load(work, layout.ALL_STEPS) + mask
     strain = where(load(work, layout.STIFFNESS), where(left - 40.0 * step, accepted, 0.0), 0.0)
     strained = load(work, STRAINED) + strain
     store(work, STEPS, steps)
-    store(work, ALL_STEPS, all_steps)
+    store(work, layout.ALL_STEPS, all_steps)
     store(work, STRAINED, strained)
     _renew_floors(work, p, accepted)
 
