@@ -36,6 +36,11 @@ def option(name: str, value: Any = None, of: str = "") -> str:
     return str(Term("option", f"{of}({python})" if of else python, name, value))
 
 
+def as_given(name: str, value: object) -> str:
+    """An argument that is refused, whatever its type: `min_frames=2.0`."""
+    return str(Term("option", f"{name}={value!r}", name, str(value)))
+
+
 def model_option(name: str, value: Any = None) -> str:
     """An option of a ready model: `offset=True`."""
     return str(Term("model_option", f"{name}={_literal(value)}", name, value))

@@ -150,15 +150,15 @@ def _read_table(model: Model, table: Any) -> Dataset:
         if not any(map(is_id, others)):
             if times and table[times[0]].duplicated().any():
                 raise DataError(
-                    "covariates has no id column, so it is one cell, yet a time comes twice. "
-                    "Add a column 'id', or pass popdyn.read_data(table, id=...)."
+                    "covariates has no id column, so it is one cell, yet a time comes twice. Add a "
+                    f"column 'id'{either(', or pass popdyn.read_data(table, id=...)')}."
                 )
             table = table.assign(id=1 if times else np.arange(1, len(table) + 1))
         if not times:
             if table[[h for h in table if is_id(str(h))]].duplicated().any():
                 raise DataError(
                     "covariates has several rows for a cell, and no time column. Add a column "
-                    "'time', or pass popdyn.read_data(table, time=...)."
+                    f"'time'{either(', or pass popdyn.read_data(table, time=...)')}."
                 )
             table = table.assign(time=max(model.start, 0.0))
         return read_data(table, layout="long")

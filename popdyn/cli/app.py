@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from popdyn.cli.commands import check, demo, fit, intervals, models, report, simulate
-from popdyn.cli.wording import in_options
+from popdyn.cli.terms import in_options
 from popdyn.errors import DataError, ModelError
 from popdyn.version import __version__
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import popdyn
 from popdyn.cli.output import Writer
-from popdyn.cli.wording import in_options
+from popdyn.cli.terms import in_options
 from popdyn.errors import DataError, ModelError, some
 
 if TYPE_CHECKING:

@@ -153,7 +153,7 @@ class Dataset(Contents):
             arrays[f"column{i}"] = column
             if header in self.due:
                 arrays[f"due{i}"] = self.due[header]
-        plain_data = {
+        plain_data: dict[str, Any] = {
             "ids": self.ids.tolist(),
             "headers": list(self.columns),
             "levels": levels,
@@ -161,11 +161,12 @@ class Dataset(Contents):
             "titles": dict(self.titles),
             "aliases": dict(self.aliases),
             "notes": list(self.notes),
-            "note_fields": messages.pack(self.notes),
             "dose_column": self.dose_column,
             "files": list(places.files),
             "wide_columns": list(places.columns),
         }
+        if any(isinstance(note, messages.Message) for note in self.notes):
+            plain_data["note_fields"] = messages.pack(self.notes)
         return plain_data, arrays
 
     @classmethod

@@ -11,7 +11,7 @@ from typing import Any
 from popdyn.data.headers import SECONDS, TIME_UNITS, is_id, is_time_or_frame, matching
 from popdyn.data.time_axis import TimeAxis
 from popdyn.errors import DataError
-from popdyn.messages import Term, option
+from popdyn.messages import as_given, option
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -126,6 +126,4 @@ class Options:
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds and getattr(self, name) is not None:
-            value = getattr(self, name)
-            given = Term("option", f"{name}={value!r}", name, str(value))
-            raise DataError(f"{given} cannot be used. Give {wanted}.")
+            raise DataError(f"{as_given(name, getattr(self, name))} cannot be used. Give {wanted}.")

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
-from popdyn.messages import option
+from popdyn.messages import as_given, option
 from popdyn.residuals.observations import observations_at, read_observations
 from popdyn.residuals.seam import Evaluation, Order, Residuals, Simulator
 from popdyn.symbolic.model import Model
@@ -35,7 +35,7 @@ def compile_residuals(
         return birth_death_residuals(model, data, observations, likelihood, pool)
     if likelihood != "default":
         raise ModelError(
-            f"{option('likelihood', likelihood)} is for birth-death models, and model "
+            f"{as_given('likelihood', likelihood)} is for birth-death models, and model "
             f"{model.name!r} has no species. Leave the likelihood at its default."
         )
     from popdyn.residuals.ode.likelihood import OdeResiduals

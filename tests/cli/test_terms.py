@@ -1,7 +1,7 @@
 import pytest
 
 from popdyn.cli.terms import in_options
-from popdyn.messages import Message, call, either, model_option, option
+from popdyn.messages import Message, as_given, call, either, model_option, option
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,7 @@ from popdyn.messages import Message, call, either, model_option, option
             "--background 'gfp=gfp bg'",
         ),
         (option("drop", ["\x1b"]), "drop=['\\x1b']", "--drop '\\x1b'"),
+        (as_given("min_frames", 2.0), "min_frames=2.0", "--min-frames 2.0"),
         (model_option("background", True), "background=True", "--option background"),
         (model_option("noise", "combined"), "noise='combined'", "--option noise=combined"),
         (model_option("death_column"), "death_column=", "--option death_column=COLUMN"),

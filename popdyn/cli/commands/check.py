@@ -9,8 +9,8 @@ import popdyn
 from popdyn.cli import output
 from popdyn.cli.data_options import DataOptions, Files
 from popdyn.cli.figures import FORMATS, figure_writer
+from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
-from popdyn.cli.wording import in_options
 
 _FIGURE = "check.png"
 _MOST_COLOURS = 8

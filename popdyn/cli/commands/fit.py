@@ -15,8 +15,8 @@ from popdyn.cli.method_options import MethodOptions, Scheduler, executor_at
 from popdyn.cli.model_options import ModelOptions
 from popdyn.cli.model_sources import Source, load_source
 from popdyn.cli.rescue import rescuing
+from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
-from popdyn.cli.wording import in_options
 from popdyn.errors import DataError, ModelError, some, suggest
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from popdyn.cli.figures import figure_writer
 from popdyn.cli.fit_folder import fit_file, table_writer
 from popdyn.cli.method_options import Scheduler, executor_at
 from popdyn.cli.rescue import rescuing
+from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
-from popdyn.cli.wording import in_options
 from popdyn.errors import some
 
 Saved = Annotated[

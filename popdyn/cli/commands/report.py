@@ -8,8 +8,8 @@ import typer
 import popdyn
 from popdyn.cli import output
 from popdyn.cli.fit_folder import REPORT, fit_files
+from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
-from popdyn.cli.wording import in_options
 
 Onset = Annotated[
     float | None,

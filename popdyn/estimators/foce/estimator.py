@@ -23,6 +23,7 @@ from popdyn.inference.laplace.objective import Objective
 from popdyn.inference.laplace.refits import CellRefits
 from popdyn.inference.laplace.start import at_model_values
 from popdyn.inference.leave_out import LeaveOut
+from popdyn.messages import as_given
 from popdyn.population import as_start
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.results.fit import Fit
@@ -56,7 +57,8 @@ class FOCE(Estimator):
 
     def __post_init__(self) -> None:
         if self.errors not in _ERRORS:
-            raise ModelError(f"FOCE has errors={self.errors!r}. {suggest(self.errors, _ERRORS)}")
+            given = as_given("errors", self.errors)
+            raise ModelError(f"FOCE has {given}. {suggest(self.errors, _ERRORS)}")
         for name, least in (("starts", 1), ("seed", 0)):
             value = getattr(self, name)
             if not isinstance(value, Integral) or int(value) < least:

@@ -19,7 +19,7 @@ from popdyn.estimators.protocol import Estimator, register
 from popdyn.estimators.references import HOFFMAN_NUTS, KIM_MBI, VEHTARI_RHAT, Cite
 from popdyn.inference.checks.cell_review import review_cells
 from popdyn.inference.leave_out import LeaveOut
-from popdyn.messages import either, option
+from popdyn.messages import as_given, either
 from popdyn.population import as_start, priors
 from popdyn.population.families import FAMILIES, family_of
 from popdyn.residuals import Residuals, compile_residuals
@@ -67,12 +67,12 @@ class MBI(Estimator):
     def __post_init__(self) -> None:
         if self.population not in (None, *FAMILIES):
             raise ModelError(
-                f"MBI has {option('population', self.population)}. "
+                f"MBI has {as_given('population', self.population)}. "
                 f"{suggest(str(self.population), FAMILIES)}"
             )
         if not isinstance(self.likelihood, str):
             raise ModelError(
-                f"MBI has {option('likelihood', self.likelihood)}. Give a name, or leave it out."
+                f"MBI has {as_given('likelihood', self.likelihood)}. Give a name, or leave it out."
             )
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)

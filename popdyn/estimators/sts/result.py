@@ -61,7 +61,7 @@ def as_fit(
             why = cause.format(size=residuals.population.n_varying, fold=fold or 0)
             found = f"{len(ids)} of the cells ({some(ids, 20)}) had {why}"
             remedy = "" if kind == OUTLIER else "FOCE can use such cells."
-            warnings.append(Notice(f"{kind.replace(' ', '_')}_cells", found, remedy, ids))
+            warnings.append(Notice("cells_left_out", found, remedy, ids))
     if at_zero:
         warnings.insert(0, zero_noise_warning(at_zero))
     else:

@@ -8,13 +8,13 @@ from typing import Any
 from popdyn.errors import ModelError
 from popdyn.models import READY
 from popdyn.models.noise import NOISES
+from popdyn.noise.measurement import Noise
 from popdyn.population.families import family_of
 from popdyn.reporting.naming import listed
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.notation import Notation
 from popdyn.symbolic.parameters import Parameter
-from popdyn.symbolic.parts import Observation
 from popdyn.symbolic.printing import equation_lines
 
 _MOST_LEVELS = 8
@@ -75,36 +75,21 @@ def parameters(fit: Fit) -> Iterator[str]:
 
 
 def noise(fit: Fit) -> Iterator[str]:
-    write = Notation(fit.model)
-    for each in fit.model.observations:
+    model, write = fit.model, Notation(fit.model)
+    signal = {model.t, *(x.symbol for x in model.states), *(x.symbol for x in model.molecules)}
+    for each in model.observations:
         name = f"“{fit.data.label(each.column)}”"
         if each.counts:
             yield f"The values of {name} were taken as exact counts of molecules, without noise."
             continue
         if each.per_molecule is not None:
             yield f"Each molecule added {write(each.per_molecule)} to {name}."
-        facts = [_distribution(fit.model, each)]
-        if each.sd is not None:
-            facts[0] += f", with {'SD' if each.df is None else 'scale'} {write(each.sd)}"
-        if each.df is not None:
-            facts[0] += f" and {write(each.df)} degrees of freedom"
-        if each.correlation_time is None:
-            facts.append("independent between time points")
-        else:
-            facts.append(f"correlated in time (correlation time {write(each.correlation_time)})")
-        yield f"The measurement noise of {name} was {', and '.join(facts)}."
+        constant = each.sd is None or not each.sd.free_symbols & signal
+        words = Noise.of(each).in_words(each.sd, constant, write)
+        yield f"The measurement noise of {name} was {words}."
         limits = {"below": each.lower, "above": each.upper}
         if sides := [f"at or {side} {write(x)}" for side, x in limits.items() if x is not None]:
             yield f"Values {listed(sides)} were treated as censored."
-
-
-def _distribution(model: Model, each: Observation) -> str:
-    family = "normal" if each.df is None else "Student-t"
-    if each.scale == "log":
-        return f"{family} on the log scale"
-    signal = {model.t, *(x.symbol for x in model.states), *(x.symbol for x in model.molecules)}
-    constant = each.sd is None or not each.sd.free_symbols & signal
-    return f"additive and {family}" if constant else f"{family} and depended on the signal"
 
 
 def _subject(names: list[str]) -> str:
