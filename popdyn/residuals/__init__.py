@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
-from popdyn.messages import as_given, option
+from popdyn.messages import as_given
 from popdyn.residuals.observations import observations_at, read_observations
 from popdyn.residuals.seam import Evaluation, Order, Residuals, Simulator
 from popdyn.symbolic.model import Model
