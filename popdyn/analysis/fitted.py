@@ -9,22 +9,19 @@ from popdyn.analysis import sampling_design
 from popdyn.analysis.decorrelation import inverse_root
 from popdyn.arrays import Floats, Integers, Mask
 from popdyn.data import Dataset
+from popdyn.inference.chunks import chunks, moments_of_all
 from popdyn.inference.fits import individuals_table, residuals_of
 from popdyn.population import Population
-from popdyn.residuals import Order, Simulator, compile_simulator
+from popdyn.residuals import Moments, Order, Simulator, compile_simulator
 from popdyn.residuals.observed_noise import ObservedNoise
-from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
-from popdyn.runtime.threads import groups, map_threads
-
-VALUES_IN_A_CHUNK = 30_000
+from popdyn.runtime.threads import map_threads
 
 
 def cell_estimates(fit: Fit) -> pd.DataFrame:
     """The parameters, η and derived quantities of `fit.individuals`, whatever was done to it."""
     population, phi = Population.of(fit.model, fit.data), fit.state.phi
-    offsets = population.eta(phi)
-    eta = np.where(fit.model.omega_matrix().diagonal() > 0, offsets, 0.0)
+    eta = np.where(fit.model.omega_matrix().diagonal() > 0, population.eta(phi), 0.0)
     table = individuals_table(population, fit.data.ids, phi, eta)
     table.loc[fit.unfitted] = np.nan
     return table
@@ -40,15 +37,8 @@ class Fitted:
         self.columns = np.array([each.column for each in fit.model.observations], dtype=object)
         self.noise = ObservedNoise(self.population, self.data, self.seen, self.phi)
 
-    def _chunks(self, cells: Integers) -> list[slice]:
-        return groups(len(cells), max(1, VALUES_IN_A_CHUNK // int(self.seen.counts.max())))
-
     def moments(self, phi: Floats, order: Order = Order.VALUE) -> Moments:
-        cells = np.arange(len(phi))
-        parts = map_threads(
-            lambda part: self.residuals.moments(phi[part], cells[part], order), self._chunks(cells)
-        )
-        return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+        return moments_of_all(self.residuals, phi, order)
 
     @cached_property
     def individual(self) -> Moments:
@@ -70,7 +60,7 @@ class Fitted:
         noise = np.column_stack([at.total_variance, at.carried, at.persistence, at.variance])
         unknown = self.noise.censored | ~(at.total_variance > 0) | ~np.isfinite(columns).all(axis=1)
         columns[unknown], noise[unknown] = 0, 0
-        found, cells = np.zeros(len(seen)), np.arange(len(self.phi))
+        found = np.zeros(len(seen))
 
         def decorrelate(part: slice) -> None:
             inverse_root(
@@ -79,7 +69,7 @@ class Fitted:
                 np.empty((len(self.columns), size + 2)), np.empty((size + 1, size + 1)),
             )  # fmt: skip
 
-        map_threads(decorrelate, self._chunks(cells))
+        map_threads(decorrelate, chunks(seen, len(self.phi)))
         return np.where(unknown, np.nan, found)
 
     @cached_property
@@ -92,7 +82,7 @@ class Fitted:
 
     def new_cells(self, like: Integers, rng: np.random.Generator) -> Floats:
         """The measurements, end to end, of a new cell on the design of each of these."""
-        simulator, parts = self._simulator, self._chunks(like)
+        simulator, parts = self._simulator, chunks(self.seen, len(like))
 
         def measure(job: tuple[slice, np.random.Generator]) -> Floats:
             cells, own = like[job[0]], job[1]

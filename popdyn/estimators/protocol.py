@@ -1,8 +1,10 @@
 """What an estimator is. Analyses, the report and saved fits know no more of one than this."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
+from numbers import Integral
 from typing import ClassVar, TypeVar
 
 import pandas as pd
@@ -45,6 +47,13 @@ class Estimator(Method, ABC):
         """Fits to other choices of the cells, which start from the fit's state."""
         raise NotImplementedError
 
+    def _check_whole_number(self, setting: str, least: int, most: int | None = None) -> None:
+        value = getattr(self, setting)
+        if not isinstance(value, Integral) or not least <= int(value) <= (most or math.inf):
+            span = f"from {least} to {most:,}" if most else f"from {least} up"
+            raise ModelError(f"{self.name} has {setting}={value!r}. Give a whole number {span}.")
+        object.__setattr__(self, setting, int(value))
+
 
 ESTIMATORS: dict[str, type[Estimator]] = {}
 E = TypeVar("E", bound=type[Estimator])
@@ -59,3 +68,11 @@ def register(estimator: E) -> E:
 def estimator_of(fit: Fit) -> Estimator:
     assert isinstance(fit.estimator, Estimator)
     return fit.estimator
+
+
+def check_converged(fit: Fit, caller: str, advice: str = "") -> None:
+    if not fit.converged:
+        raise ModelError(
+            f"{caller} needs a fit that converged, and this {fit.method} fit of "
+            f"{fit.model.name!r} did not. Follow its warnings, and fit again{advice}."
+        )

@@ -4,7 +4,7 @@ import os
 
 from popdyn.errors import ModelError
 from popdyn.estimators import foce, mbi, sts  # noqa: F401 (each registers itself)
-from popdyn.estimators.protocol import ESTIMATORS, estimator_of
+from popdyn.estimators.protocol import ESTIMATORS, check_converged, estimator_of
 from popdyn.messages import call, either
 from popdyn.results.fit import Fit
 from popdyn.results.storage import read
@@ -23,8 +23,4 @@ def check_refittable(fit: Fit, caller: str) -> None:
             f"its own intervals in {call('fit.estimates')}, or make one with "
             f"{either('popdyn.FOCE().fit(fit.model, fit.data)', '--method foce')}."
         )
-    if not fit.converged:
-        raise ModelError(
-            f"{caller} needs a fit that converged, and this {fit.method} fit of "
-            f"{fit.model.name!r} did not. Follow its warnings, and fit again."
-        )
+    check_converged(fit, caller)

@@ -46,7 +46,7 @@ class Design:
     def take(self, cells: Integers | slice) -> "Design":
         return replace(self, index=self.index[cells])
 
-    def apply(self, medians: Floats) -> Floats:
+    def apply(self, medians: np.ndarray) -> np.ndarray:
         """X β, as cells by columns of phi; `medians` may have leading axes."""
         return medians.take(self.index, axis=-1)
 

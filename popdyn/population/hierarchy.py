@@ -40,7 +40,7 @@ class Hierarchy(NamedTuple):
     free: Integers  # F positions among the medians
     pairs: Integers  # the row and column of each free entry below U's diagonal
     powers: Floats  # V: the prior of a row of correlations is its diagonal entry to this power
-    index: Integers  # N by P: each unit's medians
+    design: Integers  # N by P: each unit's medians
     centre: Floats
     root: Floats
     warps: Floats  # by score: knee and width
@@ -125,8 +125,8 @@ def _set_unit(h: Hierarchy, unit: int, u: Floats, rows: Floats, matrices: Floats
     size, lower, whitener = len(h.powers), matrices[CHOLESKY], matrices[WHITENER]
     for a in range(size):
         total = h.pulls[unit, a]
-        for p in range(h.index.shape[1]):
-            total -= h.information[unit, a, p] * rows[MEDIANS, h.index[unit, p]]
+        for p in range(h.design.shape[1]):
+            total -= h.information[unit, a, p] * rows[MEDIANS, h.design[unit, p]]
         rows[PULL, a] = total
         for b in range(a + 1):
             total = h.information[unit, a, b] + matrices[PRECISION, a, b]
@@ -151,10 +151,10 @@ def place(h: Hierarchy, position: Floats, phi: Floats, rows: Floats, matrices: F
     """Each unit's row of phi at a position."""
     size = len(h.powers)
     _set_population(h, position, rows, matrices)
-    for unit in range(len(h.index)):
+    for unit in range(len(h.design)):
         _set_unit(h, unit, position[len(h.centre) + unit * size :], rows, matrices)
-        for p in range(h.index.shape[1]):
-            phi[unit, p] = rows[MEDIANS, h.index[unit, p]] + (rows[ETA, p] if p < size else 0.0)
+        for p in range(h.design.shape[1]):
+            phi[unit, p] = rows[MEDIANS, h.design[unit, p]] + (rows[ETA, p] if p < size else 0.0)
 
 
 @kernel
@@ -216,8 +216,8 @@ def _carry_back_site(h: Hierarchy, unit: int, u: Floats, rows: Floats, matrices:
         total = 0.0
         for a in range(b, size):
             total += whitener[a, b] * rows[BY_U, a]
-        for p in range(h.index.shape[1]):
-            rows[BY_MEDIANS, h.index[unit, p]] -= total * h.information[unit, b, p]
+        for p in range(h.design.shape[1]):
+            rows[BY_MEDIANS, h.design[unit, p]] -= total * h.information[unit, b, p]
         # The gradient by L L' is -L⁻ᵀ S L⁻¹: the mean's part, the factor's, and the volume's.
         for a in range(size):
             spare[a, b] = rows[SHIFT, a] * rows[BY_U, b] + (u[a] * rows[BY_U, b] if a > b else 0.0)
@@ -282,7 +282,7 @@ def log_density(
             table, score = h.tables[count + (k + 1) * size + a], rows[SCORES, count + a]
             rows[LOG_SHAPE + k, a], rows[LOG_SHAPE_SLOPE + k, a] = _look_up(table, score)
 
-    for unit in range(len(h.index)):
+    for unit in range(len(h.design)):
         u = position[first + unit * size :]
         _set_unit(h, unit, u, rows, matrices)
         density -= 0.5 * deviance[unit]
@@ -290,15 +290,15 @@ def log_density(
             density += _gamma_effects(count, size, rows)
         else:
             density += _normal_effects(size, rows, matrices)
-        for p in range(h.index.shape[1]):
-            rows[BY_MEDIANS, h.index[unit, p]] -= 0.5 * slopes[unit, p]
+        for p in range(h.design.shape[1]):
+            rows[BY_MEDIANS, h.design[unit, p]] -= 0.5 * slopes[unit, p]
         for a in range(size):
             rows[BY_ETA, a] -= 0.5 * slopes[unit, a]
         density += _carry_back_site(h, unit, u, rows, matrices)
         for a in range(size):
             out[first + unit * size + a] = rows[BY_U, a]
 
-    density += _carry_back_omega(h, 0 if gamma else len(h.index), rows, matrices)
+    density += _carry_back_omega(h, 0 if gamma else len(h.design), rows, matrices)
     for i in range(count):
         rows[BY_SCORES, i] = rows[BY_MEDIANS, h.free[i]] * rows[SLOPES, i]
     for i in range(count + size):

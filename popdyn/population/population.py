@@ -170,6 +170,11 @@ class Population:
         self.family.check(self.parameters[: self.n_varying])
         return self.phi_at(self.theta, rng.standard_normal((len(cells), self.n_varying)), cells)
 
+    def columns_of(self, other: "Population") -> Integers:
+        """Where each of the other's columns of phi is, when other parameters vary in it."""
+        names = [p.name for p in self.parameters]
+        return np.array([names.index(p.name) for p in other.parameters], dtype=np.int64)
+
     def theta_from(self, other: "Population", theta: Floats) -> Floats:
         """Rows of θ for the same model on other data. A level that those lack keeps its value."""
         medians, factors = other.split(theta)

@@ -24,9 +24,9 @@ def values_at(h: Hierarchy, positions: Floats) -> tuple[Floats, Floats]:
     """For each position, θ and each unit's phi."""
     shape, flat = positions.shape[:-1], np.ascontiguousarray(positions).reshape(-1, dimension(h))
     theta = np.empty((len(flat), len(h.medians) + len(h.powers) ** 2))
-    phi = np.empty((len(flat), *h.index.shape))
+    phi = np.empty((len(flat), *h.design.shape))
     locate(h, flat, theta, phi, *scratch_for(h))
-    return theta.reshape(*shape, theta.shape[1]), phi.reshape(*shape, *h.index.shape)
+    return theta.reshape(*shape, theta.shape[1]), phi.reshape(*shape, *h.design.shape)
 
 
 def scores_at(h: Hierarchy, positions: Floats) -> Floats:

@@ -7,12 +7,14 @@ from popdyn.data import Dataset
 from popdyn.errors import ModelError
 from popdyn.messages import as_given
 from popdyn.residuals.observations import observations_at, read_observations
-from popdyn.residuals.seam import Evaluation, Order, Residuals, Simulator
+from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals, Simulator
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.validation import check_complete, check_estimable
 
 __all__ = [
+    "TOLERANCE",
     "Evaluation",
+    "Moments",
     "Order",
     "Residuals",
     "Simulator",

@@ -1,6 +1,6 @@
 """Where a fit ended, in the numbers that analyses and refits start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +50,15 @@ class State:
 
     def of_cells(self, cells: Integers) -> "State":
         """The population, and the estimates of these cells without their uncertainty."""
-        masks = {"summarised": self.summarised, "unfitted": self.unfitted}
-        own = {name: mask[cells] for name, mask in masks.items() if mask is not None}
-        kept = State(theta=self.theta, phi=self.phi[cells], root=self.root, flat=self.flat, **own)
-        return replace(kept, theta_draws=self.theta_draws)
+        return State(
+            theta=self.theta,
+            root=self.root,
+            flat=self.flat,
+            theta_draws=self.theta_draws,
+            phi=self.phi[cells],
+            summarised=None if self.summarised is None else self.summarised[cells],
+            unfitted=None if self.unfitted is None else self.unfitted[cells],
+        )
 
 
 def member_name(field: str) -> str:

@@ -29,11 +29,8 @@ def autocorrelation(fit: Fit, lags: int = 10) -> pd.DataFrame:
         # Replicates have no order in time, so they count as one sample, of the same variance.
         first = np.flatnonzero((np.diff(cell, prepend=-1) > 0) | (np.diff(time, prepend=0) != 0))
         weights = np.sqrt(np.diff(first, append=len(time)))[:, None]
-        cell, time, own = (
-            cell[first],
-            time[first],
-            np.add.reduceat(residuals[mine], first) / weights,
-        )
+        cell, time = cell[first], time[first]
+        own = np.add.reduceat(residuals[mine], first) / weights
         known = np.asarray(np.isfinite(own).all(axis=1))
         for lag in range(1, min(lags + 1, seen.counts.max())):
             a = np.flatnonzero((cell[:-lag] == cell[lag:]) & known[:-lag] & known[lag:])

@@ -5,7 +5,7 @@ import pandas as pd
 
 from popdyn.analysis.arguments import check_fit
 from popdyn.errors import ModelError
-from popdyn.estimators.protocol import estimator_of
+from popdyn.estimators.protocol import check_converged, estimator_of
 from popdyn.inference.checks.misfit import Misfit
 from popdyn.inference.checks.wild_values import find_wild_values
 from popdyn.inference.fits import residuals_of
@@ -59,12 +59,9 @@ def influence(fit: Fit) -> pd.DataFrame:
         the estimate would not exist, as for a level without its only cell.
     """
     check_fit(fit, "influence")
-    if fit.loglik is not None and not fit.converged:
-        raise ModelError(
-            f"influence needs a fit that converged, and this {fit.method} fit of "
-            f"{fit.model.name!r} did not. Follow its warnings, and fit again; "
-            f"{call('popdyn.misfit')} shows the cells that are fitted worst."
-        )
+    if fit.loglik is not None:
+        advice = f"; {call('popdyn.misfit')} shows the cells that are fitted worst"
+        check_converged(fit, "influence", advice)
     if fit.record.get("noiseless") or len(fit.data.ids) < 2:
         raise ModelError(
             f"influence needs data with noise from two or more cells, and this fit of "

@@ -18,14 +18,13 @@ from popdyn.analysis.templates import Covariates, assign_templates, template_cel
 from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
+from popdyn.inference.chunks import chunks
 from popdyn.messages import either, option
 from popdyn.residuals import Simulator, compile_simulator
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
-from popdyn.runtime.threads import groups, map_threads
+from popdyn.runtime.threads import map_threads
 from popdyn.symbolic.model import Model
-
-_VALUES_IN_A_CHUNK = 30_000
 
 
 def simulate(
@@ -87,8 +86,7 @@ def simulate(
     phi = population.draw(rng, chosen)
     given = {"bursts": bursts, "division": division, "feedback_delay_cv": feedback_delay_cv}
     options = {name: x for name, x in given.items() if x is not None and x is not False}
-    size = max(1, _VALUES_IN_A_CHUNK // max(1, int(simulator.observations.counts.max())))
-    parts = groups(count, size)
+    parts = chunks(simulator.observations, count)
     with progress(f"Simulating {model.name}", count) as bar:
 
         def measure(job: tuple[slice, np.random.Generator]) -> Floats:

@@ -9,7 +9,9 @@ from scipy.stats import qmc
 from popdyn.analysis.arguments import Seed, generator, model_of, whole_number
 from popdyn.data import Dataset, read_data
 from popdyn.errors import ModelError, some
+from popdyn.estimators.protocol import check_converged
 from popdyn.inference.cells.search import Search
+from popdyn.inference.chunks import joined
 from popdyn.inference.laplace.local_modes import Modes, find_modes
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.inference.laplace.start import at_model_values, resume
@@ -97,17 +99,9 @@ def marginal_loglik(
     if point.factor.any():
         found, counts = _integrals(objective, point, draws, rng)
     else:  # there is nothing to integrate
-        found, counts = (
-            Integrals(foce, 0 * foce, 0 * foce + draws, 0 * foce),
-            np.ones(len(ids), int),
-        )
-    cells = {
-        "loglik": found.loglik,
-        "se": found.se,
-        "foce": foce,
-        "ess": found.ess,
-        "modes": counts,
-    }
+        found = Integrals(foce, 0 * foce, 0 * foce + draws, 0 * foce)
+        counts = np.ones(len(ids), int)
+    cells = {"loglik": found.loglik, "se": found.se, "foce": foce, "ess": found.ess}
     warnings: list[str] = []
     if len(few := ids[found.ess < _FEW_EFFECTIVE]):
         warnings.append(
@@ -133,7 +127,7 @@ def marginal_loglik(
         value=float(found.loglik.sum()),
         se=float(np.linalg.norm(found.se)),
         foce=float(foce.sum()),
-        cells=pd.DataFrame(cells, index=pd.Index(ids, name="id")),
+        cells=pd.DataFrame(cells | {"modes": counts}, index=pd.Index(ids, name="id")),
         warnings=warnings,
     )
 
@@ -145,12 +139,9 @@ def _at_estimates(fit: Fit | Model, data: Dataset | pd.DataFrame | None) -> tupl
             f"marginal_loglik integrates over normal random effects, and model {model.name!r} has "
             f"a {model.population} population. Fit it with {option('population', 'lognormal')}."
         )
-    if isinstance(fit, Fit) and not fit.converged:
-        raise ModelError(
-            f"marginal_loglik needs a fit that converged, and this {fit.method} fit of "
-            f"{model.name!r} did not. Follow its warnings, and fit again. For the value where it "
-            "stopped, call marginal_loglik(fit.model, data=fit.data)."
-        )
+    if isinstance(fit, Fit):
+        advice = ". For the value where it stopped, call marginal_loglik(fit.model, data=fit.data)"
+        check_converged(fit, "marginal_loglik", advice)
     if data is None:
         if not isinstance(fit, Fit):
             raise ModelError("marginal_loglik needs a fit, or a model and data=.")
@@ -181,6 +172,4 @@ def _integrals(
             return found
 
         found = map_threads(work, list(zip(parts, rng.spawn(len(parts)), strict=True)))
-    return Integrals(*map(np.concatenate, zip(*found, strict=True))), np.isfinite(modes.costs).sum(
-        axis=1
-    )
+    return joined(found), np.isfinite(modes.costs).sum(axis=1)

@@ -113,16 +113,10 @@ def profile(
         found = f"Stopped by {stop} after {len(done)} of {len(tasks)} ends; the others are NaN."
         warnings.append(Notice("interrupted", found, "Profile those names again."))
     estimates = natural_values(population, fit.state.theta[None]).iloc[0]
-    rows = [
-        (
-            estimates[axis.name],
-            axis.natural(low.end),
-            axis.natural(high.end),
-            low.is_open,
-            high.is_open,
-        )
-        for axis, (low, high) in sides.items()
-    ]
+    rows = []
+    for axis, (low, high) in sides.items():
+        ends = axis.natural(low.end), axis.natural(high.end)
+        rows.append((estimates[axis.name], *ends, low.is_open, high.is_open))
     columns = ["estimate", "lower", "upper", "lower_open", "upper_open"]
     return Profile(
         intervals=pd.DataFrame(rows, index=[axis.name for axis in axes], columns=columns),

@@ -59,10 +59,8 @@ def response_intervals(
     """
     check_fit(fit, "response_intervals")
     shares, rng = fractions(quantiles, "quantiles"), generator(seed)
-    draws, cells = (
-        whole_number(draws, "draws", 40, 10_000),
-        whole_number(cells, "cells", 50, 10_000),
-    )
+    draws = whole_number(draws, "draws", 40, 10_000)
+    cells = whole_number(cells, "cells", 50, 10_000)
     if not fit.converged or (fit.state.root is None and fit.state.theta_draws is None):
         raise ModelError(
             f"This {fit.method} fit of {fit.model.name!r} did not converge, so it has no "

@@ -2,7 +2,6 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral
 
 import pandas as pd
 
@@ -11,11 +10,7 @@ from popdyn.errors import ModelError, suggest
 from popdyn.estimators.foce.result import as_fit
 from popdyn.estimators.foce.search import best_optimum
 from popdyn.estimators.protocol import Estimator, Refit, register
-from popdyn.estimators.references import (
-    ALMQUIST_GRADIENTS,
-    ALMQUIST_MIG1,
-    Cite,
-)
+from popdyn.estimators.references import ALMQUIST_GRADIENTS, ALMQUIST_MIG1, Cite
 from popdyn.inference.centring import Centring
 from popdyn.inference.checks.cell_review import review_cells
 from popdyn.inference.laplace.leave_out import laplace_leave_out
@@ -59,11 +54,8 @@ class FOCE(Estimator):
         if self.errors not in _ERRORS:
             given = as_given("errors", self.errors)
             raise ModelError(f"FOCE has {given}. {suggest(self.errors, _ERRORS)}")
-        for name, least in (("starts", 1), ("seed", 0)):
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise ModelError(f"FOCE has {name}={value!r}. Give a whole number from {least} up.")
-            object.__setattr__(self, name, int(value))
+        self._check_whole_number("starts", 1)
+        self._check_whole_number("seed", 0)
 
     def fit(
         self, model: Model, data: Dataset | pd.DataFrame, executor: Executor | None = None
@@ -77,9 +69,8 @@ class FOCE(Estimator):
         if centring := Centring.of(residuals):
             centred = compile_residuals(centring.model(), data, pool=pool)
         with progress(f"FOCE fit of {model.name}") as bar:
-            found = best_optimum(
-                Objective(centred, bar=bar), self.starts, self.seed, pool, executor
-            )
+            objective = Objective(centred, bar=bar)
+            found = best_optimum(objective, self.starts, self.seed, pool, executor)
         fit = as_fit(self, residuals, centring, found, sandwich=not pool)
         return review_cells(laplace_leave_out(fit, residuals, centring))
 
@@ -106,7 +97,5 @@ class FOCE(Estimator):
                 f"(FOCE) and exact gradients {cite(ALMQUIST_GRADIENTS)}"
             )
         several = f", keeping the best of {self.starts} starts (seed {self.seed})"
-        return (
-            f"{how}{several * (self.starts > 1)}."
-            + f" Standard errors are from {errors}." * fit.converged
-        )
+        how += several * (self.starts > 1)
+        return f"{how}. Standard errors are from {errors}." if fit.converged else f"{how}."

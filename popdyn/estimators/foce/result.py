@@ -21,8 +21,7 @@ from popdyn.inference.laplace.optimum import Optimum
 from popdyn.inference.laplace.uncertainty import uncertainty_at
 from popdyn.messages import Notice, call, either
 from popdyn.population.quantities import natural_values
-from popdyn.residuals import Residuals
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.residuals import TOLERANCE, Residuals
 from popdyn.results.fit import Fit
 from popdyn.results.method import Method
 from popdyn.results.state import State, Uncertainty

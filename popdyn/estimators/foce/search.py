@@ -64,10 +64,8 @@ def _at_zero_noise(objective: Objective, exact: NoNoise) -> tuple[Objective, Opt
     """The optimum of all else, with the noise held where it had become as good as zero."""
     old = objective.coordinates
     population, theta = old.population, old.theta(exact.x)
-    vanished = population.pack(
-        exact.columns[population.owner], np.zeros_like(population.correlated)
-    )
-    free = old.free & ~vanished
+    none = np.zeros_like(population.correlated)
+    free = old.free & ~population.pack(exact.columns[population.owner], none)
     held = Objective(objective.residuals, replace(old, held=theta, free=free), bar=objective.bar)
     held.evaluations = objective.evaluations
     z = exact.z if len(exact.z) == len(held.units) else None  # else a sample of cells showed it
@@ -122,10 +120,6 @@ def _scattered(model: Model, rng: np.random.Generator) -> Model:
     for p in model.parameters:
         shift = rng.uniform(-1, 1) * np.log(10)
         if not p.fixed:
-            moved = (
-                p.value * np.exp(shift)
-                if p.scale == "linear"
-                else to_free(p.value, p.scale) + shift
-            )
-            values[p.name] = float(to_natural(moved, p.scale))
+            shifted = to_natural(to_free(p.value, p.scale) + shift, p.scale)
+            values[p.name] = float(p.value * np.exp(shift) if p.scale == "linear" else shifted)
     return model.with_values(**values)

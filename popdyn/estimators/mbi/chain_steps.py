@@ -78,7 +78,7 @@ def step_chains(
     With a `target` above zero, each step size is tuned towards that acceptance. -1 means that a
     chain found nowhere to start.
     """
-    units, length, read, asked = len(h.index), chains.positions.shape[1], 0, 0
+    units, length, read, asked = len(h.design), chains.positions.shape[1], 0, 0
     for c in range(len(chains.counts)):
         vectors, numbers, state = chains.vectors[c], chains.numbers[c], chains.states[c]
         if chains.counts[c] == UNPLACED:

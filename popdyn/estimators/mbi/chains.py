@@ -59,16 +59,17 @@ class ChainSampler:
                 self._elsewhere(h, chains, target, note)
         except (KeyboardInterrupt, BrokenExecutor) as cause:
             stop, length = cause, max(int(chains.counts.min()), 0)
-        drawn = chains.positions, chains.gradients, chains.statistics
-        return Stretch(*(part[:, :length] for part in drawn), stop)  # type: ignore[call-arg]
+        kept = np.s_[:, :length]
+        positions, gradients = chains.positions[kept], chains.gradients[kept]
+        return Stretch(positions, gradients, chains.statistics[kept], stop)
 
     def _here(self, h: Hierarchy, chains: Chains, target: float, note: str) -> None:
         count, stop = len(chains.counts), threading.Event()
-        threads = min(thread_count(), count) if len(h.index) >= _UNITS_FOR_THREADS else 1
+        threads = min(thread_count(), count) if len(h.design) >= _UNITS_FOR_THREADS else 1
 
         def work(k: int) -> None:
             mine = slice(k * count // threads, (k + 1) * count // threads)
-            group, done = Chains(*(part[mine] for part in chains)), 0
+            group, done = Chains._make(part[mine] for part in chains), 0
             for now in _advance(self.residuals, h, group, target, stop):
                 self.bar.advance(now - done, note=note)
                 done = now
@@ -103,8 +104,8 @@ def _advance(
     residuals: Residuals, h: Hierarchy, chains: Chains, target: float, stop: threading.Event
 ) -> Iterator[int]:
     """Run the chains to their ends, yielding now and then how many draws they have."""
-    units = np.tile(np.arange(len(h.index)), len(chains.counts))
-    phi, scratch = np.zeros((len(units), h.index.shape[1])), scratch_for(h)
+    units = np.tile(np.arange(len(h.design)), len(chains.counts))
+    phi, scratch = np.zeros((len(units), h.design.shape[1])), scratch_for(h)
     deviance: Floats = np.zeros(0)
     slopes: Floats = phi[:0]
     calls, step = 0, pinned(step_chains)
@@ -115,7 +116,7 @@ def _advance(
         if not (calls := calls + 1) % _CALLS_BETWEEN_REPORTS:
             yield int(chains.counts.clip(0).sum())
     if asked < 0:
-        unit = int(np.argmax(~np.isfinite(deviance))) % len(h.index)
+        unit = int(np.argmax(~np.isfinite(deviance))) % len(h.design)
         raise ModelError(
             f"Model {residuals.model.name!r} cannot be evaluated where its chains should start. "
             f"{residuals.explain(phi[unit], unit)} Check that the priors allow values that fit."
@@ -136,7 +137,7 @@ def _one_chain(
 ) -> tuple[Floats, Floats, Floats]:
     chains = new_chains(start[None], state, step, length)
     # Arrays may arrive read-only, for which the kernel would be compiled again.
-    h = Hierarchy(*(np.array(part) for part in h))
+    h = Hierarchy._make(np.array(part) for part in h)
     for _ in _advance(
         compile_residuals(model, data, likelihood), h, chains, target, threading.Event()
     ):

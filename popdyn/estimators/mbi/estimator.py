@@ -2,7 +2,6 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -75,13 +74,7 @@ class MBI(Estimator):
                 f"MBI has {as_given('likelihood', self.likelihood)}. Give a name, or leave it out."
             )
         for name, (least, most) in _RANGES.items():
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or not least <= int(value) <= (most or np.inf):
-                end = f"to {most:,}" if most else "up"
-                raise ModelError(
-                    f"MBI has {name}={value!r}. Give a whole number from {least} {end}."
-                )
-            object.__setattr__(self, name, int(value))
+            self._check_whole_number(name, least, most)
 
     def fit(
         self, model: Model, data: Dataset | pd.DataFrame, executor: Executor | None = None
@@ -99,14 +92,12 @@ class MBI(Estimator):
         given = priors.given_tables(population)
         with progress(f"MBI fit of {model.name}") as bar:
             start = find_start(residuals, given)
-            normals = priors.default_normals(
-                population, population.split(start.theta)[0], start.sizes
-            )
+            medians, _ = population.split(start.theta)
+            normals = priors.default_normals(population, medians, start.sizes)
             h = start.hierarchy(residuals, priors.all_tables(population, given, normals))
             seeds = np.random.SeedSequence(self.seed)
-            run = Run(
-                ChainSampler(residuals, self.likelihood, seeds, executor, bar), h, self.chains
-            )
+            sampler = ChainSampler(residuals, self.likelihood, seeds, executor, bar)
+            run = Run(sampler, h, self.chains)
             run.sample(self.ess, self.max_draws)
         fit = as_fit(self, run, self.ess, priors.describe(population, normals))
         return review_cells(self.leave_out(fit, residuals))

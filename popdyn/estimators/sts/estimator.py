@@ -10,10 +10,7 @@ from popdyn.data import Dataset, read_data
 from popdyn.data.description import counted
 from popdyn.errors import ModelError
 from popdyn.estimators.protocol import Estimator, Refit, register
-from popdyn.estimators.references import (
-    ALMQUIST_MIG1,
-    Cite,
-)
+from popdyn.estimators.references import ALMQUIST_MIG1, Cite
 from popdyn.estimators.sts.first_stage import first_stage
 from popdyn.estimators.sts.leave_out import StsLeaveOut
 from popdyn.estimators.sts.result import as_fit
@@ -62,7 +59,7 @@ class STS(Estimator):
         apart = model.with_spread(**{p.name: 1 for p in model.parameters if not p.fixed})
         residuals = compile_residuals(apart, data, pool=False)
         cells = first_stage(residuals, self.outlier_fold)
-        fit = as_fit(self, Population.of(model, data), residuals, cells, self.outlier_fold)
+        fit = as_fit(self, Population.of(model, data), residuals, cells)
         return review_cells(self.leave_out(fit, residuals))
 
     def leave_out(self, fit: Fit, residuals: Residuals) -> LeaveOut:

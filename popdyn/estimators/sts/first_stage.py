@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdyn.arrays import Floats
+from popdyn.arrays import Floats, Mask
+from popdyn.errors import some
 from popdyn.inference.cells.separate_fits import (
     RUNAWAY_FOLD,
     fit_each_cell,
@@ -12,6 +13,7 @@ from popdyn.inference.cells.separate_fits import (
     undetermined_per_cell,
 )
 from popdyn.inference.centring import Centring, too_collinear
+from popdyn.messages import Notice
 from popdyn.population import factor_of
 from popdyn.residuals import Residuals, compile_residuals
 from popdyn.runtime.progress import progress
@@ -36,6 +38,20 @@ class FirstStage(NamedTuple):
     arbitrary: np.ndarray  # the columns of phi that one cell's data do not determine
     noiseless: bool
     collinear: list[str]  # too much so for the arithmetic
+    warnings: list[str]  # on the cells that are left out
+
+    @property
+    def used(self) -> Mask:
+        return self.status == USED
+
+    @property
+    def unfitted(self) -> Mask:
+        return (self.status == TOO_FEW) | (self.status == UNSETTLED)
+
+    @property
+    def converged(self) -> bool:
+        typical = np.sum(self.status == RUNAWAY) <= self.used.sum()
+        return bool(np.mean(self.status == UNSETTLED) <= 0.1 and typical and not self.collinear)
 
 
 def first_stage(residuals: Residuals, outlier_fold: float | None) -> FirstStage:
@@ -65,4 +81,12 @@ def first_stage(residuals: Residuals, outlier_fold: float | None) -> FirstStage:
         factor = factor_of(np.atleast_2d(np.cov(centred[used, :size].T)))
         lost = too_collinear(residuals, np.median(centred[used], axis=0)[population.owner])
         lost = lost or centring.lost_spreads(factor)
-    return FirstStage(phi, status, arbitrary, noiseless, lost)
+
+    warnings: list[str] = []
+    for kind, cause in WHY_LEFT_OUT.items():
+        if len(ids := residuals.data.ids[status == kind]):
+            why = cause.format(size=size, fold=outlier_fold or 0)
+            found = f"{len(ids)} of the cells ({some(ids, 20)}) had {why}"
+            remedy = "" if kind == OUTLIER else "FOCE can use such cells."
+            warnings.append(Notice("cells_left_out", found, remedy, ids))
+    return FirstStage(phi, status, arbitrary, noiseless, lost, warnings)

@@ -55,8 +55,7 @@ class StsLeaveOut(LeaveOut):
         if len(enough) and residuals.population.n_varying:
             with progress(f"Refit of {residuals.model.name}", len(enough)) as bar:
                 fits = fit_each_cell(residuals, enough, bar)
-            order = [p.name for p in residuals.population.parameters]
-            phi[enough] = fits.phi[:, [order.index(p.name) for p in self.population.parameters]]
+            phi[enough] = fits.phi[:, residuals.population.columns_of(self.population)]
             enough = enough[fits.settled & ~fits.runaway]
         return self._summary(phi, np.union1d(np.setdiff1d(self.cells, changed), enough))
 

@@ -3,15 +3,7 @@
 import numpy as np
 
 from popdyn.errors import some
-from popdyn.estimators.sts.first_stage import (
-    OUTLIER,
-    RUNAWAY,
-    TOO_FEW,
-    UNSETTLED,
-    USED,
-    WHY_LEFT_OUT,
-    FirstStage,
-)
+from popdyn.estimators.sts.first_stage import FirstStage
 from popdyn.estimators.sts.second_stage import summarise, uncertainty_of
 from popdyn.inference.cells.noiseless import show_as_zero, zero_noise_warning
 from popdyn.inference.centring import REMEDY, collinear
@@ -28,17 +20,12 @@ from popdyn.results.state import State
 
 
 def as_fit(
-    estimator: Method,
-    population: Population,
-    residuals: Residuals,
-    cells: FirstStage,
-    fold: float | None,
+    estimator: Method, population: Population, residuals: Residuals, cells: FirstStage
 ) -> Fit:
     own_phi, status = cells.phi, cells.status
     data, size = residuals.data, population.n_varying
-    order = [p.name for p in residuals.population.parameters]
-    columns = [order.index(p.name) for p in population.parameters]
-    phi, kept = own_phi[:, columns], status == USED
+    columns = residuals.population.columns_of(population)
+    phi, kept, unfitted = own_phi[:, columns], cells.used, cells.unfitted
     theta, errors = summarise(population, phi, np.flatnonzero(kept), data)
     medians, factor = population.split(theta)
     arbitrary = cells.arbitrary[columns]
@@ -51,17 +38,10 @@ def as_fit(
         at_zero = [population.names[k] for k in np.flatnonzero(vanished)]
         show_as_zero(estimates, at_zero)
 
-    unfitted = (status == TOO_FEW) | (status == UNSETTLED)
     phi[unfitted] = population.phi(medians)[unfitted]
     own_phi[:, columns] = phi
 
-    warnings: list[str] = []
-    for kind, cause in WHY_LEFT_OUT.items():
-        if len(ids := data.ids[status == kind]):
-            why = cause.format(size=residuals.population.n_varying, fold=fold or 0)
-            found = f"{len(ids)} of the cells ({some(ids, 20)}) had {why}"
-            remedy = "" if kind == OUTLIER else "FOCE can use such cells."
-            warnings.append(Notice("cells_left_out", found, remedy, ids))
+    warnings = list(cells.warnings)
     if at_zero:
         warnings.insert(0, zero_noise_warning(at_zero))
     else:
@@ -81,9 +61,7 @@ def as_fit(
     if lost := cells.collinear:
         found = f"The fit did not converge: {collinear(lost)}."
         warnings.insert(0, Notice("not_converged", found, REMEDY, lost))
-    typical = np.sum(status == RUNAWAY) <= kept.sum()
-    converged = np.sum(status == UNSETTLED) <= 0.1 * len(status) and typical and not lost
-    verdict = "Summarised" if converged else "Summarised only"
+    verdict = "Summarised" if cells.converged else "Summarised only"
     root, flat = uncertainty
     fit = new_fit(
         estimator,
@@ -91,7 +69,7 @@ def as_fit(
         residuals,
         State(theta=theta, phi=phi, root=root, flat=flat, summarised=kept, unfitted=unfitted),
         estimates,
-        converged=bool(converged),
+        converged=cells.converged,
         warnings=warnings,
         record={"message": f"{verdict} {kept.sum()} of {len(kept)} cells, each fitted alone."}
         | ({"at_zero": at_zero, "noiseless": True} if at_zero else {}),

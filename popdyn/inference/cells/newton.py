@@ -49,6 +49,19 @@ class Rows(NamedTuple):
     hessian: Floats
     information_slope: Floats
 
+    @property
+    def costs(self) -> Floats:
+        """F where each search ended; infinite where it could not begin."""
+        return self.numbers[:, COST]
+
+    @property
+    def deviances(self) -> Floats:
+        return self.costs - (self.z * self.z).sum(axis=1)
+
+    @property
+    def decrements(self) -> Floats:
+        return self.numbers[:, DECREMENT]
+
 
 class Rules(NamedTuple):
     factor: Floats  # U, lower triangular

@@ -39,10 +39,8 @@ class ExactFits:
         self._sizes = np.ones(len(self._logarithmic))
         for output in np.flatnonzero(np.bincount(seen.output)):
             mine = seen.output == output
-            values, firsts = (
-                self._values[mine],
-                np.flatnonzero(np.diff(seen.cell[mine], prepend=-1)),
-            )
+            values = self._values[mine]
+            firsts = np.flatnonzero(np.diff(seen.cell[mine], prepend=-1))
             high, low = np.maximum.reduceat(values, firsts), np.minimum.reduceat(values, firsts)
             sizes = np.sort(np.maximum((high - low) / 3, 1e-4 * np.abs(high)))
             # That of the median cell, which no wild value moves.

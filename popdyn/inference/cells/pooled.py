@@ -6,13 +6,7 @@ import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.errors import ModelError
-from popdyn.inference.cells.search import (
-    ROUGH_TOLERANCE,
-    Search,
-    costs,
-    longest_steps,
-    spread_points,
-)
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, longest_steps, spread_points
 from popdyn.messages import call
 from popdyn.residuals import Evaluation, Order, Residuals
 
@@ -145,8 +139,8 @@ def _best_end(search: Search, centres: Floats, z: Floats) -> _End:
     order = np.arange(len(z))
     with np.errstate(all="ignore"):  # a failed row holds anything, and has an infinite deviance
         ends = search.run(centres, z, order, Order.FIRST, 0.2, ROUGH_TOLERANCE, 40)
-    best = int(np.argmin(costs(ends) - _MARGIN * (order == 0)))
-    deviance = costs(ends)[best] - ends.z[best] @ ends.z[best]
+    best = int(np.argmin(ends.costs - _MARGIN * (order == 0)))
+    deviance = ends.costs[best] - ends.z[best] @ ends.z[best]
     return _End(search.phi(centres, ends.z)[best], deviance, ends.information[best])
 
 

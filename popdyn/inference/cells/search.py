@@ -11,37 +11,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.cells.newton import (
-    COST,
-    DECREMENT,
-    N_NUMBERS,
-    N_SCRATCH,
-    Rows,
-    Rules,
-    advance,
-)
-from popdyn.residuals import Evaluation, Order, Residuals
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.inference.cells.newton import N_NUMBERS, N_SCRATCH, Rows, Rules, advance
+from popdyn.residuals import TOLERANCE, Evaluation, Order, Residuals
 
 ROUGH_TOLERANCE = 1e-4  # enough to tell one mode from another
 _NO_INCUMBENTS = np.zeros((0, 0))
 _MOST_ROWS = 4096  # in one batch of restarts
 
 Evaluate = Callable[[Floats, Integers, Order, float], Evaluation]
-
-
-def costs(rows: Rows) -> Floats:
-    """deviance + z.z where each search ended; infinite where it could not begin."""
-    return rows.numbers[:, COST]
-
-
-def decrements(rows: Rows) -> Floats:
-    return rows.numbers[:, DECREMENT]
-
-
-def replace_rows(rows: Rows, which: Integers, new: Rows) -> None:
-    for old, values in zip(rows, new, strict=True):
-        old[which] = values
 
 
 def scratch_for(width: int) -> Floats:
@@ -85,7 +62,8 @@ class Search:
         phi, active = self.phi(base, z), np.arange(len(z))
         seen = self.evaluate(phi, units, order, tolerance)
         # The first evaluation is accepted wherever it is finite, so its arrays serve as the rows'.
-        rows = Rows(base, z, np.zeros(z.shape), np.zeros((len(z), N_NUMBERS)), *seen[2:])
+        derivatives = seen.gradient, seen.information, seen.hessian, seen.information_slope
+        rows = Rows(base, z, np.zeros(z.shape), np.zeros((len(z), N_NUMBERS)), *derivatives)
         rules = Rules(
             self.factor, self.longest, precision, 300 * tolerance, most_iterations, incumbents
         )
@@ -103,7 +81,7 @@ class Search:
     ) -> tuple[Floats, Floats]:
         """z and cost of the lowest end among `starts` (starts by rows by z), for each row."""
         n, size = rows.z.shape
-        incumbents = np.column_stack([rows.z, costs(rows)])
+        incumbents = np.column_stack([rows.z, rows.costs])
         best_z, best = rows.z.copy(), np.full(n, np.inf)
         per_batch = max(1, _MOST_ROWS // n)
         for first in range(0, len(starts), per_batch):
@@ -113,10 +91,10 @@ class Search:
             ends = self.run(
                 rows.base[row], z, units[row], order, 3e-3, ROUGH_TOLERANCE, 40, incumbents[row]
             )
-            reached = costs(ends).reshape(len(batch), n)
+            reached = ends.costs.reshape(len(batch), n)
             winner = reached.argmin(axis=0) * n + np.arange(n)
-            better = costs(ends)[winner] < best
-            best_z[better], best[better] = z[winner[better]], costs(ends)[winner[better]]
+            better = ends.costs[winner] < best
+            best_z[better], best[better] = z[winner[better]], ends.costs[winner[better]]
         return best_z, best
 
     def scans(self, residuals: Residuals, rows: Rows, far: bool = True) -> list[Floats]:
@@ -125,7 +103,7 @@ class Search:
         A search from the middle of an interval can step over a mode at its end, so the nearest
         intervals get starts at their ends too.
         """
-        phi, starts = self.phi(rows.base, rows.z), []
+        phi, starts = self.phi(rows.base, rows.z), list[Floats]()
         for switch in residuals.switch_times:
             if switch.column < len(self.factor) and self.factor[switch.column].any():
                 now = phi[:, switch.column]

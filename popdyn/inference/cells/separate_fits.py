@@ -13,17 +13,11 @@ import numpy as np
 from popdyn.arrays import Floats, Integers
 from popdyn.inference.cells.noiseless import ExactFits
 from popdyn.inference.cells.pooled import evenly_spaced, pooled_medians, typical_changes
-from popdyn.inference.cells.search import (
-    ROUGH_TOLERANCE,
-    Search,
-    costs,
-    longest_steps,
-    spread_points,
-)
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, longest_steps, spread_points
+from popdyn.inference.chunks import joined
 from popdyn.inference.flat import flat_directions
 from popdyn.population import Population
-from popdyn.residuals import Order, Residuals
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.residuals import TOLERANCE, Order, Residuals
 from popdyn.runtime.progress import Progress
 from popdyn.runtime.threads import groups, map_threads
 
@@ -91,7 +85,7 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
                 search = Search(residuals.evaluate, np.diag(sd * unit), longest)
                 z = np.zeros((len(going), size))
                 rows = search.run(phi[going], z, units[going], order, precision, tolerance, 20)
-                reached = costs(rows) - np.sum(z * z, axis=1)
+                reached = rows.deviances
                 with np.errstate(invalid="ignore"):  # a cell that cannot be solved gains NaN
                     gain[going] = np.abs(deviance[going] - reached)
                 phi[going], deviance[going] = search.phi(rows.base, z), reached
@@ -99,7 +93,7 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
                     exact[low] = exact_fits.outputs(phi[low], units[low]).all(axis=1)
                 # To follow a runaway further would be slow, as its equations grow stiff.
                 far = np.abs(phi - typical[part])[:, :size] > limit
-                gone = (far & logarithmic & ~noise[:size]).any(axis=1)
+                gone[:] = (far & logarithmic & ~noise[:size]).any(axis=1)
         if len(rows_left := np.flatnonzero(~gone)):
             search = Search(residuals.evaluate, np.diag(_WIDEST_SD * unit), longest)
             gone[rows_left] = _rises_without_end(
@@ -108,7 +102,7 @@ def fit_each_cell(residuals: Residuals, cells: Integers, bar: Progress) -> CellF
         return CellFits(phi, gone, (gain < _SETTLED) | exact, exact), deviance
 
     found = map_threads(work, groups(len(cells), 256))
-    fits = CellFits(*map(np.concatenate, zip(*found, strict=True)))
+    fits = joined(found)
     if len(rest := np.flatnonzero(~fits.runaway)):
         offsets = (fits.phi[rest] - median_cell(population, fits.phi[rest], cells[rest]))[:, :size]
         far = np.abs(offsets) > _limits(offsets)
@@ -128,10 +122,8 @@ def _limits(offsets: Floats) -> Floats:
 def median_cell(population: Population, phi: Floats, cells: Integers) -> Floats:
     """For each row of phi, the median of the rows at its levels."""
     index = population.index[cells]
-    values, counts = (
-        phi.ravel()[np.lexsort((phi.ravel(), index.ravel()))],
-        np.bincount(index.ravel()),
-    )
+    values = phi.ravel()[np.lexsort((phi.ravel(), index.ravel()))]
+    counts = np.bincount(index.ravel())
     first, count = (np.cumsum(counts) - counts)[index], counts[index]
     return (values[first + (count - 1) // 2] + values[first + count // 2]) / 2
 
@@ -150,7 +142,9 @@ def _first_modes(
             lambda part: _best_modes(residuals, search, centres[part], cells[part], logarithmic),
             groups(len(cells), 256),
         )
-        return np.concatenate([x[0] for x in found]), np.concatenate([x[1] for x in found])
+        return np.concatenate([phi for phi, _ in found]), np.concatenate(
+            [each for _, each in found]
+        )
 
     phi, deviance = about(centres[cells])
     # One wild value can drag the pooled fit far from every cell.
@@ -168,7 +162,7 @@ def _distant_modes(
     z, row = np.tile([*steps, *-steps], (len(units), 1)), np.arange(len(units))
     own = np.repeat(row, 2 * len(steps))
     ends = search.run(base[own], z, units[own], Order.VARYING, 0.05, ROUGH_TOLERANCE, 20)
-    deviances = (costs(ends) - np.sum(z * z, axis=1)).reshape(len(units), -1)
+    deviances = (ends.deviances).reshape(len(units), -1)
     best = deviances.argmin(axis=1) + row * deviances.shape[1]
     return search.phi(base, z[best]), deviances.ravel()[best]
 
@@ -197,7 +191,7 @@ def _rises_without_end(
             along = covariance[rows, column] * sd * sd[column] / variance[rows, None]
             base[:, :size] += step * along
             ends = others.run(base, z, units[rows], Order.VARYING, 1e-4, TOLERANCE, 30)
-            endless[rows] = costs(ends) - np.sum(z * z, axis=1) < deviance[rows] + _AS_WELL
+            endless[rows] = ends.deviances < deviance[rows] + _AS_WELL
     return endless
 
 
@@ -227,6 +221,6 @@ def _best_modes(
     starts = [given, np.broadcast_to(ring[:, None], (len(ring), *z.shape))]
     starts += search.scans(residuals, rows)
     other, cost = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
-    better = cost < costs(rows) - 0.05
+    better = cost < rows.costs - 0.05
     z = np.where(better[:, None], other, z)
-    return search.phi(base, z), np.where(better, cost, costs(rows)) - np.sum(z * z, axis=1)
+    return search.phi(base, z), np.where(better, cost, rows.costs) - np.sum(z * z, axis=1)

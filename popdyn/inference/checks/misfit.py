@@ -7,19 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from popdyn.arrays import Floats, Integers, Mask
-from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, costs, longest_steps
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, longest_steps
+from popdyn.inference.chunks import moments_of_all
 from popdyn.population import Population
-from popdyn.residuals import Order, Residuals
+from popdyn.residuals import Moments, Order, Residuals
 from popdyn.residuals.observed_noise import ObservedNoise
-from popdyn.residuals.seam import Moments
 from popdyn.results.fit import Fit
-from popdyn.runtime.threads import groups, map_threads
 from popdyn.symbolic.structure import expressions_in
 
 CLEAR_MISFIT = 5.0
 _UPPER_QUARTILE = 1.1503  # of the size of a standard normal value
 _FAR_OUT = 8.0  # by which z.z exceeds its mean
-_VALUES_IN_A_CHUNK = 30_000
 _TINY = 1e-12
 _ROUNDING = 1e-14  # in the eigenvalues of a correlation matrix
 
@@ -41,12 +39,10 @@ class Misfit:
     def __init__(self, fit: Fit, residuals: Residuals) -> None:
         self.residuals, self.seen = residuals, residuals.observations
         self.population = population = Population.of(fit.model, fit.data)
-        names = [p.name for p in population.parameters]
-        order = [names.index(p.name) for p in residuals.population.parameters]
-        self._columns = np.array(order, dtype=np.int64)
+        self._columns = population.columns_of(residuals.population)
         self.medians, size = population.phi(), population.n_varying
 
-        shared, phi = np.arange(len(names)) >= size, fit.state.phi.copy()
+        shared, phi = np.arange(len(self._columns)) >= size, fit.state.phi.copy()
         if not np.allclose(phi[:, size:], self.medians[:, size:], rtol=1e-9, atol=0):
             # A noisy cell would excuse itself with an estimate of its own for the noise.
             phi = np.where(shared & _only_in_noise(population), self.medians, phi)
@@ -78,14 +74,11 @@ class Misfit:
         z = np.zeros((len(cells), size))
         rows = search.run(base, z, cells, Order.VARYING, 1e-3, ROUGH_TOLERANCE, 40)
         before = self.residuals.evaluate(own, cells, Order.VARYING, ROUGH_TOLERANCE).deviance
-        better = costs(rows) < before + distances[cells]
+        better = rows.costs < before + distances[cells]
         self.phi[np.ix_(cells[better], self._columns)] = search.phi(base, z)[better]
 
     def moments_at(self, phi: Floats) -> Moments:
-        phi, cells = np.ascontiguousarray(phi[:, self._columns]), np.arange(len(phi))
-        parts = groups(len(cells), max(1, _VALUES_IN_A_CHUNK // int(self.seen.counts.max())))
-        found = map_threads(lambda part: self.residuals.moments(phi[part], cells[part]), parts)
-        return Moments(*map(np.concatenate, zip(*found, strict=True)))
+        return moments_of_all(self.residuals, np.ascontiguousarray(phi[:, self._columns]))
 
     def standardised(self, mean: Floats, variance: Floats) -> Standardised:
         """In units of the noise, and with its tails made normal."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from popdyn.arrays import Floats, Integers
 from popdyn.inference.checks.misfit import CLEAR_MISFIT, Misfit
-from popdyn.residuals.seam import Moments
+from popdyn.residuals import Moments
 
 _FAR = 7.0  # in robust SDs of the noise; a normal value is that far once in 10^11
 _FAR_IN_BAD_FRAME = 3.0
@@ -43,10 +43,8 @@ def find_wild_values(misfit: Misfit) -> Integers:
     # A cell's own curve can bend to a wild value and miss the others. The median cell's cannot.
     typical = _residuals(misfit, misfit.moments_at(misfit.medians))
     clear = _wild_in(_traces(misfit, typical, limits, suspects), at_ends=True)
-    least, shares = (
-        np.zeros(len(misfit.scores)),
-        np.where(np.isin(clear, wild), _OVERWHELMING, _FAR),
-    )
+    least = np.zeros(len(misfit.scores))
+    shares = np.where(np.isin(clear, wild), _OVERWHELMING, _FAR)
     np.maximum.at(least, seen.cell[clear], np.abs(typical[clear]) / shares)
     wild = np.union1d(clear, wild[np.abs(typical[wild]) >= least[seen.cell[wild]]])
     return wild[np.argsort(-np.maximum(np.abs(own), np.abs(typical))[wild], kind="stable")]

@@ -11,7 +11,7 @@ import numpy as np
 from popdyn.arrays import Floats
 from popdyn.inference.cells.search import ROUGH_TOLERANCE
 from popdyn.inference.laplace.objective import FINE, Objective, Point
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.residuals import TOLERANCE
 
 SETTLED = 1e-5  # the gain in -2LL that is still expected at an optimum
 _MOST_TRIALS = 12

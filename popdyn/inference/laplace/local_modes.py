@@ -5,13 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from popdyn.arrays import Floats
-from popdyn.inference.cells.search import (
-    ROUGH_TOLERANCE,
-    Search,
-    costs,
-    distant_starts,
-    precision_in_z,
-)
+from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, distant_starts, precision_in_z
+from popdyn.inference.chunks import joined
 from popdyn.inference.laplace.objective import Objective, Point
 from popdyn.residuals import Order
 from popdyn.runtime.threads import groups, map_threads
@@ -43,7 +38,7 @@ def find_modes(objective: Objective, point: Point) -> Modes:
         everywhere = np.broadcast_to(ring[:, None], (len(ring), *own.z.shape))
         starts = np.concatenate([everywhere, *search.scans(residuals, own)]).swapaxes(0, 1)
         row = np.repeat(np.arange(len(units)), starts.shape[1])
-        z, hopeless = starts.reshape(len(row), size).copy(), costs(own) + _WITHIN
+        z, hopeless = starts.reshape(len(row), size).copy(), own.costs + _WITHIN
         incumbents = np.column_stack([own.z, hopeless])[row]
         ends = search.run(
             base[row], z, units[row], Order.VARYING, 3e-3, ROUGH_TOLERANCE, 40, incumbents
@@ -55,13 +50,13 @@ def find_modes(objective: Objective, point: Point) -> Modes:
 
         return _distinct(
             side_by_side(own.z, ends.z),
-            side_by_side(costs(own), costs(ends)),
+            side_by_side(own.costs, ends.costs),
             precision_in_z(point.factor, side_by_side(own.information, ends.information)),
         )
 
     per_unit = len(ring) + sum(len(switch.candidates) for switch in residuals.switch_times)
     found = map_threads(work, groups(len(bases), max(1, _ROWS_AT_ONCE // per_unit)))
-    return Modes(*map(np.concatenate, zip(*found, strict=True)))
+    return joined(found)
 
 
 def _distinct(z: Floats, cost: Floats, precision: Floats) -> Modes:

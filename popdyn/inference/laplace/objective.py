@@ -13,19 +13,15 @@ from popdyn.inference.cells.noiseless import ExactFits, NoNoise, zero_noise
 from popdyn.inference.cells.search import (
     ROUGH_TOLERANCE,
     Search,
-    costs,
-    decrements,
     distant_starts,
     longest_steps,
     precision_in_z,
-    replace_rows,
     scratch_for,
 )
 from popdyn.inference.laplace.terms import Terms, cell_terms, predict_modes
 from popdyn.population.coordinates import Coordinates
 from popdyn.population.derivatives import add_factor_curvature, cell_gradients
-from popdyn.residuals import Order, Residuals
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.residuals import TOLERANCE, Order, Residuals
 from popdyn.runtime.progress import Progress
 from popdyn.runtime.threads import groups, map_threads
 
@@ -76,7 +72,7 @@ class Point:
     @property
     def decrements(self) -> Floats:
         """How far above its mode each unit's search ended."""
-        return np.concatenate([decrements(batch.rows) for batch in self.batches])
+        return np.concatenate([batch.rows.decrements for batch in self.batches])
 
     @property
     def unsettled(self) -> np.ndarray:
@@ -85,7 +81,7 @@ class Point:
 
 
 def _last_step(rows: Rows) -> Floats:
-    return np.where(decrements(rows)[:, None] < 0.1, rows.direction, 0)
+    return np.where(rows.decrements[:, None] < 0.1, rows.direction, 0)
 
 
 class Objective:
@@ -132,15 +128,24 @@ class Objective:
             if len(factor) and (near is None or (precision > 1e-6 and self._cheap_first_order)):
                 search.run(base, z, units, Order.VARYING, 0.03, max(tolerance, ROUGH_TOLERANCE), 20)
             rows = search.run(base, z, units, self._order, precision, tolerance)
-            if near is not None and len(failed := np.flatnonzero(np.isinf(costs(rows)))):
+            if near is not None and len(failed := np.flatnonzero(np.isinf(rows.costs))):
                 again = search.run(
                     base[failed], 0 * z[failed], units[failed], self._order, precision, tolerance
                 )
-                replace_rows(rows, failed, again)
+                for kept, new in zip(rows, again, strict=True):
+                    kept[failed] = new
             return self._batch(rows, factor, number)
 
         found = map_threads(work, range(len(self._slices)))
-        return self._point(x, medians, factor, found, precision, tolerance)
+        self.evaluations += 1
+        value = sum(batch.value for batch in found)
+        gradient = sum((batch.terms.gradient for batch in found[1:]), found[0].terms.gradient)
+        if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            value, gradient = np.inf, np.nan_to_num(gradient)
+        if self.bar is not None:
+            self.bar.advance(note=f"(-2LL {value:.2f})")
+        gradient = gradient @ self.coordinates.jacobian
+        return Point(x, value, gradient, medians, factor, found, precision, tolerance)
 
     def phi(self, point: Point) -> Floats:
         """Each unit's parameters at its mode."""
@@ -150,7 +155,7 @@ class Objective:
 
     def check_noise(self, point: Point) -> None:
         """Raise NoNoise where every cell is fitted exactly, and the noise is still free to fall."""
-        cost = sum(float(costs(batch.rows).sum()) for batch in point.batches)
+        cost = sum(float(batch.rows.costs.sum()) for batch in point.batches)
         if not cost < self._suspect_cost:
             return
         residuals, population = self.residuals, self.population
@@ -186,25 +191,6 @@ class Objective:
         # The slopes are most of a point's memory, and nothing reads them again.
         return Batch(rows._replace(information_slope=_NO_SLOPES), terms, value)
 
-    def _point(
-        self,
-        x: Floats,
-        medians: Floats,
-        factor: Floats,
-        found: list[Batch],
-        precision: float,
-        tolerance: float,
-    ) -> Point:
-        self.evaluations += 1
-        value = sum(batch.value for batch in found)
-        gradient = sum((batch.terms.gradient for batch in found[1:]), found[0].terms.gradient)
-        if not (math.isfinite(value) and np.isfinite(gradient).all()):
-            value, gradient = np.inf, np.nan_to_num(gradient)
-        if self.bar is not None:
-            self.bar.advance(note=f"(-2LL {value:.2f})")
-        gradient = gradient @ self.coordinates.jacobian
-        return Point(x, value, gradient, medians, factor, found, precision, tolerance)
-
     def restart(self, point: Point, effort: int = 1, cautious: bool = False) -> tuple[Point, int]:
         """Search again for each unit's best mode. Returns the point, and how many units changed.
 
@@ -226,18 +212,12 @@ class Objective:
             found, cost = search.best_restart(rows, units, np.concatenate(starts), Order.VARYING)
             # A rough cost is only a hint, so those near the old mode's are measured exactly.
             elsewhere = np.abs(found - z).max(axis=1) > 1e-2
-            hinted = np.flatnonzero(elsewhere & (cost < costs(rows) + _BETTER_MODE))
+            hinted = np.flatnonzero(elsewhere & (cost < rows.costs + _BETTER_MODE))
             if len(hinted):
-                exact = search.run(
-                    rows.base[hinted],
-                    found[hinted],
-                    units[hinted],
-                    self._order,
-                    1e-5,
-                    point.tolerance,
-                )
-                before = costs(rows)[hinted] - np.minimum(decrements(rows)[hinted], 0.1)
-                better = costs(exact) < before - _BETTER_MODE
+                base, z_hinted, own = rows.base[hinted], found[hinted], units[hinted]
+                exact = search.run(base, z_hinted, own, self._order, 1e-5, point.tolerance)
+                before = rows.costs[hinted] - np.minimum(rows.decrements[hinted], 0.1)
+                better = exact.costs < before - _BETTER_MODE
                 if cautious:
                     better &= _terms_of(exact, point.factor) < batch.terms.values[hinted]
                 z[hinted[better]] = exact.z[better]
@@ -251,15 +231,11 @@ class Objective:
 
     def curvature(self, point: Point) -> Floats:
         """The expected Hessian by x, with the curvature that Ω = U U' adds where U is small."""
-        lower = (
-            sum(batch.terms.expected for batch in point.batches[1:])
-            + point.batches[0].terms.expected
-        )
+        terms = [batch.terms for batch in point.batches]
+        lower = sum(each.expected for each in terms[1:]) + terms[0].expected
         hessian = lower + lower.T - np.diag(lower.diagonal())
         if size := len(point.factor):
-            by_omega = (
-                sum(batch.terms.by_omega for batch in point.batches) * self.population.correlated
-            )
+            by_omega = sum(each.by_omega for each in terms) * self.population.correlated
             unit = self.sizes(point)[:size]
             values, vectors = np.linalg.eigh(by_omega * np.outer(unit, unit))
             vectors /= unit[:, None]
@@ -270,10 +246,8 @@ class Objective:
     def sizes(self, point: Point) -> Floats:
         """`Population.typical_change` at this point, whatever the units of the start values."""
         population, size = self.population, len(point.factor)
-        first = self.design.index[0]
-        information = sum(batch.terms.expected[first, first] for batch in point.batches) / len(
-            self.units
-        )
+        first, count = self.design.index[0], len(self.units)
+        information = sum(batch.terms.expected[first, first] for batch in point.batches) / count
         sizes = np.abs(point.medians[first])
         sizes[:size] += np.linalg.norm(point.factor, axis=1)
         sizes = np.maximum(sizes, 1 / np.sqrt(np.where(information > 0, information, np.inf)))
@@ -296,14 +270,10 @@ class Prior(NamedTuple):
 
 
 class PenalisedObjective(Objective):
-    def __init__(
-        self,
-        residuals: Residuals,
-        prior: Prior,
-        coordinates: Coordinates | None = None,
-        units: Integers | None = None,
-    ) -> None:
-        super().__init__(residuals, coordinates, units)
+    """`options` are those of an Objective."""
+
+    def __init__(self, residuals: Residuals, prior: Prior, *options: Any) -> None:
+        super().__init__(residuals, *options)
         self.prior = prior
 
     def at(self, x: Floats, *arguments: Any, **keywords: Any) -> Point:
@@ -317,4 +287,4 @@ class PenalisedObjective(Objective):
 
 
 def _terms_of(rows: Rows, factor: Floats) -> Floats:
-    return costs(rows) + np.linalg.slogdet(precision_in_z(factor, rows.information))[1]
+    return rows.costs + np.linalg.slogdet(precision_in_z(factor, rows.information))[1]

@@ -11,7 +11,7 @@ from popdyn.inference.laplace.descent import SETTLED, descend
 from popdyn.inference.laplace.neighbours import across_samples
 from popdyn.inference.laplace.objective import FINE, Objective, Point
 from popdyn.messages import call, either, option
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.residuals import TOLERANCE
 
 _ROUNDS = 30
 _BOLD_ROUNDS = 8  # after these, a cell changes its mode only if the objective gains too

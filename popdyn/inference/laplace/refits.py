@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from popdyn.arrays import Floats, Integers
-from popdyn.inference.cells.search import Search, costs
+from popdyn.inference.cells.search import Search
 from popdyn.inference.centring import centred_fit
 from popdyn.inference.laplace.curvature import observed_curvature
 from popdyn.inference.laplace.descent import Descent, descend, newton_step
@@ -95,14 +95,14 @@ class WarmStart:
         search = Search(objective.residuals.evaluate, point.factor, objective.longest)
         base, z = objective.design.take(first[row]).apply(point.medians), point.z[first]
         starts = (self._other_modes[units[row], mode] - base[:, : z.shape[1]]) @ search.inverse.T
-        own = np.concatenate([costs(batch.rows) for batch in point.batches])[first]
+        own = np.concatenate([batch.rows.costs for batch in point.batches])[first]
         own -= np.minimum(point.decrements[first], 0.1)
         incumbents = np.column_stack([z, own])[row]
         ends = search.run(
             base, starts, units[row], Order.SECOND, 1e-3, point.tolerance, 20, incumbents
         )
-        better = np.flatnonzero(costs(ends) < own[row] - _BETTER_MODE)
-        better = better[np.argsort(-costs(ends)[better], kind="stable")]  # the best comes last
+        better = np.flatnonzero(ends.costs < own[row] - _BETTER_MODE)
+        better = better[np.argsort(-ends.costs[better], kind="stable")]  # the best comes last
         z[row[better]] = ends.z[better]
         return z[copies] if len(better) else None
 

@@ -15,8 +15,7 @@ from popdyn.arrays import Floats, Integers
 from popdyn.inference.cells.search import ROUGH_TOLERANCE, Search, precision_in_z
 from popdyn.inference.laplace.local_modes import Modes
 from popdyn.inference.sampling.proposals import Proposal
-from popdyn.residuals import Order
-from popdyn.residuals.seam import TOLERANCE
+from popdyn.residuals import TOLERANCE, Order
 
 REPLICATES = 8
 TRIAL_DRAWS = 512

@@ -31,6 +31,7 @@ MOST_DOUBLINGS = 8
     SUM,  # of that subtree's momenta
     WAITING,  # by depth, the subtree that waits for its other half: first, sum and last
 ) = range(13)
+_WAITING_SUM, _WAITING_LAST = 1, 2  # from the row of its first momentum
 N_VECTORS = WAITING + 3 * MOST_DOUBLINGS
 
 # A chain's numbers. The first N_STATISTICS describe a draw once it is made.
@@ -89,8 +90,8 @@ def _double(vectors: Floats, numbers: Floats, state: NDArray[np.uint64]) -> None
             vectors[OTHER_END + row, i] = vectors[POSITION + row, i]
             vectors[POSITION + row, i] = other
         vectors[old, i] = -vectors[_OTHER_MOMENTUM, i]
-        vectors[old + 1, i] = -vectors[SUM, i] if backwards else vectors[SUM, i]
-        vectors[old + 2, i] = vectors[MOMENTUM, i]
+        vectors[old + _WAITING_SUM, i] = -vectors[SUM, i] if backwards else vectors[SUM, i]
+        vectors[old + _WAITING_LAST, i] = vectors[MOMENTUM, i]
     numbers[LEAF] = numbers[HALF_WEIGHT] = 0.0
     _leapfrog(vectors, numbers[JITTERED_STEP])
 
@@ -129,11 +130,14 @@ def _joined_turns(vectors: Floats, depth: int) -> bool:
     old, a, b, c, d, e, f = WAITING + 3 * depth, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for i in range(vectors.shape[1]):
         first, inner, last = vectors[old, i], vectors[FIRST, i], vectors[MOMENTUM, i]
-        total = vectors[old + 1, i] + vectors[SUM, i]
-        early, late = vectors[old + 1, i] + inner, vectors[old + 2, i] + vectors[SUM, i]
+        total = vectors[old + _WAITING_SUM, i] + vectors[SUM, i]
+        early, late = (
+            vectors[old + _WAITING_SUM, i] + inner,
+            vectors[old + _WAITING_LAST, i] + vectors[SUM, i],
+        )
         a, b = a + total * first, b + total * last
         c, d = c + early * first, d + early * inner
-        e, f = e + late * vectors[old + 2, i], f + late * last
+        e, f = e + late * vectors[old + _WAITING_LAST, i], f + late * last
         vectors[FIRST, i], vectors[SUM, i] = first, total
     return min(a, b, c, d, e, f) <= 0
 

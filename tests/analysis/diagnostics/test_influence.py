@@ -10,7 +10,7 @@ import popdyn
 from tests import linear_models, reference_models
 from tests.decaying_cells import ESTIMATORS, cells, decay
 
-VERSION_1 = Path(__file__).parents[1] / "saved_fits" / "version1"
+VERSION_1 = Path(__file__).parents[2] / "saved_fits" / "version1"
 
 
 def by_refits(estimator, fit, ids):

@@ -1,0 +1,28 @@
+"""Work on many cells, in chunks that bound the memory and that threads can share."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from popdyn.arrays import Floats
+from popdyn.residuals import Moments, Order, Residuals
+from popdyn.residuals.observations import Observations
+from popdyn.runtime.threads import groups, map_threads
+
+_VALUES_IN_A_CHUNK = 30_000
+Arrays = TypeVar("Arrays", bound=tuple[np.ndarray, ...])
+
+
+def chunks(seen: Observations, cells: int) -> list[slice]:
+    return groups(cells, max(1, _VALUES_IN_A_CHUNK // max(1, int(seen.counts.max()))))
+
+
+def joined(parts: Sequence[Arrays]) -> Arrays:
+    """Named tuples of arrays, end to end."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def moments_of_all(residuals: Residuals, phi: Floats, order: Order = Order.VALUE) -> Moments:
+    cells, parts = np.arange(len(phi)), chunks(residuals.observations, len(phi))
+    return joined(map_threads(lambda part: residuals.moments(phi[part], cells[part], order), parts))
