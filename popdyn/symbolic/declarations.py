@@ -67,7 +67,7 @@ class Scope(NamedTuple):
         return given
 
 
-class Term(NamedTuple):
+class Rule(NamedTuple):
     """Annotates a field that holds an expression. `place` is formatted with the part and `key`."""
 
     place: str
@@ -82,21 +82,23 @@ class Part:
     kind: ClassVar[Kind | None] = None  # of its field `symbol`, if it has one
 
     @classmethod
-    def terms(cls) -> dict[str, Term]:
-        return {x.name: term for x in fields(cls) for term in getattr(x.type, "__metadata__", ())}
+    def rules(cls) -> dict[str, Rule]:
+        return {x.name: rule for x in fields(cls) for rule in getattr(x.type, "__metadata__", ())}
 
-    def with_terms(self, scope: Scope, **given: Any) -> Self:
+    def with_expressions(self, scope: Scope, **given: Any) -> Self:
         """A copy with these values, checked and made into expressions."""
-        terms: dict[str, Any] = self.terms()
+        rules = self.rules()
         for key, value in given.items():
-            place, allowed = terms[key]
+            place, allowed = rules[key]
             given[key] = scope.expression(value, place.format(self, key=key), allowed)
         return replace(self, **given)
 
     def checked(self, scope: Scope) -> Self:
         """The part as a model keeps it, or a ModelError."""
         absent = {x.name for x in fields(self) if x.default is getattr(self, x.name) is None}
-        return self.with_terms(scope, **{k: vars(self)[k] for k in self.terms() if k not in absent})
+        return self.with_expressions(
+            scope, **{k: vars(self)[k] for k in self.rules() if k not in absent}
+        )
 
     def lines(self, write: Notation) -> Iterable[Line]:
         return ()
@@ -112,7 +114,7 @@ class Part:
                 value = plain[each.name]
                 if each.type is bool and type(value) is not bool:
                     raise ValueError(f"{each.name!r} is malformed")
-                known[each.name] = read(value) if each.name in cls.terms() else value
+                known[each.name] = read(value) if each.name in cls.rules() else value
         return cls(**known)
 
 

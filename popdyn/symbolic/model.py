@@ -90,7 +90,7 @@ class Model(Structure):
         old = self._find(parts.State, state, "m.ode")
         if old.rate is not None:
             raise ModelError(f"{old.name!r} already has an equation. Add the terms in one m.ode.")
-        self._update(old.with_terms(self._scope(), rate=rate))
+        self._update(old.with_expressions(self._scope(), rate=rate))
 
     def start_at_steady_state(self) -> None:
         """Start each cell where its equations come to rest under the inputs just before `start`.
@@ -130,14 +130,14 @@ class Model(Structure):
         if old.birth is not None:
             raise ModelError(f"{old.name!r} already has a birth. Add the rates in one m.birth.")
         scope = self._scope()
-        self._update(replace(old, delay=delay).checked(scope).with_terms(scope, birth=rate))
+        self._update(replace(old, delay=delay).checked(scope).with_expressions(scope, birth=rate))
 
     def death(self, species: Expr, rate: Any) -> None:
         """Each molecule dies, or is diluted, at `rate`."""
         old = self._find(parts.Species, species, "m.death")
         if old.death is not None:
             raise ModelError(f"{old.name!r} already has a death. Add the rates in one m.death.")
-        self._update(old.with_terms(self._scope(), death=rate))
+        self._update(old.with_expressions(self._scope(), death=rate))
 
     def past(self, species: Expr, lag: Any) -> Expr:
         """The species as it was `lag` earlier, for a birth rate with feedback."""

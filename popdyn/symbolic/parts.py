@@ -16,8 +16,8 @@ from popdyn.symbolic.declarations import (
     Line,
     Part,
     Read,
+    Rule,
     Scope,
-    Term,
     check_text,
 )
 from popdyn.symbolic.expressions import Expr, new_symbol
@@ -73,8 +73,8 @@ class State(Part):
     group, kind = "states", Kind.STATE
     name: str
     symbol: Expr
-    initial: Annotated[Expr, Term("The initial value of {0.name!r}", TIMED)]
-    rate: Annotated[Expr, Term("The rate of {0.name!r}", DYNAMIC)] = None
+    initial: Annotated[Expr, Rule("The initial value of {0.name!r}", TIMED)]
+    rate: Annotated[Expr, Rule("The rate of {0.name!r}", DYNAMIC)] = None
 
     def lines(self, write: Notation) -> Iterator[Line]:
         name = write(self.symbol)
@@ -83,13 +83,13 @@ class State(Part):
         yield write.at(name, write.start), write(self.initial)
 
 
-_OF_DOSE = Term("The {key} of the dose into {0.state.name!r}", CONSTANT)
+_OF_DOSE = Rule("The {key} of the dose into {0.state.name!r}", CONSTANT)
 
 
 @dataclass(frozen=True)
 class Dose(Part):
     group = "doses"
-    state: Annotated[Expr, Term("The state of a dose", (Kind.STATE,))]
+    state: Annotated[Expr, Rule("The state of a dose", (Kind.STATE,))]
     column: str
     duration: Annotated[Expr, _OF_DOSE]
     lag: Annotated[Expr, _OF_DOSE]
@@ -118,7 +118,7 @@ class Event(Part):
     """At one time, each of `states` takes its entry of `values`, all computed beforehand."""
 
     group = "events"
-    at: Annotated[Expr, Term("The time of an event", CONSTANT)]
+    at: Annotated[Expr, Rule("The time of an event", CONSTANT)]
     states: tuple[Expr, ...]
     values: tuple[Expr, ...]
     after_samples: bool = False
@@ -168,8 +168,8 @@ class Delay(Part):
     variable: Expr
 
 
-_BIRTH = Term("The birth rate of {0.name!r}", (*CONSTANT, Kind.PAST_VALUE))
-_DEATH = Term("The death rate of {0.name!r}, which is per molecule,", CONSTANT)
+_BIRTH = Rule("The birth rate of {0.name!r}", (*CONSTANT, Kind.PAST_VALUE))
+_DEATH = Rule("The death rate of {0.name!r}, which is per molecule,", CONSTANT)
 
 
 @dataclass(frozen=True)
@@ -230,8 +230,8 @@ class Past(Part):
 
     group, kind = "pasts", Kind.PAST_VALUE
     symbol: Expr
-    species: Annotated[Expr, Term("The species of a feedback", (Kind.SPECIES,))]
-    lag: Annotated[Expr, Term("The lag of the feedback from {0.species.name!r}", CONSTANT)]
+    species: Annotated[Expr, Rule("The species of a feedback", (Kind.SPECIES,))]
+    lag: Annotated[Expr, Rule("The lag of the feedback from {0.species.name!r}", CONSTANT)]
 
     def checked(self, scope: Scope) -> Self:
         name = scope.symbol(self.species, Kind.SPECIES, "m.past").name
@@ -280,14 +280,14 @@ class Observation(Part):
 
     group = "observations"
     column: str
-    expr: Annotated[Expr, Term("The expression for column {0.column!r}", OBSERVABLE)]
-    sd: Annotated[Expr, Term(_OF_NOISE, OBSERVABLE)] = None
+    expr: Annotated[Expr, Rule("The expression for column {0.column!r}", OBSERVABLE)]
+    sd: Annotated[Expr, Rule(_OF_NOISE, OBSERVABLE)] = None
     scale: str = "linear"
-    correlation_time: Annotated[Expr, Term(_OF_NOISE, CONSTANT)] = None
-    lower: Annotated[Expr, Term(_OF_NOISE, (Kind.COVARIATE,))] = None
-    upper: Annotated[Expr, Term(_OF_NOISE, (Kind.COVARIATE,))] = None
-    df: Annotated[Expr, Term(_OF_NOISE, CONSTANT)] = None
-    per_molecule: Annotated[Expr, Term(_OF_NOISE, CONSTANT)] = None
+    correlation_time: Annotated[Expr, Rule(_OF_NOISE, CONSTANT)] = None
+    lower: Annotated[Expr, Rule(_OF_NOISE, (Kind.COVARIATE,))] = None
+    upper: Annotated[Expr, Rule(_OF_NOISE, (Kind.COVARIATE,))] = None
+    df: Annotated[Expr, Rule(_OF_NOISE, CONSTANT)] = None
+    per_molecule: Annotated[Expr, Rule(_OF_NOISE, CONSTANT)] = None
     counts: bool = False
     noise: NamedNoise | None = None
 
@@ -370,7 +370,7 @@ class Definition(Part):
 
     group = "definitions"
     name: str
-    expr: Annotated[Expr, Term("The definition of {0.name!r}", OBSERVABLE)]
+    expr: Annotated[Expr, Rule("The definition of {0.name!r}", OBSERVABLE)]
 
     def lines(self, write: Notation) -> Iterator[Line]:
         yield write.names[self.name], write.definition(self.name)
@@ -380,7 +380,7 @@ class Definition(Part):
 class Derived(Part):
     group = "derived_quantities"
     name: str
-    expr: Annotated[Expr, Term("The derived quantity {0.name!r}", (Kind.PARAMETER,))]
+    expr: Annotated[Expr, Rule("The derived quantity {0.name!r}", (Kind.PARAMETER,))]
 
     def lines(self, write: Notation) -> Iterator[Line]:
         yield write.names[self.name], write(self.expr)

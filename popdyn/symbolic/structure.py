@@ -277,7 +277,7 @@ class Structure:
 
     def substituted(self, formulas: Mapping[Expr, Expr]) -> Self:
         """A copy with a formula in place of each of these parameters, wherever it is used."""
-        groups = [each.group for each in PARTS if each.terms()]
+        groups = [each.group for each in PARTS if each.rules()]
         return self.copy(**{x: _substituted(getattr(self, x), formulas) for x in groups})
 
     def dynamics(self) -> tuple[Any, ...]:
