@@ -7,21 +7,16 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from popdyn.cli import parsing
 from popdyn.cli.fit_folder import methods
-from popdyn.cli.parsing import Entries, options_under
+from popdyn.cli.parsing import Entries, option, options_under
 from popdyn.errors import ModelError, suggest
 
 if TYPE_CHECKING:
     from popdyn.estimators.protocol import Estimator
 
 Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        "--scheduler", metavar="ADDRESS", help="Run on this dask scheduler, as in tcp://node:8786."
-    ),
+    str | None, option("ADDRESS", "Run on this dask scheduler, as in tcp://node:8786.")
 ]
 
 

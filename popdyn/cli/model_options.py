@@ -23,9 +23,7 @@ class ModelOptions:
     option: Entries = _option(
         "NAME[=VALUE]", "An option of a ready model; see `popdyn models NAME`."
     )
-    values: Entries = _option(
-        "NAME=VALUE", "A parameter's median, where a fit starts.", flag="--set"
-    )
+    values: Entries = _option("NAME=VALUE", "A parameter's median, where a fit starts.", "--set")
     fix: Entries = _option("NAME[=VALUE]", "Hold a parameter's median.")
     shared: Entries = _option("NAME", "All cells have the same value of this parameter.")
     vary: Entries = _option("NAME[=SD]", "This parameter differs between cells.")

@@ -16,15 +16,19 @@ _MOST_TIMES = 1_000_000
 Entries = list[str] | None  # an option that may be repeated
 
 
+def option(metavar: str, text: str, *flags: str, heading: str | None = None) -> Any:
+    """An option with its value's name and its help. By default its flag is the argument's name."""
+    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=heading)
+
+
 def options_under(heading: str) -> Callable[..., Any]:
     """Makes the fields of a dataclass of options, which `--help` lists under this heading."""
 
-    def option(metavar: str, text: str, default: Any = None, flag: str = "") -> Any:
-        flags = [flag] if flag else []  # by default, the field's name
-        declared = typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=heading)
+    def option_field(metavar: str, text: str, *flags: str, default: Any = None) -> Any:
+        declared = option(metavar, text, *flags, heading=heading)
         return field(default=default, metadata={"option": declared})
 
-    return option
+    return option_field
 
 
 def names(entries: Entries) -> list[str]:

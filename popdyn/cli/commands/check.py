@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import popdyn
 from popdyn.cli import output
 from popdyn.cli.data_options import DataOptions, Files
 from popdyn.cli.figures import FORMATS, figure_writer
+from popdyn.cli.parsing import option
 from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
 
@@ -20,8 +19,7 @@ def check(
     files: Files,
     reading: DataOptions,
     out: Annotated[
-        Path,
-        typer.Option("--out", metavar="PATH", help="The plot (.png, .pdf or .svg), or its folder."),
+        Path, option("PATH", "The plot (.png, .pdf or .svg), or its folder.")
     ] = output.DEFAULT_FOLDER / _FIGURE,
 ) -> None:
     """Show how a file is read: cells, times, gaps, covariates and a plot."""

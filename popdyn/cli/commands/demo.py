@@ -4,10 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 import popdyn
 from popdyn.cli import fit_folder, output
+from popdyn.cli.parsing import option
 from popdyn.cli.waiting import working
 
 if TYPE_CHECKING:
@@ -28,9 +27,7 @@ For a file of your own:  popdyn check cells.csv  and then  popdyn fit MODEL cell
 
 
 def demo(
-    out: Annotated[
-        Path, typer.Option("--out", metavar="DIR", help="Gets a folder for each experiment.")
-    ] = Path("popdyn-demo"),
+    out: Annotated[Path, option("DIR", "Gets a folder for each experiment.")] = Path("popdyn-demo"),
 ) -> None:
     """Simulate four experiments on yeast cells, fit them, and write their reports."""
     print(_INTRODUCTION)

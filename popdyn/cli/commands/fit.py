@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 import popdyn
 from popdyn.cli import fit_folder, output, parsing
 from popdyn.cli.commands.report import Onset
@@ -14,6 +12,7 @@ from popdyn.cli.data_options import DataOptions, Files
 from popdyn.cli.method_options import MethodOptions, Scheduler, executor_at
 from popdyn.cli.model_options import ModelOptions
 from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.parsing import option
 from popdyn.cli.rescue import rescuing
 from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
@@ -32,7 +31,7 @@ def fit(
     changes: ModelOptions,
     reading: DataOptions,
     out: Annotated[
-        Path, typer.Option("--out", metavar="DIR", help="The folder for the tables and the report.")
+        Path, option("DIR", "The folder for the tables and the report.")
     ] = output.DEFAULT_FOLDER,
     onset: Onset = None,
     scheduler: Scheduler = None,

@@ -10,6 +10,7 @@ from popdyn.cli import output
 from popdyn.cli.figures import figure_writer
 from popdyn.cli.fit_folder import fit_file, table_writer
 from popdyn.cli.method_options import Scheduler, executor_at
+from popdyn.cli.parsing import option
 from popdyn.cli.rescue import rescuing
 from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
@@ -18,13 +19,8 @@ from popdyn.errors import some
 Saved = Annotated[
     Path, typer.Argument(metavar="FIT", help="A saved fit, or a folder that holds one.")
 ]
-Folder = Annotated[
-    Path | None,
-    typer.Option("--out", metavar="DIR", help="Where to write; by default, beside the fit."),
-]
-Level = Annotated[
-    float, typer.Option("--level", metavar="P", help="How often an interval holds the truth.")
-]
+Folder = Annotated[Path | None, option("DIR", "Where to write; by default, beside the fit.")]
+Level = Annotated[float, option("P", "How often an interval holds the truth.")]
 
 
 def profile(
@@ -47,8 +43,8 @@ def profile(
 
 def bootstrap(
     saved: Saved,
-    samples: Annotated[int, typer.Option("--samples", metavar="N", help="How many refits.")] = 200,
-    seed: Annotated[int, typer.Option("--seed", metavar="N", help="For drawing the cells.")] = 0,
+    samples: Annotated[int, option("N", "How many refits.")] = 200,
+    seed: Annotated[int, option("N", "For drawing the cells.")] = 0,
     level: Level = 0.95,
     out: Folder = None,
     scheduler: Scheduler = None,

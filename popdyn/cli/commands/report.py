@@ -8,15 +8,15 @@ import typer
 import popdyn
 from popdyn.cli import output
 from popdyn.cli.fit_folder import REPORT, fit_files
+from popdyn.cli.parsing import option
 from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
 
 Onset = Annotated[
     float | None,
-    typer.Option(
-        "--onset",
-        metavar="TIME",
-        help="The time of the stimulus, from which the report counts responses. By default it is "
+    option(
+        "TIME",
+        "The time of the stimulus, from which the report counts responses. By default it is "
         "taken from the model and its inputs.",
     ),
 ]
@@ -27,12 +27,8 @@ def report(
         list[Path],
         typer.Argument(metavar="FIT...", help="Saved fits, or folders that `popdyn fit` wrote."),
     ],
-    out: Annotated[
-        Path, typer.Option("--out", metavar="PATH", help="The .html file to write, or its folder.")
-    ] = Path(REPORT),
-    title: Annotated[
-        str | None, typer.Option("--title", metavar="TEXT", help="The page's heading.")
-    ] = None,
+    out: Annotated[Path, option("PATH", "The .html file to write, or its folder.")] = Path(REPORT),
+    title: Annotated[str | None, option("TEXT", "The page's heading.")] = None,
     onset: Onset = None,
 ) -> None:
     """Write one HTML page on saved fits, side by side."""

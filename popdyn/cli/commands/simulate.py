@@ -5,13 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import popdyn
 from popdyn.cli import output, parsing
 from popdyn.cli.fit_folder import table_writer
 from popdyn.cli.model_options import ModelOptions
 from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.parsing import option
 from popdyn.cli.waiting import working
 from popdyn.errors import DataError, ModelError
 
@@ -28,25 +27,20 @@ def simulate(
     name: Source,
     births: BirthOptions,
     changes: ModelOptions,
-    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
+    out: Annotated[Path, option("FILE", "The CSV file to write.")],
     cells: Annotated[
-        int | None,
-        typer.Option("--cells", metavar="N", help="How many cells; from a fit, as many as it has."),
+        int | None, option("N", "How many cells; from a fit, as many as it has.")
     ] = None,
     times: Annotated[
         str | None,
-        typer.Option(
-            "--times",
-            metavar="START:STOP:STEP",
-            help="STOP is included; a list such as 0,5,15 works too. From a fit, its own times.",
+        option(
+            "START:STOP:STEP",
+            "STOP is included; a list such as 0,5,15 works too. From a fit, its own times.",
         ),
     ] = None,
-    seed: Annotated[
-        int | None, typer.Option("--seed", metavar="N", help="The same seed gives the same file.")
-    ] = None,
+    seed: Annotated[int | None, option("N", "The same seed gives the same file.")] = None,
     covariates: Annotated[
-        Path | None,
-        typer.Option("--covariates", metavar="FILE", help="Doses and inputs, in the data's form."),
+        Path | None, option("FILE", "Doses and inputs, in the data's form.")
     ] = None,
 ) -> None:
     """Draw new cells from a model or a fit, as a file that `popdyn fit` reads.

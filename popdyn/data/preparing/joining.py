@@ -32,7 +32,7 @@ def join(parts: dict[str, Records], level_column: str) -> Records:
             f"apart. Choose another name with {option('level_column')}."
         )
 
-    notes = [from_source(part.source, note) for part in records for note in part.notes]
+    notes: list[str] = [from_source(part.source, note) for part in records for note in part.notes]
     titles = {"id": records[0].title("id"), "time": _title([(p, "time") for p in records])}
     columns = {}
     for key in dict.fromkeys(key for known in keyed for key in known):
