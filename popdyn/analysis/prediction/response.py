@@ -24,6 +24,7 @@ from popdyn.analysis.templates import Covariates, assign_templates, template_cel
 from popdyn.arrays import Floats, Integers
 from popdyn.data import limits
 from popdyn.errors import ModelError
+from popdyn.messages import Message
 from popdyn.residuals import compile_simulator
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
@@ -139,6 +140,6 @@ class Responses:
             summary = f"{len(failed):,} of {len(cells):,} simulated cells could not be followed"
             if len(failed) > windows.MOST_FAILED * len(cells):
                 raise ModelError(f"{summary}. {cause}")
-            warnings.warn(f"{summary}, and their rows are empty. {cause}", stacklevel=4)
+            warnings.warn(Message(f"{summary}, and their rows are empty. {cause}"), stacklevel=4)
             found[failed] = np.nan
         return found

@@ -13,6 +13,7 @@ from popdyn.analysis.prediction.onset import Onset
 from popdyn.analysis.prediction.predict import predict
 from popdyn.analysis.prediction.variability import variability
 from popdyn.errors import DataError, ModelError
+from popdyn.messages import with_terms
 from popdyn.reporting.page.level_responses import LevelResponses, onset_of, responses_by_level
 from popdyn.reporting.plot.individuals import ranking
 from popdyn.reporting.plot.predictive import check_by_level
@@ -103,5 +104,5 @@ class Evidence:
         except (DataError, ModelError) as error:
             self.refusals[what] = str(error)
             return None
-        self.cautions += [str(warning.message) for warning in caught]
+        self.cautions += [with_terms(x.message.args[0]) for x in caught]  # type: ignore[union-attr]
         return found
