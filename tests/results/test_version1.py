@@ -7,6 +7,7 @@ import pytest
 import saved_fits
 
 import popdyn
+from popdyn.reporting.page import level_responses
 
 NAMES = sorted(path.stem for path in (saved_fits.FOLDER / "version1").iterdir())
 
@@ -80,7 +81,10 @@ def test_refits_start_from_the_file_where_its_method_allows(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_report_is_written(name, tmp_path):
+def test_the_report_is_written(name, tmp_path, monkeypatch):
+    # The responses of a cell with feedback take a fifth of a second, so few cells are drawn.
+    for count in ("CELLS", "_FEWEST_CELLS", "_SCOUTS", "_CELLS_IN_A_DRAW"):
+        monkeypatch.setattr(level_responses, count, 19)
     fit = saved_fits.frozen(name)
     popdyn.report(fit, path=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
