@@ -247,12 +247,13 @@ class NamedNoise(Part):
     """
 
     registry: ClassVar[dict[str, type["NamedNoise"]]] = {}
-    name: ClassVar[str]  # in text, as in "logistic noise", and in a saved fit
+    name: ClassVar[str]  # in text ("logistic noise") and in a saved fit; by default the class's
     size: ClassVar[str] = "scale"  # the word for sd= in this family
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            cls.registry[cls.name] = cls
+        # Under its parent's name, a family would be loaded from a saved fit as its parent.
+        cls.name = vars(cls).get("name", cls.__name__)
+        cls.registry[cls.name] = cls
 
     def map(self, convert: Callable[[Any], Any]) -> Self:
         """A copy with each field converted."""

@@ -137,6 +137,15 @@ def test_a_shape_is_an_expression_of_the_model():
     assert "noise" not in pack_model(level(df=4))["observations"][0]  # as version 1 has it
 
 
+def test_a_family_without_a_name_is_not_loaded_as_its_parent():
+    class Wider(Logistic):
+        def log_density(self, w):
+            return super().log_density(w / 2) - math.log(2)
+
+    loaded = unpack_model(json.loads(json.dumps(pack_model(level(noise=Wider())))))
+    assert type(loaded.observations[0].noise) is Wider and "Wider noise" in repr(loaded)
+
+
 def test_an_edited_family_is_compiled_again():
     def stretched(by):
         class Stretched(Logistic):
