@@ -1,4 +1,4 @@
-"""A model that can take its start values from the data."""
+"""The class of the ready models, which can take their start values from the data."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What every estimator returns."""
+"""`Fit`, which every estimator returns: a `Result` that prints and saves itself."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a fit knows of the estimator that made it. `estimators.protocol` has the rest."""
+"""An estimator's name and settings, as a fit holds them. `estimators.protocol` has the rest."""
 
 from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, Self

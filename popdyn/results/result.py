@@ -1,4 +1,4 @@
-"""The contents of a fit, which `Fit` documents, prints and saves."""
+"""The fields of a fit, and what follows from them. `Fit` documents them."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The time since the start, from what a clock showed."""
+"""A column of clock times as the time elapsed since the start."""
 
 import re
 from collections.abc import Callable

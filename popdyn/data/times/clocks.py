@@ -1,4 +1,4 @@
-"""Clock times as seconds, and the turns of a clock that falls back, as it does at midnight."""
+"""Parsing clock times such as 14:30:05 into seconds, and counting passes of midnight."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The time since the start, where dates may tell the day: in the same column, or in another."""
+"""Elapsed time where dates give the day, in the time column or in another."""
 
 import re
 

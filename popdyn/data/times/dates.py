@@ -1,4 +1,4 @@
-"""Dates, with or without a time of day, as seconds. pandas reads the calendar."""
+"""Parsing the spellings of a date, with or without a time of day, into seconds."""
 
 import re
 from collections.abc import Sequence
