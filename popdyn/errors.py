@@ -1,18 +1,9 @@
 """The two errors that bad input raises. Each message names the place, the cause and a remedy."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from popdyn.messages import Message, with_terms
-
-# Characters that steer a terminal, or the direction of text. A line break is left alone.
-_CONTROL = re.compile("[\\x00-\\x09\\x0b-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelt out, as a file's contents may hold any."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+from popdyn.messages import Message, printable, with_terms
 
 
 class _InputError(ValueError):

@@ -15,7 +15,14 @@ from collections.abc import Callable, Iterable, Sequence
 from keyword import iskeyword
 from typing import Any, NamedTuple, Self
 
-_PLACEHOLDER = re.compile('\ufdd0(\\["[ -~]*\\])\ufdd1')
+_PLACEHOLDER = re.compile('(\ufdd0\\["[ -~]*\\]\ufdd1)')
+# Characters that steer a terminal, or the direction of text. A line break is left alone.
+_CONTROL = re.compile("[\\x00-\\x09\\x0b-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, as a file's contents may hold any."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class Term(NamedTuple):
@@ -70,6 +77,15 @@ def _literal(value: Any) -> str:
     return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def _read_term(placeholder: str) -> Term | str:
+    """A user's text, such as a header, may look like a term. It must not break the message."""
+    try:
+        kind, python, name, value = json.loads(placeholder[1:-1])
+        return Term(kind, printable(python), printable(name), value)
+    except (ValueError, TypeError, RecursionError):
+        return placeholder
+
+
 class Message(str):
     """Text that reads as Python's wording, and whose `parts` are plain text and terms in turn."""
 
@@ -77,7 +93,7 @@ class Message(str):
 
     def __new__(cls, text: str) -> Self:
         pieces = enumerate(_PLACEHOLDER.split(with_terms(text)))
-        parts = tuple(Term(*json.loads(piece)) if k % 2 else piece for k, piece in pieces)
+        parts = tuple(_read_term(piece) if k % 2 else piece for k, piece in pieces)
         self = super().__new__(cls, "".join(x.python if isinstance(x, Term) else x for x in parts))
         self.parts = parts
         return self

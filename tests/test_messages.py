@@ -64,3 +64,14 @@ def test_an_error_keeps_its_terms_from_a_worker_and_within_another():
 )
 def test_terms_read_as_python(term, python):
     assert Message(term) == python
+
+
+@pytest.mark.parametrize("inside", ['["x"]', '["x]', '["x", 1, 2, 3]'])
+def test_a_header_that_looks_like_a_term_stays_text(inside):
+    header = f"\ufdd0{inside}\ufdd1"
+    error = DataError(f"Choose from {header}, with {option('id')}.")
+    assert str(error) == f"Choose from {header}, with id=." and names(str(error)) == ["id"]
+
+
+def test_a_term_brings_no_control_character_into_an_error():
+    assert str(DataError(either("\x1b[2J"))) == "\\x1b[2J"

@@ -3,8 +3,7 @@
 import shlex
 from typing import Any
 
-from popdyn.errors import printable
-from popdyn.messages import Message, Term
+from popdyn.messages import Message, Term, printable
 
 _BY_NAME = {
     "with_fixed": "--fix NAME=VALUE",

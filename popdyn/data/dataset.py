@@ -17,8 +17,8 @@ from popdyn.data.groups import cell_of_each_row
 from popdyn.data.headers import bare, matching, plain
 from popdyn.data.labels import as_labels, as_text
 from popdyn.data.numbers import finite_numbers
-from popdyn.errors import DataError, printable, some, suggest
-from popdyn.messages import option
+from popdyn.errors import DataError, some, suggest
+from popdyn.messages import option, printable
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -8,8 +8,8 @@ from popdyn.data.groups import cell_of_each_row, changes_in
 from popdyn.data.headers import bare
 from popdyn.data.labels import natural_key
 from popdyn.data.notes import preparation
-from popdyn.errors import printable, some
-from popdyn.messages import option
+from popdyn.errors import some
+from popdyn.messages import option, printable
 from popdyn.runtime.printout import Printout
 
 # A step this many times the usual one has lost at least one frame.

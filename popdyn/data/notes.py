@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from popdyn.errors import printable
-from popdyn.messages import Message, Notice, with_terms
+from popdyn.messages import Message, Notice, printable, with_terms
 
 PREPARATION = "preparation"
 
