@@ -33,12 +33,14 @@ class ExactFits:
     def __init__(self, residuals: Residuals) -> None:
         self.residuals, seen = residuals, residuals.observations
         self._logarithmic = np.array([x.scale == "log" for x in residuals.model.observations])
-        self._values = np.log(
-            seen.value, out=seen.value.copy(), where=self._logarithmic[seen.output]
-        )
+        logarithmic = self._logarithmic[seen.output]
+        # A censored value may be zero or less. It has no logarithm, and is never met exactly.
+        known = ~logarithmic | (seen.value > 0)
+        self._values = np.where(known, seen.value, np.nan)
+        np.log(self._values, out=self._values, where=logarithmic & known)
         self._sizes = np.ones(len(self._logarithmic))
-        for output in np.flatnonzero(np.bincount(seen.output)):
-            mine = seen.output == output
+        for output in np.flatnonzero(np.bincount(seen.output[known])):
+            mine = (seen.output == output) & known
             values = self._values[mine]
             firsts = np.flatnonzero(np.diff(seen.cell[mine], prepend=-1))
             high, low = np.maximum.reduceat(values, firsts), np.minimum.reduceat(values, firsts)

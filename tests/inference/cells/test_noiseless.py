@@ -55,3 +55,20 @@ def test_one_output_without_noise_leaves_the_other_its_own():
 def test_mbi_says_that_there_is_no_posterior_to_sample():
     with pytest.raises(popdyn.ModelError, match="The noise is zero"):
         popdyn.MBI().fit(decay(), curves())
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("estimator", [popdyn.FOCE(), popdyn.STS()], ids=str)
+@pytest.mark.parametrize("written", [0.0, -1.0])
+def test_a_censored_value_needs_no_logarithm(estimator, written):
+    m = popdyn.Model("decay")
+    y0, k = m.parameter("y0", 80, spread=0.3), m.parameter("k", 0.2, spread=0.3)
+    m.observe("value", y0 * exp(-k * m.t), sd=m.parameter("sd", 0.1), scale="log", lower=20)
+    data = curves(1.0)
+    assert (data.value < 20).any()
+    at_limit, below = (
+        estimator.fit(m, data.assign(value=data.value.where(data.value > 20, entry)))
+        for entry in (20.0, written)
+    )
+    assert below.converged
+    np.testing.assert_allclose(below.estimates.estimate, at_limit.estimates.estimate, 1e-4)
