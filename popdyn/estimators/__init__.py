@@ -1,1 +1,1 @@
-"""Readers of the seam: each turns Residuals into a Fit."""
+"""The estimators FOCE, STS and MBI. Each fits a model to data, and returns a Fit."""

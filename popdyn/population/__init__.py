@@ -1,4 +1,4 @@
-"""The second seam: how cells differ. It owns θ, and gives each cell its parameters."""
+"""How cells differ: from the population's parameters θ to each cell's own."""
 
 from popdyn.population.population import Population, as_start, cell_parameters, factor_of
 

@@ -1,4 +1,4 @@
-"""A Hierarchy from Python: its first coordinates, and what a position in it stands for."""
+"""The sampler's first coordinates, and the parameters that a position in them stands for."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The seam between models and estimators, and the choice of how it is filled."""
+"""A model's likelihood and simulation on a dataset, for ODEs or for birth and death."""
 
 import numpy as np
 from numpy.typing import NDArray

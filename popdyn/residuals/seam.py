@@ -1,4 +1,4 @@
-"""The seam: all that an estimator or an analysis sees of a model.
+"""The interfaces `Residuals` and `Simulator`: the seam through which estimators see a model.
 
 Every method takes `phi`, a matrix with the columns of `Population.parameters` on their
 unconstrained scales, and an array that says whose data each row meets. Rows are independent of one

@@ -1,4 +1,4 @@
-"""The choice of warps for scores whose posterior is skewed; `population.hierarchy` defines them.
+"""Transformations that make a skewed posterior nearly normal; `population.hierarchy` has them.
 
 Where the data set only an upper limit, as for the noise of exact counts, the posterior has a long
 tail and then a wall. A step that suits the tail diverges at the wall.

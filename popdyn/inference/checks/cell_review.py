@@ -1,4 +1,4 @@
-"""What any estimator should tell the user about single cells and single values."""
+"""The warnings that every estimator gives on single cells and single values."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What any estimator should tell the user about how the model met the data."""
+"""The warnings that every estimator gives on the fit as a whole, as on correlated residuals."""
 
 from collections.abc import Iterator
 

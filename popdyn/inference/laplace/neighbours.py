@@ -1,4 +1,4 @@
-"""Optima next door. A shared switch time has a corner at each sampling time, and can have an
+"""Optima across a sampling time. A shared switch time has a corner at each, and can have an
 optimum on both sides of it."""
 
 import numpy as np
