@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.arguments import model_of
+from popdyn.arrays import Integers
 from popdyn.data import Dataset, read_data
 from popdyn.data.headers import is_id, is_time_or_frame, matching
 from popdyn.data.labels import as_text, objects
 from popdyn.data.places import Places
 from popdyn.errors import DataError, ModelError, some, suggest
+from popdyn.messages import Term, either
+from popdyn.population import Population
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import Integers
-from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parameters import finite_number
@@ -65,7 +66,10 @@ def _checked_constants(model: Model, given: Mapping[str, Any]) -> dict[str, Any]
         if not (found := matching(str(key), kinds)):
             remedy = suggest(key, kinds) if kinds else "It reads none, so leave covariates out."
             if key in model:
-                remedy = "To change a parameter, simulate from model.with_values(...)."
+                remedy = (
+                    "To change a parameter, "
+                    f"{either('simulate from model.with_values(...)', 'use --set NAME=VALUE')}."
+                )
             raise ModelError(f"Model {model.name!r} has no covariate {key!r}. {remedy}")
         if not isinstance(value, str | Real | np.bool_) or pd.isna(value):
             raise ModelError(
@@ -84,9 +88,11 @@ def _checked_constants(model: Model, given: Mapping[str, Any]) -> dict[str, Any]
 def _refuse_missing(model: Model, constants: dict[str, Any]) -> None:
     if missing := [name for name in input_columns(model) if name not in constants]:
         example = ", ".join(f"{name!r}: ..." for name in input_columns(model))
+        values = dict.fromkeys(input_columns(model), "VALUE")
+        given = Term("option", f"covariates={{{example}}}", "covariate", values)
         raise ModelError(
-            f"Model {model.name!r} needs a value of {some(map(repr, missing))}. Give "
-            f"covariates={{{example}}}, or a table in the form of your data."
+            f"Model {model.name!r} needs a value of {some(map(repr, missing))}. Give {given}, or a "
+            "table in the form of your data."
         )
 
 
@@ -144,15 +150,15 @@ def _read_table(model: Model, table: Any) -> Dataset:
         if not any(map(is_id, others)):
             if times and table[times[0]].duplicated().any():
                 raise DataError(
-                    "covariates has no id column, so it is one cell, yet a time comes twice. "
-                    "Add a column 'id', or pass popdyn.read_data(table, id=...)."
+                    "covariates has no id column, so it is one cell, yet a time comes twice. Add a "
+                    f"column 'id'{either(', or pass popdyn.read_data(table, id=...)')}."
                 )
             table = table.assign(id=1 if times else np.arange(1, len(table) + 1))
         if not times:
             if table[[h for h in table if is_id(str(h))]].duplicated().any():
                 raise DataError(
                     "covariates has several rows for a cell, and no time column. Add a column "
-                    "'time', or pass popdyn.read_data(table, time=...)."
+                    f"'time'{either(', or pass popdyn.read_data(table, time=...)')}."
                 )
             table = table.assign(time=max(model.start, 0.0))
         return read_data(table, layout="long")

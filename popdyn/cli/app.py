@@ -6,14 +6,14 @@ import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
 from popdyn.cli.commands import check, demo, fit, intervals, models, report, simulate
-from popdyn.cli.wording import in_options
+from popdyn.cli.terms import in_options
 from popdyn.errors import DataError, ModelError
 from popdyn.version import __version__
 
@@ -48,13 +48,19 @@ def _program(
     """
 
 
+def _parameter(field: Field[Any]) -> inspect.Parameter:
+    option = Annotated[field.type, field.metadata["option"]]  # type: ignore[name-defined]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(field.name, kind, default=field.default, annotation=option)
+
+
 def _add(command: Callable[..., None]) -> None:
     """Register a command. An argument that is a dataclass stands for an option for each field."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {k: p.annotation for k, p in own.items() if is_dataclass(p.annotation)}
     flat = [p for name, p in own.items() if name not in groups]
     for group in groups.values():
-        flat += inspect.signature(group).parameters.values()
+        flat += map(_parameter, fields(group))
 
     @wraps(command)
     def run(**given: Any) -> None:
@@ -66,7 +72,7 @@ def _add(command: Callable[..., None]) -> None:
             print(in_options(str(error)), file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
         except BrokenExecutor as error:
-            print(error, file=sys.stderr)
+            print(in_options(str(error)), file=sys.stderr)
             raise typer.Exit(FAILED) from None
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)

@@ -1,23 +1,22 @@
 """Which estimators to run, with what settings, and where."""
+# ruff: noqa: RUF009 (_option gives a dataclasses.field)
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-import popdyn
 from popdyn.cli import parsing
-from popdyn.cli.fit_folder import METHODS
+from popdyn.cli.fit_folder import methods
+from popdyn.cli.parsing import Entries, option, options_under
 from popdyn.errors import ModelError, suggest
 
+if TYPE_CHECKING:
+    from popdyn.estimators.protocol import Estimator
+
 Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        "--scheduler", metavar="ADDRESS", help="Run on this dask scheduler, as in tcp://node:8786."
-    ),
+    str | None, option("ADDRESS", "Run on this dask scheduler, as in tcp://node:8786.")
 ]
 
 
@@ -32,71 +31,38 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
         yield executor
 
 
-def _option(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="The estimators")
-
-
-# The estimator that each setting is for.
-_OWNERS = {
-    "starts": "foce",
-    "errors": "foce",
-    "outlier_fold": "sts",
-    "likelihood": "mbi",
-    "population": "mbi",
-    "chains": "mbi",
-    "ess": "mbi",
-    "max_draws": "mbi",
-}
+_option = options_under("The estimators")
 
 
 @dataclass(kw_only=True)
 class MethodOptions:
-    method: Annotated[
-        list[str] | None,
-        _option("--method", "NAME", "foce (the default), sts or mbi. Repeat it to compare them."),
-    ] = None
-    seed: Annotated[int, _option("--seed", "N", "For MBI's chains and FOCE's further starts.")] = 0
-    starts: Annotated[
-        int | None, _option("--starts", "N", "FOCE: try this many starts, and keep the best.")
-    ] = None
-    errors: Annotated[
-        str | None, _option("--errors", "KIND", "FOCE: hessian (the default) or sandwich.")
-    ] = None
-    outlier_fold: Annotated[
-        float | None,
-        _option("--outlier-fold", "X", "STS: leave out cells this many times from the median."),
-    ] = None
-    likelihood: Annotated[
-        str | None,
-        _option("--likelihood", "KIND", "MBI: independent is that of Kim et al. 2022."),
-    ] = None
-    population: Annotated[
-        str | None, _option("--population", "KIND", "MBI: lognormal (the default) or gamma.")
-    ] = None
-    chains: Annotated[int | None, _option("--chains", "N", "MBI: the number of chains.")] = None
-    ess: Annotated[
-        int | None, _option("--ess", "N", "MBI: draw until this effective sample size.")
-    ] = None
-    max_draws: Annotated[
-        int | None, _option("--max-draws", "N", "MBI: the most draws of each chain.")
-    ] = None
+    method: Entries = _option("NAME", "foce (the default), sts or mbi. Repeat it to compare them.")
+    seed: int = _option("N", "For MBI's chains and FOCE's further starts.", default=0)
+    starts: int | None = _option("N", "FOCE: try this many starts, and keep the best.")
+    errors: str | None = _option("KIND", "FOCE: hessian (the default) or sandwich.")
+    outlier_fold: float | None = _option(
+        "X", "STS: leave out cells this many times from the median."
+    )
+    likelihood: str | None = _option("KIND", "MBI: independent is that of Kim et al. 2022.")
+    population: str | None = _option("KIND", "MBI: lognormal (the default) or gamma.")
+    chains: int | None = _option("N", "MBI: the number of chains.")
+    ess: int | None = _option("N", "MBI: draw until this effective sample size.")
+    max_draws: int | None = _option("N", "MBI: the most draws of each chain.")
 
-    def estimators(self) -> dict[str, Any]:
-        """By name, in the order given."""
+    def estimators(self) -> dict[str, "Estimator"]:
+        """By name, in the order given. Each gets those of the settings that it has a field for."""
+        known = methods()
         names = [name.lower() for name in parsing.names(self.method)] or ["foce"]
         for name in names:
-            if name not in METHODS:
-                raise ModelError(f"--method is {name!r}. {suggest(name, METHODS)}")
-        settings: dict[str, dict[str, Any]] = {
-            name: {} if name == "sts" else {"seed": self.seed} for name in names
-        }
-        for setting, owner in _OWNERS.items():
-            if (value := getattr(self, setting)) is None:
-                continue
-            if owner not in settings:
+            if name not in known:
+                raise ModelError(f"--method is {name!r}. {suggest(name, known)}")
+        given = {k: x for k, x in asdict(self).items() if x is not None and k != "method"}
+        takes = {name: given.keys() & {x.name for x in fields(known[name])} for name in known}
+        for setting in given:
+            owners = [name for name in known if setting in takes[name]]
+            if setting != "seed" and not set(owners) & set(names):
                 raise ModelError(
-                    f"--{setting.replace('_', '-')} is a setting of {owner.upper()}. Add "
-                    f"--method {owner}, or leave it out."
+                    f"--{setting.replace('_', '-')} is a setting of {owners[0].upper()}. Add "
+                    f"--method {owners[0]}, or leave it out."
                 )
-            settings[owner][setting] = value
-        return {name: getattr(popdyn, name.upper())(**given) for name, given in settings.items()}
+        return {name: known[name](**{k: given[k] for k in takes[name]}) for name in names}

@@ -1,19 +1,42 @@
-"""The small notations that options are written in."""
+"""How options are declared, and the small notations that their values are written in."""
 
 import math
+from collections.abc import Callable
+from dataclasses import field
 from decimal import Decimal
+from typing import Any
+
+import typer
 
 from popdyn.errors import ModelError
 
 _MOST_TIMES = 1_000_000
 
 
-def names(entries: list[str] | None) -> list[str]:
+Entries = list[str] | None  # an option that may be repeated
+
+
+def option(metavar: str, text: str, *flags: str, heading: str | None = None) -> Any:
+    """An option with its value's name and its help. By default its flag is the argument's name."""
+    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=heading)
+
+
+def options_under(heading: str) -> Callable[..., Any]:
+    """Makes the fields of a dataclass of options, which `--help` lists under this heading."""
+
+    def option_field(metavar: str, text: str, *flags: str, default: Any = None) -> Any:
+        declared = option(metavar, text, *flags, heading=heading)
+        return field(default=default, metadata={"option": declared})
+
+    return option_field
+
+
+def names(entries: Entries) -> list[str]:
     """Names given one an option, or several with commas between."""
     return [name.strip() for entry in entries or () for name in entry.split(",") if name.strip()]
 
 
-def pairs(entries: list[str] | None, flag: str, alone: bool = False) -> dict[str, str | None]:
+def pairs(entries: Entries, flag: str, alone: bool = False) -> dict[str, str | None]:
     """Each NAME=VALUE of a repeated option. A name may stand `alone`, and then has None."""
     found: dict[str, str | None] = {}
     for entry in entries or ():
@@ -38,7 +61,7 @@ def number(text: str | None, place: str) -> float:
     return value
 
 
-def constants(entries: list[str] | None) -> dict[str, float | str]:
+def constants(entries: Entries) -> dict[str, float | str]:
     """The values of `--covariate`: numbers, or else the names of levels."""
     found: dict[str, float | str] = {}
     for name, text in pairs(entries, "--covariate").items():

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from popdyn import messages
 from popdyn.data import description, state
 from popdyn.data.contents import Contents
 from popdyn.data.groups import cell_of_each_row
 from popdyn.data.headers import bare, matching, plain
 from popdyn.data.labels import as_labels, as_text
 from popdyn.data.numbers import finite_numbers
-from popdyn.errors import DataError, printable, some, suggest
+from popdyn.errors import DataError, some, suggest
+from popdyn.messages import option, printable
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -66,7 +68,7 @@ class Dataset(Contents):
             )
         remedy = suggest(name, [self.label(header) for header in self.headers])
         if plain(name) == "value":
-            remedy += " Name the measured column with value=."
+            remedy += f" Name the measured column with {option('value')}."
         raise DataError(f"{self.source} has no column {name!r}. {remedy}")
 
     def numbers(self, name: str) -> np.ndarray:
@@ -151,7 +153,7 @@ class Dataset(Contents):
             arrays[f"column{i}"] = column
             if header in self.due:
                 arrays[f"due{i}"] = self.due[header]
-        plain_data = {
+        plain_data: dict[str, Any] = {
             "ids": self.ids.tolist(),
             "headers": list(self.columns),
             "levels": levels,
@@ -163,6 +165,8 @@ class Dataset(Contents):
             "files": list(places.files),
             "wide_columns": list(places.columns),
         }
+        if any(isinstance(note, messages.Message) for note in self.notes):
+            plain_data["note_fields"] = messages.pack(self.notes)
         return plain_data, arrays
 
     @classmethod
@@ -175,7 +179,7 @@ class Dataset(Contents):
         return printable(f"<Dataset {description.headline(self)}; columns {columns}>")
 
     def _repr_html_(self) -> str:
-        return description.as_html(self)
+        return description.printout(self).html()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the caches behind.

@@ -3,6 +3,7 @@
 from sympy import Piecewise
 
 from popdyn.errors import DataError
+from popdyn.messages import model_option
 from popdyn.models.noise import observe_value
 from popdyn.models.ready import ReadyModel
 from popdyn.models.typical import TypicalTrace, fit_pulse
@@ -11,7 +12,7 @@ from popdyn.symbolic.model import Model
 
 
 class _Adapting(ReadyModel):
-    def rivals(self) -> list[Model]:
+    def mirror_images(self) -> list[Model]:
         """On a free background, a quick small response is much like a slow large one."""
         floor = next((name for name in ("b", "background") if name in self), None)
         if floor is None:
@@ -85,7 +86,7 @@ def _guess_mig1(model: Model, trace: TypicalTrace) -> dict[str, float]:
     if pulse.level <= 0 and "b" not in model:
         raise DataError(
             f"{trace.source}: the cells rest at {pulse.level:.3g}, but mig1 rests at a positive "
-            "level. Give background=True."
+            f"level. Give {model_option('background', True)}."
         )
     # For a shift to a quarter or a half, the dip is about a quarter of Ms.
     Ms = 4 * trace.extent if "b" in model else pulse.level

@@ -1,17 +1,20 @@
-"""The seam between models and estimators, and the choice of how it is filled."""
+"""A model's likelihood and simulation on a dataset, for ODEs or for birth and death."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
+from popdyn.messages import as_given
 from popdyn.residuals.observations import observations_at, read_observations
-from popdyn.residuals.seam import Evaluation, Order, Residuals, Simulator
+from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals, Simulator
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.validation import check_complete, check_estimable
 
 __all__ = [
+    "TOLERANCE",
     "Evaluation",
+    "Moments",
     "Order",
     "Residuals",
     "Simulator",
@@ -34,8 +37,8 @@ def compile_residuals(
         return birth_death_residuals(model, data, observations, likelihood, pool)
     if likelihood != "default":
         raise ModelError(
-            f"likelihood={likelihood!r} is for birth-death models, and model {model.name!r} has "
-            "no species. Leave the likelihood at its default."
+            f"{as_given('likelihood', likelihood)} is for birth-death models, and model "
+            f"{model.name!r} has no species. Leave the likelihood at its default."
         )
     from popdyn.residuals.ode.likelihood import OdeResiduals
 

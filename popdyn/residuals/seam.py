@@ -1,4 +1,4 @@
-"""The seam: all that an estimator or an analysis sees of a model.
+"""The interfaces `Residuals` and `Simulator`: the seam through which estimators see a model.
 
 Every method takes `phi`, a matrix with the columns of `Population.parameters` on their
 unconstrained scales, and an array that says whose data each row meets. Rows are independent of one
@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
-from popdyn.residuals.observations import Floats, Integers, Observations
-from popdyn.residuals.population import Population
+from popdyn.messages import either
+from popdyn.population import Population
+from popdyn.residuals.observations import Observations
 from popdyn.symbolic.model import Model
 
 TOLERANCE = 1e-7
@@ -135,11 +137,12 @@ class Residuals(ABC):
 
     def remedy_for_correlation(self, lasting: float) -> str:
         """What to do about residuals that stay correlated for about this long."""
-        return (
-            f"Add correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, or give a ready "
-            "model correlated=True, and check the individual fits for a shape that the model "
-            "misses."
+        how = either(
+            f"correlation_time=m.parameter('tau', {lasting:.2g}) to m.observe, or give a ready "
+            "model correlated=True",
+            "--option correlated (or, in a model file, give the noise a correlation time)",
         )
+        return f"Add {how}, and check the individual fits for a shape that the model misses."
 
     def guesses(self) -> list[Floats]:
         """Rows of phi taken from the data's own scales, to try besides the model's values."""

@@ -2,65 +2,31 @@
 
 import math
 import re
-from html import escape
-from keyword import iskeyword
-from typing import TYPE_CHECKING
 
 from popdyn.data.description import counted
+from popdyn.messages import Message, Notice, call
 from popdyn.results.numbers import MISSING, format_interval, format_number, format_percent
-from popdyn.symbolic.notation import one_line
-
-if TYPE_CHECKING:
-    from popdyn.results.fit import Fit
+from popdyn.results.result import Result
+from popdyn.runtime.printout import Printout
 
 INTERVAL = "95% interval"
 # Starts whose -2LL differ by less than this have reached one optimum.
 _SAME_OPTIMUM = 0.01
 
 
-def as_text(fit: "Fit") -> str:
-    header, *rows = table = [list(map(one_line, row)) for row in estimate_table(fit)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [
-        "   ".join(
-            text.ljust(width) if title in ("", INTERVAL) else text.rjust(width)
-            for text, width, title in zip(row, widths, header, strict=True)
-        ).rstrip()
-        for row in (header, *rows)
-    ]
-    warnings = [f"Warning: {warning}" for warning in fit.warnings]
-    sections = [headlines(fit), lines, remarks(fit), warnings]
-    return "\n\n".join("\n".join(map(one_line, section)) for section in sections if section)
-
-
-def as_html(fit: "Fit") -> str:
+def printout(fit: Result) -> Printout:
     header, *rows = estimate_table(fit)
-
-    def line(row: list[str], tag: str) -> str:
-        sides = ["left" if title in ("", INTERVAL) else "right" for title in header]
-        cells = (
-            f'<{tag} style="text-align:{side};padding:0.2em 0.7em">{escape(text)}</{tag}>'
-            for text, side in zip(row, sides, strict=True)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
-
-    verdict, *criteria = map(escape, headlines(fit))
-    # The classes keep a notebook from typesetting a name such as $x_$.
-    return "".join(
-        [
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{verdict}</b></p>',
-            *(f'<p style="white-space:pre-wrap">{text}</p>' for text in criteria),
-            f"<table><thead>{line(header, 'th')}</thead><tbody>",
-            *(line(row, "td") for row in rows),
-            "</tbody></table>",
-            *(f"<p>{escape(remark)}</p>" for remark in remarks(fit)),
-            *(f"<p><b>Warning:</b> {escape(warning)}</p>" for warning in fit.warnings),
-            "</div>",
-        ]
+    return Printout(
+        headlines=headlines(fit),
+        header=header,
+        rows=rows,
+        text_columns=(0, header.index(INTERVAL)),
+        remarks=remarks(fit),
+        warnings=fit.warnings,
     )
 
 
-def headlines(fit: "Fit") -> list[str]:
+def headlines(fit: Result) -> list[str]:
     """What was fitted and whether to trust it; then the criteria, and how several starts fared."""
     sizes = f"{counted(len(fit.data.ids), 'cell')}, {counted(fit.n_observations, 'observation')}"
     if missing := fit.record.get("missing"):
@@ -71,15 +37,23 @@ def headlines(fit: "Fit") -> list[str]:
     sentences.append(fit.record.get("message", "Converged." if fit.converged else ""))
     if fit.warnings:
         sentences.append(f"See {counted(len(fit.warnings), 'warning')} below.")
-    lines = [" ".join(filter(None, sentences))]
-    if fit.loglik is not None:
-        lines.append(f"log-likelihood {fit.loglik:.1f}   AIC {fit.aic:.1f}   BIC {fit.bic:.1f}")
-    if len(starts := fit.record.get("starts") or []) > 1:
-        lines.append(_starts(starts))
-    return lines
+    return [" ".join(filter(None, sentences)), *criteria(fit), *starts(fit)]
 
 
-def estimate_table(fit: "Fit") -> list[list[str]]:
+def criteria(fit: Result, between: str = "   ") -> list[str]:
+    if fit.loglik is None:
+        return []
+    values = {"log-likelihood": fit.loglik, "AIC": fit.aic, "BIC": fit.bic}
+    return [between.join(f"{name} {value:.1f}" for name, value in values.items())]
+
+
+def starts(fit: Result) -> list[str]:
+    """How several starts fared, if there were several."""
+    ends = fit.record.get("starts") or []
+    return [_starts(ends)] if len(ends) > 1 else []
+
+
+def estimate_table(fit: Result) -> list[list[str]]:
     """The estimates as text: a header, then a row for each. Nothing in it is escaped."""
     table, fixed = fit.estimates, _fixed_names(fit)
     diagnostics = [(c, form) for c, form in (("ess", ".0f"), ("rhat", ".3f")) if c in table]
@@ -102,13 +76,15 @@ def estimate_table(fit: "Fit") -> list[list[str]]:
     return rows
 
 
-def remarks(fit: "Fit") -> list[str]:
+def remarks(fit: Result) -> list[str]:
     """A sentence for each variance, or term of the noise, that is zero."""
     estimates = fit.estimates["estimate"]
     cause = "these data show no" if len(fit.data.ids) > 1 else "one cell cannot show a"
     return [
-        f"var({name}) is zero: {cause} spread in {name} between cells. "
-        f"To share it, use with_spread({_keyword(name)})."
+        Message(
+            f"var({name}) is zero: {cause} spread in {name} between cells. "
+            f"To share it, use {call('with_spread', name)}."
+        )
         for name in fit.model.varying
         if estimates.get(f"var({name})") == 0
     ] + [
@@ -116,11 +92,6 @@ def remarks(fit: "Fit") -> list[str]:
         for name in fit.record.get("at_zero", ())
         if not fit.record.get("noiseless")
     ]
-
-
-def _keyword(name: str) -> str:
-    plain = name.isidentifier() and not iskeyword(name)
-    return f"{name}=None" if plain else f"**{{{name!r}: None}}"
 
 
 def _starts(starts: list[float | None]) -> str:
@@ -137,7 +108,7 @@ def _starts(starts: list[float | None]) -> str:
     return f"{text}."
 
 
-def _parameter_of(fit: "Fit", name: str) -> str:
+def _parameter_of(fit: Result, name: str) -> str:
     """`k4` for its level `k4[exp2]`; any other name as it is."""
     if name.endswith("]") and name not in fit.model:
         for parameter in fit.model.parameters:
@@ -146,17 +117,23 @@ def _parameter_of(fit: "Fit", name: str) -> str:
     return name
 
 
-def _fixed_names(fit: "Fit") -> set[str]:
+def _fixed_names(fit: Result) -> set[str]:
     """The fixed parameters, and the quantities that are derived from them alone."""
     fixed = {p.symbol: p.name for p in fit.model.parameters if p.fixed}
     derived = [x.name for x in fit.model.derived_quantities if x.expr.free_symbols <= fixed.keys()]
     return {*fixed.values(), *derived}
 
 
-def _why_no_error(fit: "Fit", name: str, value: float) -> str | None:
+def _why_no_error(fit: Result, name: str, value: float) -> str | None:
     if (name.startswith("var(") and value == 0) or (name.startswith("corr(") and abs(value) == 1):
         return "at the boundary"
     if name in fit.record.get("at_zero", ()):
         return "at the boundary"
-    mention = re.compile(rf"(?<![\w(]){re.escape(name)}(?!\w)")
-    return "not determined" if any(map(mention.search, fit.warnings)) else None
+    return "not determined" if any(_leaves_open(x, name) for x in fit.warnings) else None
+
+
+def _leaves_open(warning: str, name: str) -> bool:
+    if isinstance(warning, Notice):
+        return warning.kind in ("undetermined", "not_converged") and name in warning.subject
+    # A fit that 0.1.0 saved has only the words.
+    return bool(re.search(rf"(?<![\w(]){re.escape(name)}(?!\w)", warning))

@@ -12,17 +12,17 @@ from llvmlite import binding
 
 import popdyn
 from popdyn.codegen.library import target_machine
-from popdyn.codegen.ode.equations import Task, equations_of
-from popdyn.codegen.ode.program import _Builder
-from popdyn.residuals.population import cell_parameters
+from popdyn.population import cell_parameters
+from popdyn.residuals.ode.codegen.equations import Task, equations_of
+from popdyn.residuals.ode.codegen.program import _Builder
 from popdyn.runtime import cache
 
 SCRIPT = """
 import sympy
 from popdyn.codegen import library
 from popdyn.codegen.formulas import compile_formulas
-from popdyn.kernels.compiling import kernel
-from popdyn.kernels.lanes import call, workspace
+from popdyn.codegen.compiling import kernel
+from popdyn.codegen.lanes import call, workspace
 
 @kernel
 def run(work, address):

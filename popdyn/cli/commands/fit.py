@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 import popdyn
 from popdyn.cli import fit_folder, output, parsing
 from popdyn.cli.commands.report import Onset
@@ -14,9 +12,10 @@ from popdyn.cli.data_options import DataOptions, Files
 from popdyn.cli.method_options import MethodOptions, Scheduler, executor_at
 from popdyn.cli.model_options import ModelOptions
 from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.parsing import option
 from popdyn.cli.rescue import rescuing
+from popdyn.cli.terms import in_options
 from popdyn.cli.waiting import working
-from popdyn.cli.wording import in_options
 from popdyn.errors import DataError, ModelError, some, suggest
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ def fit(
     changes: ModelOptions,
     reading: DataOptions,
     out: Annotated[
-        Path, typer.Option("--out", metavar="DIR", help="The folder for the tables and the report.")
+        Path, option("DIR", "The folder for the tables and the report.")
     ] = output.DEFAULT_FOLDER,
     onset: Onset = None,
     scheduler: Scheduler = None,
@@ -56,8 +55,8 @@ def fit(
     found: dict[str, Fit] = {}
     with rescuing(out, lambda folder: fit_folder.fit_writers(folder, list(found.values()))):
         with executor_at(scheduler) as executor:
-            # The sampler goes last, so that a quick method's error shows before its minutes.
-            for method in sorted(estimators, key="mbi".__eq__):
+            # A slow method goes last, so that a quick one's error shows before its minutes.
+            for method in sorted(estimators, key=lambda name: estimators[name].slow):
                 found[method] = estimators[method].fit(model, data, executor=executor)
                 print(in_options(str(found[method])), end="\n\n")
                 if found[method].converged and model.varying:
@@ -109,7 +108,7 @@ def _say_where(folder: Path, fits: list["Fit"], written: Container[Path]) -> Non
     print(f"Open {folder / fit_folder.REPORT} in a browser. The tables are in {tables}.")
     earlier = [
         path
-        for method in fit_folder.METHODS
+        for method in fit_folder.methods()
         for pattern in (fit_folder.FIT_FILE, "profile*", "bootstrap*")
         for path in sorted((folder / method).glob(pattern))
         if path not in written

@@ -1,53 +1,46 @@
 """`popdyn simulate`."""
 
 import secrets
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 import popdyn
 from popdyn.cli import output, parsing
 from popdyn.cli.fit_folder import table_writer
 from popdyn.cli.model_options import ModelOptions
 from popdyn.cli.model_sources import Source, load_source
+from popdyn.cli.parsing import option
 from popdyn.cli.waiting import working
 from popdyn.errors import DataError, ModelError
 
+_births = parsing.options_under("Birth-death models")
 
-def _births(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Birth-death models")
+
+@dataclass(kw_only=True)
+class BirthOptions:
+    bursts: float | None = _births("SIZE", "The mean number of molecules to a birth.")
+    division: float | None = _births("TIME", "The time between divisions.")
 
 
 def simulate(
     name: Source,
+    births: BirthOptions,
     changes: ModelOptions,
-    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The CSV file to write.")],
+    out: Annotated[Path, option("FILE", "The CSV file to write.")],
     cells: Annotated[
-        int | None,
-        typer.Option("--cells", metavar="N", help="How many cells; from a fit, as many as it has."),
+        int | None, option("N", "How many cells; from a fit, as many as it has.")
     ] = None,
     times: Annotated[
         str | None,
-        typer.Option(
-            "--times",
-            metavar="START:STOP:STEP",
-            help="STOP is included; a list such as 0,5,15 works too. From a fit, its own times.",
+        option(
+            "START:STOP:STEP",
+            "STOP is included; a list such as 0,5,15 works too. From a fit, its own times.",
         ),
     ] = None,
-    seed: Annotated[
-        int | None, typer.Option("--seed", metavar="N", help="The same seed gives the same file.")
-    ] = None,
+    seed: Annotated[int | None, option("N", "The same seed gives the same file.")] = None,
     covariates: Annotated[
-        Path | None,
-        typer.Option("--covariates", metavar="FILE", help="Doses and inputs, in the data's form."),
-    ] = None,
-    bursts: Annotated[
-        float | None, _births("--bursts", "SIZE", "The mean number of molecules to a birth.")
-    ] = None,
-    division: Annotated[
-        float | None, _births("--division", "TIME", "The time between divisions.")
+        Path | None, option("FILE", "Doses and inputs, in the data's form.")
     ] = None,
 ) -> None:
     """Draw new cells from a model or a fit, as a file that `popdyn fit` reads.
@@ -67,9 +60,7 @@ def simulate(
     model = changes.applied(model)
     source = replace(fit, model=model) if fit else model
     seed = secrets.randbelow(1_000_000) if seed is None else seed
-    table = popdyn.simulate(
-        source, sampled, cells, covariates or constants, seed, bursts=bursts, division=division
-    )
+    table = popdyn.simulate(source, sampled, cells, covariates or constants, seed, **asdict(births))
     with working(f"Writing {out}"):
         output.write_together({out: table_writer(table)})
     print(

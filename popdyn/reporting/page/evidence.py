@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from popdyn.analysis.ebe_checks import EbeChecks, ebe_checks
-from popdyn.analysis.influence import influence
-from popdyn.analysis.onset import Onset
-from popdyn.analysis.predict import predict
-from popdyn.analysis.variability import variability
+from popdyn.analysis.diagnostics.ebe_checks import EbeChecks, ebe_checks
+from popdyn.analysis.diagnostics.influence import influence
+from popdyn.analysis.prediction.onset import Onset
+from popdyn.analysis.prediction.predict import predict
+from popdyn.analysis.prediction.variability import variability
 from popdyn.errors import DataError, ModelError
+from popdyn.messages import with_terms
 from popdyn.reporting.page.level_responses import LevelResponses, onset_of, responses_by_level
 from popdyn.reporting.plot.individuals import ranking
 from popdyn.reporting.plot.predictive import check_by_level
@@ -73,7 +74,7 @@ class Evidence:
     @cached_property
     def cell_checks(self) -> EbeChecks | None:
         # The scatter of cells fitted alone is mostly their noise, which would pass for a finding.
-        if not self.fit.model.varying or self.fit.method == "STS":
+        if not self.fit.model.varying or self.fit.estimator.fits_cells_alone:
             return None
         return self._tried("check of the cells' estimates", ebe_checks, self.fit)
 
@@ -103,5 +104,5 @@ class Evidence:
         except (DataError, ModelError) as error:
             self.refusals[what] = str(error)
             return None
-        self.cautions += [str(warning.message) for warning in caught]
+        self.cautions += [with_terms(x.message.args[0]) for x in caught]  # type: ignore[union-attr]
         return found

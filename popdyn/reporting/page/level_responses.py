@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 
 from popdyn.analysis.levels import Level, levels_of
-from popdyn.analysis.onset import Onset, find_onset
-from popdyn.analysis.response import STATISTICS, Responses
-from popdyn.analysis.response_intervals import quantile_intervals
+from popdyn.analysis.prediction.onset import Onset, find_onset
+from popdyn.analysis.prediction.response import STATISTICS, Responses
 from popdyn.analysis.templates import assign_templates
+from popdyn.analysis.uncertainty.response_intervals import quantile_intervals
 from popdyn.data import Dataset
 from popdyn.errors import DataError, ModelError
-from popdyn.reporting.plot.response import MOST_LEVELS
+from popdyn.messages import option
+from popdyn.population import Population
+from popdyn.reporting.plot.response import pooled_if_many
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
 from popdyn.residuals.observations import cell_of_rows
-from popdyn.residuals.population import Population
 from popdyn.results.fit import Fit
 
 CELLS, WIDE_FOLD = 5_000, 5
@@ -51,9 +52,7 @@ def onset_of(fit: Fit, given: float | None) -> Onset:
 
 
 def responses_by_level(fit: Fit, column: str, onset: Onset) -> list[LevelResponses]:
-    levels = levels_of(fit.model, fit.data)
-    if len(levels) > MOST_LEVELS:
-        levels = [Level(f"all {len(levels):,} levels together", np.ones(len(fit.data.ids), bool))]
+    levels = pooled_if_many(levels_of(fit.model, fit.data))
     count = _affordable(fit, max(CELLS // len(levels), _FEWEST_CELLS))
     return [_of_level(fit, column, onset, level, count) for level in levels]
 
@@ -80,7 +79,7 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
     if not (ends > 0).any():
         raise DataError(
             f"{column!r} was not measured after the onset, {onsets.min():g}. Give an earlier "
-            "one with onset=."
+            f"one with {option('onset')}."
         )
     record = float(np.quantile(ends[ends > 0], _LONG_RECORD, method="higher"))
 
@@ -94,10 +93,10 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
 
     try:
         responses = followed(None)
-        whole, near = (
+        full, near = (
             drawn(x, _affordable(fit, _SCOUTS)) for x in (responses, followed(_REACH * record))
         )
-        complete = bool((near["amplitude"] >= _COMPLETE * whole["amplitude"]).mean() >= 0.5)
+        complete = bool((near["amplitude"] >= _COMPLETE * full["amplitude"]).mean() >= 0.5)
         table = drawn(responses, count) if complete else None
     except ModelError:  # it grows without end, or cannot be solved so far
         complete, table = False, None

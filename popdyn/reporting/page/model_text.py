@@ -8,12 +8,13 @@ from typing import Any
 from popdyn.errors import ModelError
 from popdyn.models import READY
 from popdyn.models.noise import NOISES
+from popdyn.noise.measurement import Noise
+from popdyn.population.families import family_of
 from popdyn.reporting.naming import listed
 from popdyn.results.fit import Fit
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.notation import Notation
 from popdyn.symbolic.parameters import Parameter
-from popdyn.symbolic.parts import Observation
 from popdyn.symbolic.printing import equation_lines
 
 _MOST_LEVELS = 8
@@ -57,7 +58,8 @@ def parameters(fit: Fit) -> Iterator[str]:
         yield _varying(model)
     if shared := [p.name for p in model.parameters if not (p.varying or p.fixed or p.by)]:
         alone = "estimated in each cell and then averaged"
-        yield f"{_subject(shared)} {alone if fit.method == 'STS' else 'shared by all cells'}."
+        how = alone if fit.estimator.fits_cells_alone else "shared by all cells"
+        yield f"{_subject(shared)} {how}."
     for column in dict.fromkeys(p.by for p in model.parameters if p.by):
         yield _by_level(fit, column)
     if fixed := [p for p in model.parameters if p.fixed]:
@@ -73,36 +75,21 @@ def parameters(fit: Fit) -> Iterator[str]:
 
 
 def noise(fit: Fit) -> Iterator[str]:
-    write = Notation(fit.model)
-    for each in fit.model.observations:
+    model, write = fit.model, Notation(fit.model)
+    signal = {model.t, *(x.symbol for x in model.states), *(x.symbol for x in model.molecules)}
+    for each in model.observations:
         name = f"“{fit.data.label(each.column)}”"
         if each.counts:
             yield f"The values of {name} were taken as exact counts of molecules, without noise."
             continue
         if each.per_molecule is not None:
             yield f"Each molecule added {write(each.per_molecule)} to {name}."
-        facts = [_distribution(fit.model, each)]
-        if each.sd is not None:
-            facts[0] += f", with {'SD' if each.df is None else 'scale'} {write(each.sd)}"
-        if each.df is not None:
-            facts[0] += f" and {write(each.df)} degrees of freedom"
-        if each.correlation_time is None:
-            facts.append("independent between time points")
-        else:
-            facts.append(f"correlated in time (correlation time {write(each.correlation_time)})")
-        yield f"The measurement noise of {name} was {', and '.join(facts)}."
+        constant = each.sd is None or not each.sd.free_symbols & signal
+        words = Noise.of(each).in_words(each.sd, constant, write)
+        yield f"The measurement noise of {name} was {words}."
         limits = {"below": each.lower, "above": each.upper}
         if sides := [f"at or {side} {write(x)}" for side, x in limits.items() if x is not None]:
             yield f"Values {listed(sides)} were treated as censored."
-
-
-def _distribution(model: Model, each: Observation) -> str:
-    family = "normal" if each.df is None else "Student-t"
-    if each.scale == "log":
-        return f"{family} on the log scale"
-    signal = {model.t, *(x.symbol for x in model.states), *(x.symbol for x in model.molecules)}
-    constant = each.sd is None or not each.sd.free_symbols & signal
-    return f"additive and {family}" if constant else f"{family} and depended on the signal"
 
 
 def _subject(names: list[str]) -> str:
@@ -111,9 +98,7 @@ def _subject(names: list[str]) -> str:
 
 
 def _varying(model: Model) -> str:
-    families = {"log": "log-normal", "linear": "normal", "logit": "logit-normal"}
-    if model.population == "gamma":
-        families["log"] = "gamma"
+    families = family_of(model).words
     kinds: dict[str, list[str]] = {}
     for p in model.parameters:
         if p.varying:
@@ -122,7 +107,7 @@ def _varying(model: Model) -> str:
     text = f"The parameter{'s' * (len(model.varying) > 1)} {text} varied between cells"
     if len(model.varying) == 1:
         return f"{text}."
-    blocks = "diagonal" if model.population == "gamma" else model.blocks
+    blocks = model.blocks if family_of(model).normal else "diagonal"
     if isinstance(blocks, str):
         return f"{text}, with a {blocks} covariance."
     within = listed([f"({', '.join(block)})" for block in blocks])

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from popdyn.messages import either
 from popdyn.reporting import spread_text
 from popdyn.reporting.naming import union
 from popdyn.reporting.page.evidence import Evidence
@@ -23,7 +24,8 @@ def spread(evidence: dict[str, Evidence]) -> Spread:
     if not (names := union(found.values())):
         return Spread(
             "No parameter was allowed to differ between cells, so the traces differ by chance "
-            "alone. To measure a difference, let a parameter vary with with_spread.",
+            "alone. To measure a difference, let a parameter vary with "
+            f"{either('with_spread', '--vary NAME')}.",
             None,
         )
     several, rows = len(found) > 1, []
@@ -51,7 +53,7 @@ def _in_words(evidence: dict[str, Evidence]) -> str:
     usable = [x for x in evidence.items() if x[1].fit.converged and len(x[1].variability)]
     if not usable:
         return "No fit of the differences converged, so these are only where the method stopped."
-    label, best = min(usable, key=lambda item: item[1].fit.method == "STS")
+    label, best = min(usable, key=lambda item: item[1].fit.estimator.fits_cells_alone)
     model = best.fit.model
     table = best.variability.loc[model.varying].sort_values("cv", kind="stable")
     # A spread that the data leave open is neither the largest nor the smallest.

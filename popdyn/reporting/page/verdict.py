@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 from popdyn.data.description import counted
 from popdyn.errors import some
+from popdyn.messages import option, with_terms
 from popdyn.reporting.page.evidence import MOST_NAMED, Evidence
 from popdyn.reporting.page.level_responses import WIDE_FOLD
-from popdyn.reporting.page.odd_cells import CLEAR_MISFIT
+from popdyn.reporting.page.outlying_cells import CLEAR_MISFIT
 from popdyn.reporting.plot.predictive import outside
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_percent
-from popdyn.results.summary import headlines, remarks
+from popdyn.results.summary import remarks, starts
 
 FEW_CELLS, HIGH_SHRINKAGE, INFLATED = 15, 0.3, 1.5
 MOST_OUTSIDE, MOST_OUTSIDE_IN_A_LEVEL = 0.2, 0.3  # the worst of several levels is worse by chance
 
-METHODS = {"FOCE": "mixed effects", "STS": "each cell fitted alone", "MBI": "Bayesian sampling"}
+_OF_THE_EBES = ("ebe_second_peak", "ebe_shrinkage")
 _HEADLINES = {
     "stop": "Do not rely on this fit",
     "care": "Use this fit with care",
@@ -54,14 +55,14 @@ def verdict(label: str, evidence: dict[str, Evidence]) -> Verdict:
     findings.sort(key=lambda finding: order.index(finding.level))
     level = findings[0].level if findings[0].level in _HEADLINES else "good"
     subject = (
-        f"{fit.method} ({METHODS[fit.method]}) of {fit.model.name}: "
+        f"{fit.method} ({fit.estimator.meaning}) of {fit.model.name}: "
         f"{counted(len(fit.data.ids), 'cell')}, {counted(fit.n_observations, 'observation')}"
     )
     return Verdict(level, _HEADLINES[level], subject, findings)
 
 
 def _convergence(fit: Fit) -> Iterator[Finding]:
-    message = " ".join([fit.record.get("message", ""), *headlines(fit)[2:]])
+    message = " ".join([fit.record.get("message", ""), *starts(fit)])
     if fit.converged:
         yield Finding("good", message)
     else:
@@ -76,7 +77,7 @@ def _convergence(fit: Fit) -> Iterator[Finding]:
 
 def _agreement(evidence: Evidence) -> Iterator[Finding]:
     if (check := evidence.predictive_check) is None:
-        reason = evidence.refusals["predictive check"]
+        reason = with_terms(evidence.refusals["predictive check"])
         yield Finding("care", f"The fit could not be checked against the data. {reason}")
         return
     missed = outside(check)
@@ -109,8 +110,8 @@ def _worst_cells(evidence: Evidence) -> Iterator[Finding]:
             f"{len(poor):,} of {counted(len(misfits), 'cell')} {verb} further from the fit than "
             f"its noise and spread allow. The worst: {', '.join(map(repr, worst))}.",
             "Look at their traces below. If tracking or segmentation failed, leave such cells out "
-            f"by reading the data with exclude={worst[:1]!r}. If they are sound, the model misses "
-            "something.",
+            f"by reading the data with {option('exclude', worst[:1])}. If they are sound, the "
+            "model misses something.",
         )
     else:
         worst = f" The worst is {misfits.index[-1]!r}." * (len(misfits) > 1)
@@ -149,7 +150,7 @@ def _cells(evidence: Evidence) -> Iterator[Finding]:
         )
     if checks := evidence.cell_checks:
         # Shrinkage and its like are no fault of the fit, and have their own words below.
-        yield from (Finding("care", x) for x in checks.warnings if not x.startswith("The EBEs of"))
+        yield from (Finding("care", x) for x in checks.warnings if x.kind not in _OF_THE_EBES)
         if len(piled := checks.normality.index[checks.normality["groups"] == "apparent"]):
             yield Finding(
                 "note",
@@ -169,12 +170,12 @@ def _cells(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _two_stages(fit: Fit, fits: dict[str, Fit]) -> Iterator[Finding]:
-    if fit.method != "STS" or not fit.model.varying:
+    if not fit.estimator.fits_cells_alone or not fit.model.varying:
         return
     cause = "Fitting each cell alone counts the error of its estimate as a difference between cells"
     for label, other in fits.items():
         alike = (other.data.digest, other.model.name) == (fit.data.digest, fit.model.name)
-        if alike and other.converged and other.method != "STS":
+        if alike and other.converged and not other.estimator.fits_cells_alone:
             variances = [f"var({name})" for name in fit.model.varying]
             ours, theirs = (x.estimates["estimate"].reindex(variances) for x in (fit, other))
             inflated = ours > INFLATED * theirs

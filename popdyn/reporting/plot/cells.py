@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from popdyn.analysis.fitted import cell_estimates
-from popdyn.analysis.variability import eta_contour, eta_density
+from popdyn.analysis.prediction.variability import eta_contour, eta_density
 from popdyn.errors import ModelError
-from popdyn.estimators.two_stage import summarised_cells, unfitted_cells
+from popdyn.population.families import family_of
+from popdyn.population.scales import to_free, to_natural
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.histograms import density_axes, histogram
+from popdyn.reporting.drawing.legends import Key, band, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram
-from popdyn.reporting.plot.keys import Key, band, points
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
-from popdyn.residuals.population import to_free, to_natural
 from popdyn.results.fit import Fit
 
 _MOST_PAIRS = 15
@@ -141,9 +140,7 @@ def _title(fits: dict[str, Fit], a: str, b: str) -> str:
 
 
 def _left_out(fit: Fit) -> np.ndarray:
-    if fit.method != "STS":
-        return np.zeros(len(fit.data.ids), dtype=bool)
-    return ~summarised_cells(fit) & ~unfitted_cells(fit)
+    return ~fit.summarised & ~fit.unfitted
 
 
 def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
@@ -155,7 +152,7 @@ def _histogram(fits: dict[str, Fit], scale: Scale, ax: Axes) -> None:
         if spread < 1e-6:
             ax.axvline(float(scale.at(fit, np.zeros(1))[0]), color=colour, linewidth=1.4)
             continue
-        eta, density = eta_density(fit.model.population, spread)
+        eta, density = eta_density(family_of(fit.model), spread)
         x = scale.at(fit, eta)
         if scale.kind == "logit":
             density = density / np.maximum(x * (1 - x), 1e-3)
@@ -173,15 +170,11 @@ def _pair(fits: dict[str, Fit], x: Scale, y: Scale, ax: Axes) -> None:
         style.dots(ax, across[~out], up[~out], colour, total, marker=style.marker_of(k))
         style.dots(ax, across[out], up[out], colour, total, marker="x", markeredgewidth=0.8)
         for share, line in ((0.5, "-"), (0.95, "--")):
-            eta = eta_contour(fit.model.population, fit.omega.loc[pair, pair].to_numpy(), share)
-            look: dict[str, Any] = {
-                "color": colour if len(fits) > 1 else style.INK,
-                "linestyle": line,
-            }
+            eta = eta_contour(family_of(fit.model), fit.omega.loc[pair, pair].to_numpy(), share)
             ellipse = x.at(fit, eta[:, 0]), y.at(fit, eta[:, 1])
             if style.is_dense(total):
                 ax.plot(*ellipse, color="white", linewidth=2.4, alpha=0.8, zorder=3)
-            ax.plot(*ellipse, linewidth=1, zorder=4, **look)
+            ax.plot(*ellipse, color=colour if len(fits) > 1 else style.INK, ls=line, lw=1, zorder=4)
     for which, scale in (("x", x), ("y", y)):
         if scale.log:
             style.log_scale(ax, which)

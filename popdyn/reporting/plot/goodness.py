@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
-from popdyn.analysis.predict import predict
+from popdyn.analysis.prediction.predict import predict
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import chosen
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, points
-from popdyn.reporting.plot.outputs import outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import outputs
 from popdyn.reporting.sampling import running, some_of
 from popdyn.results.fit import Fit
 
@@ -79,7 +79,7 @@ def prediction_panels(
 def residual_panels(
     fit: Fit, predictions: pd.DataFrame, column: str | None = None, kind: str | None = None
 ) -> list[Panel]:
-    kind = kind or ("iwres" if fit.method == "STS" else "cwres")
+    kind = kind or ("iwres" if fit.estimator.fits_cells_alone else "cwres")
     keys = [
         points("observation", style.BLUE),
         Key("running mean", style.ORANGE),

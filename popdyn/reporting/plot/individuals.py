@@ -10,14 +10,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import whole_number
-from popdyn.analysis.curves import curves
-from popdyn.analysis.influence import misfit
+from popdyn.analysis.diagnostics.influence import misfit
+from popdyn.analysis.prediction.curves import curves
 from popdyn.errors import ModelError
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, by_data, labelled
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, points
-from popdyn.reporting.plot.outputs import Output, outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import Output, outputs
 from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 
@@ -120,8 +120,8 @@ def _draw(
         first = lines[0]
         ax.plot(first["time"], first["pred"], color=style.GREY, linewidth=1, linestyle="--")
     for k, curve in reversed(list(enumerate(lines))):
-        look: dict[str, Any] = {"color": style.colour_of(k), "linestyle": style.dashes_of(k)}
-        ax.plot(curve["time"], curve["ipred"], linewidth=1.5, zorder=3, **look)
+        colour, dashes = style.colour_of(k), style.dashes_of(k)
+        ax.plot(curve["time"], curve["ipred"], color=colour, ls=dashes, linewidth=1.5, zorder=3)
     style.dots(ax, times, values, style.INK, markersize=3.2 if len(times) < 60 else 2.2)
     if log:
         style.log_scale(ax, "y")

@@ -1,7 +1,6 @@
 """The data as they were measured."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,14 @@ from matplotlib.collections import LineCollection
 from popdyn.analysis.levels import levels_of
 from popdyn.data import Dataset, read_data
 from popdyn.data.description import counted
+from popdyn.data.groups import cell_of_each_row
 from popdyn.data.headers import bare
 from popdyn.errors import DataError
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.groups import cell_of_rows, groups, is_constant_in_cells
-from popdyn.reporting.plot.keys import Key
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.messages import either
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import groups, is_constant_in_cells
 from popdyn.reporting.sampling import of_cells, running, some_of
 from popdyn.results.fit import Fit
 
@@ -91,8 +92,8 @@ def _measured(data: Dataset) -> list[str]:
     ]
     if not numeric:
         raise DataError(
-            f"{data.source} has no column of numbers to draw. Name the measured one with value= "
-            "(--value on the command line)."
+            f"{data.source} has no column of numbers to draw. Name the measured one with "
+            f"{either('value= (--value on the command line)', '--value')}."
         )
     changing = [header for header in numeric if not is_constant_in_cells(data, header)]
     outputs = [header for header in numeric if header in data.due]
@@ -108,7 +109,7 @@ def _draw(
     log: bool | None,
     ax: Axes,
 ) -> None:
-    cell, present = cell_of_rows(data), np.isfinite(values)
+    cell, present = cell_of_each_row(data.starts), np.isfinite(values)
     if not present.any():
         return style.note(ax, "No values")
     drawn = present & np.isin(cell, shown)
@@ -119,12 +120,10 @@ def _draw(
         rows = np.flatnonzero(drawn & members[cell])
         points = np.column_stack([data.times[rows], values[rows]])
         lines = np.split(points, np.flatnonzero(np.diff(cell[rows])) + 1)
-        look: dict[str, Any] = {
-            "color": colour,
-            "alpha": alpha,
-            "rasterized": style.is_dense(len(rows) // 10),
-        }
-        ax.add_collection(LineCollection(lines, linewidth=0.7, **look))
+        dense = style.is_dense(len(rows) // 10)
+        ax.add_collection(
+            LineCollection(lines, lw=0.7, color=colour, alpha=alpha, rasterized=dense)
+        )
         marked = lengths[cell[rows]] <= (np.inf if sparse else 1)
         style.dots(ax, points[marked, 0], points[marked, 1], colour, markersize=2.5)
 

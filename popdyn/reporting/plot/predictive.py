@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
+from popdyn.analysis.diagnostics.predictive_check import predictive_check as simulated_check
 from popdyn.analysis.levels import levels_of
-from popdyn.analysis.predictive_check import predictive_check as simulated_check
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.keys import Key, band, points
-from popdyn.reporting.plot.outputs import outputs
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.legends import Key, band, points
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
+from popdyn.reporting.plot.columns import outputs
 from popdyn.reporting.sampling import SEED
 from popdyn.results.fit import Fit
 
@@ -97,11 +97,9 @@ def _draw(table: pd.DataFrame, log: bool, ax: Axes) -> None:
             ax.fill_between(time, rows["lower"], rows["upper"], linewidth=0, **shade)
         else:
             ax.vlines(time, rows["lower"], rows["upper"], linewidth=12, **shade)
-        line: dict[str, Any] = {
-            "ls": "-" if middle else "--",
-            "marker": "" if len(rows) > 1 else "_",
-        }
-        ax.plot(time, rows["observed"], color=style.INK, linewidth=1.3 if middle else 0.9, **line)
+        dashes, width = ("-", 1.3) if middle else ("--", 0.9)
+        marker = "" if len(rows) > 1 else "_"
+        ax.plot(time, rows["observed"], color=style.INK, ls=dashes, lw=width, marker=marker)
     missed = table[outside(table)]
     style.dots(ax, missed["time"], missed["observed"], style.ORANGE, markersize=3.5, alpha=1)
     if log:

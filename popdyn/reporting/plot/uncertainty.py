@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from popdyn.analysis.arguments import check_fit
-from popdyn.analysis.profile import Profile
+from popdyn.analysis.uncertainty.profile import Profile
 from popdyn.errors import ModelError
+from popdyn.reporting.drawing import style
+from popdyn.reporting.drawing.histograms import density_axes, histogram
+from popdyn.reporting.drawing.legends import Key, band
+from popdyn.reporting.drawing.panels import Drawn, Panel, Where, draw
 from popdyn.reporting.naming import Fits, Names, chosen, labelled, union
-from popdyn.reporting.plot import style
-from popdyn.reporting.plot.histograms import density_axes, histogram
-from popdyn.reporting.plot.keys import Key, band
-from popdyn.reporting.plot.panels import Drawn, Panel, Where, draw
 from popdyn.results.fit import Fit
 
 _MOST_DRAWS_SHOWN = 400
@@ -146,13 +145,8 @@ def _posterior(fits: dict[str, Fit], name: str, truth: float | None, ax: Axes) -
     step = 0.06 * ax.get_ylim()[1]
     for place, (k, fit) in enumerate(having.items(), 1):
         row = fit.estimates.reindex([name]).iloc[0][["lower", "estimate", "upper"]]
-        look: dict[str, Any] = {
-            "color": style.colour_of(k),
-            "marker": "o",
-            "markevery": [1],
-            "markersize": 4,
-        }
-        ax.plot(row.to_numpy(float), [-place * step] * 3, linewidth=1.4, **look)
+        x, y = row.to_numpy(float), [-place * step] * 3
+        ax.plot(x, y, color=style.colour_of(k), lw=1.4, marker="o", markevery=[1], markersize=4)
     ax.set_ylim(bottom=-(len(having) + 1) * step)
 
 

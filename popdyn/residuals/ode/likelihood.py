@@ -5,13 +5,15 @@ from itertools import accumulate
 
 import numpy as np
 
-from popdyn.codegen.ode.equations import Task
+from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
 from popdyn.errors import DataError
-from popdyn.residuals.observations import Floats, Integers, Observations
+from popdyn.residuals.observations import Observations
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
-from popdyn.residuals.ode.runner import Runner, field_shapes
+from popdyn.residuals.ode.codegen.equations import Task
+from popdyn.residuals.ode.codegen.observing import MomentsRecord
 from popdyn.residuals.ode.schedule import build_schedule
+from popdyn.residuals.ode.solver import OdeSolver, field_shapes
 from popdyn.residuals.ode.switch_times import switch_time
 from popdyn.residuals.seam import TOLERANCE, Evaluation, Moments, Order, Residuals
 from popdyn.symbolic.model import Model
@@ -23,20 +25,20 @@ class OdeResiduals(Residuals):
     def __init__(self, model: Model, data: Dataset, observations: Observations) -> None:
         super().__init__(model, data, observations)
         self._check_values()
-        self._runner = Runner(self.population, build_schedule(model, data, observations))
+        self._solver = OdeSolver(self.population, build_schedule(model, data, observations))
         v, p = self.population.n_varying, len(self.population.parameters)
         counts = (0, 0), (v, 0), (p, 0), (p, v)
         self._tasks = [Task("likelihood", *each) for each in counts]
         self._fields = [_fields(task) for task in self._tasks]
         first = self._tasks[Order.FIRST]
-        compiled = self._runner.compiled(first)
+        compiled = self._solver.compiled(first)
         if compiled.program.rates and any(state.initial.is_zero for state in model.states):
-            self._runner.learn_sizes(first)
+            self._solver.learn_sizes(first)
         self.switch_times = tuple(
             switch_time(self, column, column in compiled.lag_columns)
             for column in sorted({*compiled.switch_columns, *compiled.lag_columns})
         )
-        self.second_order_is_exact = not compiled.bends
+        self.second_order_is_exact = not compiled.has_corners
         # A pass costs about as much as its derivatives, and some overhead.
         self.second_order_cost = (8 + p + v * (2 * p - v + 1) / 2) / (8 + v)
 
@@ -65,7 +67,7 @@ class OdeResiduals(Residuals):
     ) -> Evaluation:
         n, fields = len(units), self._fields[order]
         sums = np.empty(n * fields[-1][1])
-        status = self._runner.run(self._tasks[order], phi, units, tolerance, sums)
+        status = self._solver.run(self._tasks[order], phi, units, tolerance, sums)
         return Evaluation(
             status, *[sums[a * n : b * n].reshape(n, *shape) for a, b, shape in fields]
         )
@@ -73,20 +75,22 @@ class OdeResiduals(Residuals):
     def moments(self, phi: Floats, cells: Integers, order: Order = Order.VALUE) -> Moments:
         task = Task("moments", self._tasks[order].n_first)
         offsets = self.observations.of_cells(cells)[1]
-        rows = self._runner.record(task, phi, cells, offsets, TOLERANCE).rows
-        mean, variance, total, persistence, _, prediction = rows[:, :6].T
-        return Moments(mean, variance, prediction, rows[:, 6:], total, total, persistence)
+        rows = self._solver.record(task, phi, cells, offsets, TOLERANCE).rows
+        mean, variance, total, persistence, _, prediction = _named(rows)
+        slopes = rows[:, len(MomentsRecord._fields) :]
+        return Moments(mean, variance, prediction, slopes, total, total, persistence)
 
     def review(self, phi: Floats) -> tuple[str, ...]:
         cells = np.flatnonzero(self.observations.counts)
         cells = cells[:: -(-len(cells) // _MOST_CHECKED)]
         positions, offsets = self.observations.of_cells(cells)
         task = Task("moments")
-        if not (self.model.states and self._runner.compiled(task).program.rates):
+        if not (self.model.states and self._solver.compiled(task).program.rates):
             return ()
-        used = self._runner.record(task, phi[cells], cells, offsets, TOLERANCE).rows
-        finer = self._runner.check(task, phi[cells], cells, offsets, TOLERANCE)
-        for at in positions[inaccurate(used[:, 5], finer[:, 5], finer[:, 2], offsets)][:1]:
+        used = _named(self._solver.record(task, phi[cells], cells, offsets, TOLERANCE).rows)
+        finer = _named(self._solver.check(task, phi[cells], cells, offsets, TOLERANCE))
+        wrong = inaccurate(used.prediction, finer.prediction, finer.total_variance, offsets)
+        for at in positions[wrong][:1]:
             name = self.data.ids[self.observations.cell[at]]
             return (describe_inaccuracy(name, self.observations.time[at]),)
         return ()
@@ -95,21 +99,21 @@ class OdeResiduals(Residuals):
         cells, name = np.array([unit]), self.data.ids[unit]
         positions, offsets = self.observations.of_cells(cells)
         task = Task("moments", len(self.population.parameters))
-        recorded = self._runner.record(task, phi.reshape(1, -1), cells, offsets, TOLERANCE)
-        if failure := self._runner.failure(recorded, name):
+        recorded = self._solver.record(task, phi.reshape(1, -1), cells, offsets, TOLERANCE)
+        if failure := self._solver.failure(recorded, name):
             return failure
         for at in np.flatnonzero(~np.isfinite(recorded.rows).all(axis=1))[:1]:
-            return self._explain_row(positions[at], recorded.rows[at])
+            return self._explain_row(positions[at], _named(recorded.rows[at]))
         return (
             f"For cell {name!r}, the likelihood has no finite derivatives. Look for a division by "
             "zero or a logarithm of zero in the model, and try other values."
         )
 
-    def _explain_row(self, position: int, record: Floats) -> str:
+    def _explain_row(self, position: int, record: MomentsRecord) -> str:
         seen = self.observations
         output = self.model.observations[seen.output[position]]
         place = f"{self.data.where(seen.row[position])}: at time {seen.time[position]:g}"
-        variance, prediction = record[1], record[5]
+        variance, prediction = record.variance, record.prediction
         if not math.isfinite(prediction):
             need = "a finite number above zero" if output.scale == "log" else "a finite number"
             return (
@@ -127,6 +131,10 @@ class OdeResiduals(Residuals):
             f"finite, with a prediction of {prediction:g} and a variance of {variance:g}. "
             "Check the noise model, and the units of the values."
         )
+
+
+def _named(rows: Floats) -> MomentsRecord:
+    return MomentsRecord(*rows.T[: len(MomentsRecord._fields)])
 
 
 def _fields(task: Task) -> list[tuple[int, int, tuple[int, ...]]]:

@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from popdyn.codegen.ode.equations import Task
+from popdyn.arrays import Floats, Integers
+from popdyn.codegen.lanes import LANES
 from popdyn.data import Dataset
 from popdyn.errors import ModelError
-from popdyn.kernels import layout
-from popdyn.kernels.lanes import LANES
-from popdyn.kernels.noise import correlate
-from popdyn.residuals.observations import Floats, Integers, Observations, since_start
+from popdyn.noise.measurement import Noise
+from popdyn.residuals.observations import MODEL_START, Observations, since_start
 from popdyn.residuals.ode.accuracy import describe_inaccuracy, inaccurate
-from popdyn.residuals.ode.runner import Recorded, Runner
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.equations import Task
 from popdyn.residuals.ode.schedule import build_schedule
+from popdyn.residuals.ode.solver import OdeSolver, Recorded
 from popdyn.residuals.seam import Simulator, Trajectories
 from popdyn.symbolic.model import Model
 
 _VALUES = Task("values")
+_MEAN, _VARIANCE = range(2)  # the first columns of its records; the settings of the noise follow
 _VALUE_TOLERANCE, _CURVE_TOLERANCE = 1e-9, 1e-7
 _FIRST_POINTS, _MOST_POINTS_IN_ALL = 128, 10_000_000
 
@@ -30,21 +32,20 @@ class OdeSimulator(Simulator):
         for time in observations.time[since_start(model, observations.time) < 0][:1]:
             raise ModelError(
                 f"Time {time:g} is before the start of model {model.name!r}, {model.start:g}. "
-                "Ask for later times, or give Model(..., start=) an earlier one."
+                f"Ask for later times, or give {MODEL_START} an earlier one."
             )
-        self._runner = Runner(self.population, build_schedule(model, data, observations))
+        self._solver = OdeSolver(self.population, build_schedule(model, data, observations))
 
     @cached_property
-    def _tracer(self) -> Runner:
-        return Runner(self.population, build_schedule(self.model, self.data, None))
+    def _tracer(self) -> OdeSolver:
+        return OdeSolver(self.population, build_schedule(self.model, self.data, None))
 
     def _values(self, phi: Floats, cells: Integers) -> Recorded:
-        """Columns: mean, variance, correlation time, df, lower limit and upper limit."""
         offsets = self.observations.of_cells(cells)[1]
-        return self._runner.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
+        return self._solver.record(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
 
     def means(self, phi: Floats, cells: Integers) -> Floats:
-        return self._values(phi, cells).rows[:, 0].copy()
+        return self._values(phi, cells).rows[:, _MEAN].copy()
 
     def sample(
         self, phi: Floats, cells: Integers, rng: np.random.Generator, **options: Any
@@ -57,33 +58,28 @@ class OdeSimulator(Simulator):
         positions, offsets = self.observations.of_cells(cells)
         slot = np.repeat(np.arange(len(cells)), np.diff(offsets))
         rows = self._values(phi, cells).rows
-        for failed in slot[~np.isfinite(rows[:, :2]).all(axis=1)][:1]:
+        for failed in slot[~np.isfinite(rows[:, [_MEAN, _VARIANCE]]).all(axis=1)][:1]:
             raise ModelError(self.explain(phi[failed], cells[failed]))
         self._check_accuracy(phi[:LANES], cells[:LANES], rows)
-        values, noise = rows[:, 0].copy(), rng.standard_normal(len(rows))
+        values, normal = np.empty(len(rows)), rng.standard_normal(len(rows))
         for output, each in enumerate(self.model.observations):
             mine = np.flatnonzero(self.observations.output[positions] == output)
-            mean, variance, correlation_time, df, lower, upper = rows[mine].T
-            standard = noise[mine]
-            if each.correlation_time is not None:
-                gaps = np.diff(self.observations.time[positions[mine]], prepend=0)
-                gaps[np.diff(slot[mine], prepend=-1) > 0] = np.inf
-                correlate(standard, gaps / correlation_time)
-            if each.df is not None:
-                standard *= np.sqrt(df / rng.chisquare(df))
-            error = np.sqrt(variance) * standard
-            drawn = mean * np.exp(error) if each.scale == "log" else mean + error
-            drawn = drawn if each.lower is None else np.maximum(drawn, lower)
-            values[mine] = drawn if each.upper is None else np.minimum(drawn, upper)
+            gaps = np.diff(self.observations.time[positions[mine]], prepend=0)
+            gaps[np.diff(slot[mine], prepend=-1) > 0] = np.inf
+            mean, variance, *settings = rows[mine].T
+            noise = Noise.of(each).filled(settings)
+            values[mine] = noise.draw(mean, np.sqrt(variance), normal[mine], gaps, rng)
         return values
 
     def _check_accuracy(self, phi: Floats, cells: Integers, rows: Floats) -> None:
         """`rows` begin with these cells' values."""
-        if not (self.model.states and self._runner.compiled(_VALUES).program.rates):
+        if not (self.model.states and self._solver.compiled(_VALUES).program.rates):
             return
         positions, offsets = self.observations.of_cells(cells)
-        finer = self._runner.check(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
-        wrong = inaccurate(rows[: len(finer), 0], finer[:, 0], np.zeros(len(finer)), offsets)
+        finer = self._solver.check(_VALUES, phi, cells, offsets, _VALUE_TOLERANCE)
+        wrong = inaccurate(
+            rows[: len(finer), _MEAN], finer[:, _MEAN], np.zeros(len(finer)), offsets
+        )
         for at in positions[wrong][:1]:
             name = self.data.ids[self.observations.cell[at]]
             warnings.warn(describe_inaccuracy(name, self.observations.time[at]), stacklevel=2)
@@ -92,7 +88,7 @@ class OdeSimulator(Simulator):
         self, phi: Floats, cells: Integers, output: int, begin: float, end: float
     ) -> Trajectories:
         task, points = Task("curve", output=output), _FIRST_POINTS
-        window = np.array([max(begin, self.model.start), end], dtype=float)
+        window = float(max(begin, self.model.start)), float(end)
         while True:
             offsets = points * np.arange(len(cells) + 1)
             found = self._tracer.record(task, phi, cells, offsets, _CURVE_TOLERANCE, window)
@@ -100,18 +96,19 @@ class OdeSimulator(Simulator):
                 break
             points *= 4
         curves = found.rows.reshape(len(cells), points, 3)[:, : found.counts.max(initial=0)]
-        filled = np.arange(curves.shape[1]) < found.counts[:, None]
-        broken = (filled & ~np.isfinite(curves[..., 1])).any(axis=1)
+        times, values, slopes = np.ascontiguousarray(curves.transpose(2, 0, 1))
+        filled = np.arange(times.shape[1]) < found.counts[:, None]
+        broken = (filled & ~np.isfinite(values)).any(axis=1)
         status = np.where(broken, layout.NOT_FINITE, found.status)
-        return Trajectories(status, found.counts, *np.ascontiguousarray(curves.transpose(2, 0, 1)))
+        return Trajectories(status, found.counts, times, values, slopes)
 
     def explain(self, phi: Floats, cell: int) -> str:
         cells, name = np.array([cell]), self.data.ids[cell]
         recorded = self._values(phi.reshape(1, -1), cells)
-        if failure := self._runner.failure(recorded, name):
+        if failure := self._solver.failure(recorded, name):
             return failure
         times = self.observations.time[self.observations.of_cells(cells)[0]]
-        for time in times[~np.isfinite(recorded.rows[:, :2]).all(axis=1)][:1]:
+        for time in times[~np.isfinite(recorded.rows[:, [_MEAN, _VARIANCE]]).all(axis=1)][:1]:
             return (
                 f"For cell {name!r} at time {time:g}, the model's value or its noise is not a "
                 "finite number. Look for a division by zero, or a logarithm of zero."

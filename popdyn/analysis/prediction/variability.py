@@ -1,0 +1,129 @@
+"""How much cells differ, in the terms that a paper reports."""
+
+import numpy as np
+import pandas as pd
+
+from popdyn.analysis.arguments import check_fit
+from popdyn.arrays import Floats
+from popdyn.inference.intervals import Z95
+from popdyn.population import Population, factor_of
+from popdyn.population.families import Family
+from popdyn.population.quantities import rows_of_derived
+from popdyn.population.scales import to_natural
+from popdyn.results.fit import Fit
+
+_CV = ["cv", "cv_lower", "cv_upper"]
+_COLUMNS = ["median", "sd", *_CV, "low", "high", "fold"]
+_DRAWS = 50_000
+_THE_SAME_IN_EVERY_LEVEL = {"log": [*_CV, "fold"], "linear": ["sd"], "logit": []}
+
+
+def variability(fit: Fit) -> pd.DataFrame:
+    """The fitted population of each parameter that differs between cells.
+
+    It describes the cells' true values, so that neither noise nor shrinkage enters. A derived
+    quantity that differs gets a row too, from 50,000 drawn cells, or a row for each `by=` level
+    that it depends on.
+
+    A parameter with `by=` has one spread, which is common to its levels. Its row, `k`, holds what
+    follows from that spread alone, and the rows `k[wt]`, ... add each level's median and range.
+    They have a CV only on the log scale, where it is the same in every level.
+
+    Returns:
+        By name: `median`; `sd`; `cv`, the SD over the mean as a fraction, with the 95% interval
+        `cv_lower` to `cv_upper`; `low` and `high`, between which
+        95% of cells lie; and `fold`, their ratio. `cv` and `fold` are NaN where `low` to `high`
+        includes zero. If a varying parameter has `by=`, there are also `spread`, the SD on the
+        parameter's own scale, and `common_to`, the column whose levels share it.
+    """
+    check_fit(fit, "variability")
+    population = Population.of(fit.model, fit.data)
+    with np.errstate(all="ignore"):  # an unconverged fit can have any spread at all
+        rows = _parameters(fit, population) | _derived(fit, population)
+        table = pd.DataFrame(rows.values(), index=list(rows), columns=_COLUMNS[:-1], dtype=float)
+        if fit.draws is not None:  # the posterior has each CV itself
+            sampled = fit.estimates.reindex([f"cv({name})" for name in rows]).set_axis(table.index)
+            table.update(sampled[["estimate", "lower", "upper"]].set_axis(_CV, axis=1))
+        ends = table[["low", "high"]].abs()
+        table["fold"] = ends.max(axis=1) / ends.min(axis=1)
+    table.loc[(table["low"] < 0) & (table["high"] > 0), [*_CV, "fold"]] = np.nan
+    return _with_common_spreads(table, population)
+
+
+def eta_density(family: Family, spread: float) -> tuple[Floats, Floats]:
+    """A grid that spans the population of one η, and the density there."""
+    scores = np.linspace(-3.6, 3.6, 145)
+    eta = _eta(family, spread, scores)
+    with np.errstate(divide="ignore"):
+        return eta, np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) / np.gradient(eta, scores)
+
+
+def eta_contour(family: Family, omega: Floats, share: float) -> Floats:
+    """Points on the ellipse that holds this share of the cells, for a two-by-two Ω."""
+    angle = np.linspace(0, 2 * np.pi, 121)
+    circle = np.sqrt(-2 * np.log1p(-share)) * np.column_stack([np.cos(angle), np.sin(angle)])
+    return family.eta(factor_of(omega), circle)
+
+
+def _eta(family: Family, spread: float, scores: Floats) -> Floats:
+    return family.eta(np.array([[spread]]), scores[:, None])[:, 0]
+
+
+def _parameters(fit: Fit, population: Population) -> dict[str, list[float]]:
+    family, rows = population.family, {}
+    for k in np.flatnonzero(population.owner < population.n_varying):
+        parameter, median = population.parameters[population.owner[k]], population.medians[k]
+        spread, scale = parameter.spread or 0.0, parameter.scale
+        ends = np.sqrt(fit.estimates.loc[f"var({parameter.name})", ["lower", "upper"]].to_numpy())
+        (sd, cv), *limits = (_sd_and_cv(family, scale, median, each) for each in (spread, *ends))
+        quantiles = median + _eta(family, spread, np.array([0, -Z95, Z95]))
+        middle, low, high = to_natural(quantiles, scale)
+        rows[population.names[k]] = [middle, sd, cv, limits[0][1], limits[1][1], low, high]
+    return rows
+
+
+def _sd_and_cv(family: Family, scale: str, median: float, spread: float) -> tuple[float, float]:
+    if scale == "linear":
+        return spread, spread / np.abs(median)
+    if scale == "logit":
+        scores, weights = np.polynomial.hermite_e.hermegauss(101)
+        values = to_natural(median + spread * scores, scale)
+        mean = np.average(values, weights=weights)
+        sd = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+        return sd, sd / mean
+    return family.sd_and_cv(median, spread)
+
+
+def _with_common_spreads(table: pd.DataFrame, population: Population) -> pd.DataFrame:
+    """A CV that differs by level would pass for an estimate, though only the medians differ."""
+    varying = population.parameters[: population.n_varying]
+    if not any(p.by for p in varying):
+        return table
+    parts = []
+    for column, p in enumerate(varying):
+        own = table.loc[[population.names[k] for k in np.flatnonzero(population.owner == column)]]
+        if not p.by:
+            parts.append(own.assign(spread=p.spread))
+            continue
+        same = _THE_SAME_IN_EVERY_LEVEL[p.scale]
+        common = own.iloc[:1][same].set_axis([p.name])
+        levels = own.drop(columns=[name for name in [*_CV, "fold"] if name not in same])
+        parts += [each.assign(spread=p.spread, common_to=p.by) for each in (common, levels)]
+    parts.append(table.drop(index=list(population.names), errors="ignore"))
+    joined = pd.concat(parts).reindex(columns=[*_COLUMNS, "spread", "common_to"])
+    return joined.fillna({"common_to": ""})
+
+
+def _derived(fit: Fit, population: Population) -> dict[str, list[float]]:
+    model, rows = fit.model, {}
+    varying = {p.symbol for p in model.parameters if p.varying}
+    for each in model.derived_quantities:
+        if not each.expr.free_symbols & varying:
+            continue
+        for name, cell in rows_of_derived(population, each).items():
+            phi = population.draw(np.random.default_rng(0), np.full(_DRAWS, cell))
+            values = population.natural(phi)[each.name]
+            median, low, high = np.quantile(values, [0.5, 0.025, 0.975])
+            sd = values.std()
+            rows[name] = [median, sd, sd / np.abs(values.mean()), np.nan, np.nan, low, high]
+    return rows

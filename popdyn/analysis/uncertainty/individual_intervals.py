@@ -1,0 +1,96 @@
+"""How well each cell's own data, and the population, determine its parameters."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from popdyn.analysis.arguments import check_fit, fraction
+from popdyn.analysis.fitted import Fitted, cell_estimates
+from popdyn.arrays import Floats
+from popdyn.errors import ModelError
+from popdyn.messages import call, either
+from popdyn.population import Population
+from popdyn.residuals import Order
+from popdyn.results.fit import Fit
+
+_NUDGE = 1e-6
+_RIDGE = 1e-10
+_DRAWS_OUTSIDE = 4  # an interval; with fewer, a normal approximation places its ends better
+
+_Ends = dict[str, Floats]  # by name, each cell's lower and upper end
+
+
+def individual_intervals(fit: Fit, level: float = 0.95) -> pd.DataFrame:
+    """Intervals on each cell's varying parameters and derived quantities.
+
+    From MBI they are quantiles of the posterior. Otherwise they come from a normal approximation
+    on each parameter's own scale: FOCE's holds the population at its estimates, and STS's uses
+    the cell's data alone.
+
+    Returns:
+        `id`, `parameter`, `estimate`, and the interval from `lower` to `upper`.
+    """
+    check_fit(fit, "individual_intervals")
+    level = fraction(level, "level", 0.95)
+    if not fit.model.varying:
+        raise ModelError(
+            f"No parameter of model {fit.model.name!r} varies between cells. See "
+            f"{call('fit.estimates')} for the shared ones, or give one a spread with "
+            f"{either('with_spread', '--vary NAME')}."
+        )
+    population, phi = Population.of(fit.model, fit.data), fit.state.phi
+    names = [*fit.model.varying, *(each.name for each in fit.model.derived_quantities)]
+    draws = fit.state.phi_draws
+    enough = draws is not None and len(draws) * (1 - level) > _DRAWS_OUTSIDE
+    ends = (_from_draws if enough else _from_curvature)(fit, population, names, level)
+    own = cell_estimates(fit)
+    found = np.stack([np.column_stack([own[name], ends[name]]) for name in names], 1)
+    found[np.isnan(found[..., 0])] = np.nan
+    table = pd.DataFrame(found.reshape(-1, 3), columns=["estimate", "lower", "upper"])
+    table.insert(0, "parameter", np.tile(np.array(names, dtype=object), len(phi)))
+    table.insert(0, "id", fit.data.ids.repeat(len(names)))
+    return table
+
+
+def _from_draws(fit: Fit, population: Population, names: list[str], level: float) -> _Ends:
+    draws, lower, upper = fit.state.phi_draws, fit.state.phi_lower, fit.state.phi_upper
+    assert draws is not None and lower is not None and upper is not None
+    drawn, shares = population.natural(draws), [(1 - level) / 2, (1 + level) / 2]
+    ends = {name: np.quantile(drawn[name], shares, axis=0, method="weibull").T for name in names}
+    if level == 0.95:  # these were taken from all the draws, of which the fit keeps only some
+        known = population.natural(np.stack([lower, upper], 1))
+        ends |= {name: known[name] for name in population.varying}
+    return ends
+
+
+def _from_curvature(fit: Fit, population: Population, names: list[str], level: float) -> _Ends:
+    """The ends lie where a quantity changes fastest, which is exact for products of powers."""
+    covariances = _covariances(fit) if fit.state.conditional is None else fit.state.conditional
+    phi, size, ends = fit.state.phi[:, None], covariances.shape[1], {}
+    nudges = _NUDGE * np.diag(population.typical_change)[:size]
+    above, below = population.natural(phi + nudges), population.natural(phi - nudges)
+    sides = ndtri((1 + level) / 2) * np.array([[-1], [1]])
+    for name in names:
+        slope = (above[name] - below[name]) / nudges.diagonal()
+        along = np.einsum("cab,cb->ca", covariances, slope)
+        length = np.sqrt(np.abs(np.einsum("ca,ca->c", along, slope)))[:, None]
+        step = np.zeros(phi.shape)
+        step[:, 0, :size] = along / np.where(length > 0, length, 1)
+        ends[name] = population.natural(phi + sides * step)[name]
+    return ends
+
+
+def _covariances(fit: Fit) -> Floats:
+    """Of the leading columns of each cell's phi, from its expected information."""
+    fitted = Fitted(fit)
+    found = fitted.residuals.evaluate(fitted.phi, np.arange(len(fitted.phi)), Order.FIRST)
+    solved = (found.status == 0)[:, None, None]
+    information, u = np.where(solved, found.information, 0), fitted.population.factor
+    if fit.estimator.fits_cells_alone:  # each estimated the shared parameters too, with no prior
+        free = np.array([p.varying or not p.fixed for p in fitted.population.parameters])
+        u, prior = np.diag(fitted.population.typical_change * free), _RIDGE
+    else:
+        information, prior = information[:, : len(u), : len(u)], 1.0
+    values, vectors = np.linalg.eigh(u.T @ information @ u)
+    root = u @ vectors / np.sqrt(np.maximum(values, 0) + prior)[:, None]
+    return np.where(solved, root @ root.transpose(0, 2, 1), np.nan)

@@ -1,0 +1,66 @@
+"""Two-stage estimates without some cells. No other cell's estimate changes, so they are exact."""
+
+from functools import cached_property
+
+import numpy as np
+
+from popdyn.arrays import Floats, Integers
+from popdyn.errors import DataError
+from popdyn.estimators.sts.second_stage import summary_of
+from popdyn.inference.cells.separate_fits import fit_each_cell
+from popdyn.inference.leave_out import LeaveOut, square_roots
+from popdyn.residuals import Residuals
+from popdyn.runtime.progress import progress
+
+
+class StsLeaveOut(LeaveOut):
+    @cached_property
+    def cells(self) -> Integers:
+        return np.flatnonzero(self.fit.summarised)
+
+    def without_each(self) -> Floats:
+        """By taking each cell's terms out of the sums."""
+        population, cells, size = self.population, self.cells, self.population.n_varying
+        design, count = population.design.take(cells), len(population.medians)
+        centres = design.apply(fitted := population.split(self.fit.state.theta)[0])
+        freedom = len(cells) - 1 - np.bincount(population.owner, population.estimated)[:size]
+        own, others = self.fit.state.phi[cells] - centres, design.apply(design.total()) - 1
+        shift = design.apply(population.estimated) * own / np.maximum(others, 1)
+        medians = np.tile(fitted, (len(cells), 1))
+        np.put_along_axis(medians, design.index, centres - shift, axis=1)
+
+        # The other cells of a level deviate from its new median by `shift` more.
+        own, shift, index = own[:, :size], shift[:, :size], design.index[:, :size]
+        totals = np.zeros((count, size))
+        np.add.at(totals, index, own[:, None])
+        together = design.total_matrix()[index[:, :, None], index[:, None]] - 1
+        cross = shift[:, :, None] * (totals[index] - own[:, None])
+        squares = own.T @ own - own[:, :, None] * own[:, None] + cross + cross.transpose(0, 2, 1)
+        squares += together * shift[:, :, None] * shift[:, None]
+        scale = 1 / np.sqrt(np.maximum(freedom, 1))
+        factors = square_roots(squares * np.outer(scale, scale) * population.correlated)
+        factors[:, freedom <= 0] = np.nan
+        found = np.tile(self.fit.state.theta, (len(self.fit.data.ids), 1))
+        found[cells] = population.pack(medians, factors)
+        return self._with_lone_levels_unknown(found)
+
+    def without(self, cells: Integers) -> Floats:
+        return self._summary(self.fit.state.phi, np.setdiff1d(self.cells, cells))
+
+    def _refit_to(self, residuals: Residuals, changed: Integers) -> Floats:
+        phi = self.fit.state.phi.copy()
+        if self.fit.settings.get("outlier_fold"):  # then a cell that is out may have to stay out
+            changed = np.intersect1d(changed, self.cells)
+        enough = changed[residuals.observations.counts[changed] > residuals.population.n_varying]
+        if len(enough) and residuals.population.n_varying:
+            with progress(f"Refit of {residuals.model.name}", len(enough)) as bar:
+                fits = fit_each_cell(residuals, enough, bar)
+            phi[enough] = fits.phi[:, residuals.population.columns_of(self.population)]
+            enough = enough[fits.settled & ~fits.runaway]
+        return self._summary(phi, np.union1d(np.setdiff1d(self.cells, changed), enough))
+
+    def _summary(self, phi: Floats, cells: Integers) -> Floats:
+        try:
+            return summary_of(self.population, phi, self.fit.data, cells)
+        except DataError:  # too few cells are left
+            return self.unknown

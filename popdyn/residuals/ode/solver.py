@@ -1,0 +1,198 @@
+"""Solves one model for the cells of one Dataset, and compiles its programs as they are needed."""
+
+import math
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from popdyn.arrays import Floats, Integers
+from popdyn.codegen.compiling import pinned
+from popdyn.codegen.lanes import LANES, workspace
+from popdyn.population import Population
+from popdyn.residuals.observations import MODEL_START
+from popdyn.residuals.ode.codegen import layout
+from popdyn.residuals.ode.codegen.equations import Task, equations_of
+from popdyn.residuals.ode.codegen.program import Compiled, compile_program
+from popdyn.residuals.ode.kernels import arguments
+from popdyn.residuals.ode.kernels.arguments import (
+    PEAKS,
+    REACHED,
+    Batch,
+    Block,
+    Records,
+    Schedule,
+    Tables,
+)
+from popdyn.residuals.ode.kernels.solver import solve
+from popdyn.residuals.ode.kernels.stepping import MAX_STEPS
+
+# Derivatives steer the search, while values decide the answer, so they get a looser tolerance.
+_SENSITIVITY_WEIGHT = 0.2
+_NO_WINDOW = math.nan, math.nan
+_NO_RECORDS = Records(np.zeros((0, 0)), np.zeros(0, dtype=np.int64), np.zeros((0, 0)), *_NO_WINDOW)
+_NO_SUMS = np.zeros(0)
+_solve = pinned(solve)
+
+
+class Recorded(NamedTuple):
+    status: Integers
+    rows: Floats  # NaN where a cell failed before reaching a record
+    counts: Integers
+    reached: Floats
+    steps: Floats
+    peaks: Floats  # infinite for a state that was lost, or whose rate stopped being finite
+
+
+def field_shapes(task: Task) -> list[tuple[int, ...]]:
+    """The shape, for one cell, of each sum in an Evaluation."""
+    k, v = task.n_first, task.n_second
+    return [(), (k,), (k, k), (v, k), (v, v, k)]
+
+
+class OdeSolver:
+    def __init__(self, population: Population, schedule: Schedule) -> None:
+        self._population, self.schedule = population, schedule
+        self.equations = equations_of(population.model, population.parameters)
+        self._typical = population.typical_change
+        self._sizes: Floats | None = None
+        self._threads = threading.local()
+        doses = np.concatenate([[0], np.cumsum(schedule.kinds == layout.DOSE_ROW)])
+        self._most_doses = int(np.diff(doses[schedule.starts]).max())
+
+    def compiled(self, task: Task, stiff: bool = False) -> Compiled:
+        return compile_program(self.equations, task, stiff)
+
+    def learn_sizes(self, task: Task) -> None:
+        """Guess how large each state gets, which saves the solver from finding out each time."""
+        cells = np.arange(len(self.schedule.constants))[:LANES]
+        peaks = self.record(task, self._population.phi()[cells], cells, None, 1e-3).peaks
+        self._sizes = np.where(peaks > 0, peaks, np.inf).min(axis=0)
+        self._sizes[~np.isfinite(self._sizes)] = 1.0
+        self._threads = threading.local()
+
+    def _prepared(self, task: Task, stiff: bool) -> tuple[layout.Program, Tables, Schedule, Block]:
+        """The solver's first four arguments. Each thread has a block of its own."""
+        kept = vars(self._threads)
+        if (task, stiff) not in kept:
+            compiled = self.compiled(task, stiff)
+            program = compiled.program
+            shapes = field_shapes(task) if len(compiled.sums) else []
+            widths = np.array([math.prod(shape) for shape in shapes], dtype=np.int64)
+            size = np.repeat(widths, widths)
+            offset = np.repeat(np.cumsum(widths) - widths, widths)
+            columns = compiled.sums, offset, size, np.arange(len(size)) - offset
+            placement = np.column_stack(columns)
+            sizes = np.ones(program.n_states)
+            if self._sizes is not None:
+                sizes[: len(self._sizes)] = self._sizes
+            arrays = compiled.owners, compiled.impulses, compiled.switch_kinds
+            block = Block(
+                workspace(compiled.n_rows),
+                np.zeros((LANES, arguments.N_COUNTERS), dtype=np.int64),
+                np.zeros((LANES, 3 * self._most_doses, arguments.DUE + 2 * program.jet)),
+            )
+            changes = np.append(_SENSITIVITY_WEIGHT * self._typical, 1)[compiled.columns]
+            tables = Tables(placement, *arrays, changes.prod(axis=1), sizes)
+            kept[task, stiff] = program, tables, self.schedule, block  # type: ignore[index]
+        return kept[task, stiff]  # type: ignore[index]
+
+    def run(
+        self,
+        task: Task,
+        phi: Floats,
+        cells: Integers,
+        tolerance: float,
+        sums: Floats = _NO_SUMS,
+        records: Records = _NO_RECORDS,
+        nudge: float = 0.0,
+    ) -> Integers:
+        """Fill `sums` and `records`, and return each row's status."""
+        phi = np.ascontiguousarray(phi, dtype=np.float64)
+        cells = np.ascontiguousarray(cells, dtype=np.int64)
+        if phi.shape != (len(cells), len(self._typical)):
+            raise ValueError(f"phi has the shape {phi.shape}, for {len(cells)} cells")
+        status = np.empty(len(cells), dtype=np.int64)
+        # The stiff program does all that the plain one does, to the last bit.
+        stiff = (task, True) in vars(self._threads)
+        batch = Batch(phi, cells, tolerance, nudge, status, sums, records)
+        _solve(*self._prepared(task, stiff), batch)
+        if not stiff and np.count_nonzero(status) and layout.NEEDS_STIFF in status:
+            _solve(*self._prepared(task, True), batch)
+        return status
+
+    def record(
+        self,
+        task: Task,
+        phi: Floats,
+        cells: Integers,
+        offsets: Integers | None,
+        tolerance: float,
+        window: tuple[float, float] = _NO_WINDOW,
+        nudge: float = 0.0,
+    ) -> Recorded:
+        """Row i's records go to `offsets[i]` and on; None gives each row of the schedule room."""
+        compiled = self.compiled(task)
+        if offsets is None:
+            offsets = np.concatenate([[0], np.cumsum(np.diff(self.schedule.starts)[cells])])
+        offsets = np.array(offsets, dtype=np.int64)
+        rows = np.full((offsets[-1], compiled.program.n_record), np.nan)
+        details = np.zeros((len(cells), PEAKS + compiled.program.n_states))
+        sums = np.empty(len(cells) * len(compiled.sums))
+        status = self.run(
+            task, phi, cells, tolerance, sums, Records(rows, offsets, details, *window), nudge
+        )
+        if layout.STATE_LOST in status:  # which shows only after the records are made
+            rows[np.repeat(status == layout.STATE_LOST, np.diff(offsets))] = np.nan
+        counts, reached, steps = details[:, [arguments.N_RECORDS, REACHED, arguments.N_STEPS]].T
+        return Recorded(status, rows, counts.astype(np.int64), reached, steps, details[:, PEAKS:])
+
+    def check(
+        self, task: Task, phi: Floats, cells: Integers, offsets: Integers, tolerance: float
+    ) -> Floats:
+        """The records at `tolerance`, solved again with other errors of the steps and of rounding.
+
+        A tighter tolerance alone would agree on a state that rounding has put on an unstable rest.
+        """
+        return self.record(task, phi, cells, offsets, tolerance / 30, nudge=1e-15).rows
+
+    def failure(self, recorded: Recorded, cell: str) -> str | None:
+        """Why the solver gave up on the first row, if it did."""
+        status, time = recorded.status[0], recorded.reached[0]
+        states = self._population.model.states
+        peaks = recorded.peaks[0, : len(states)]
+        if status == layout.BAD_DOSE:
+            return (
+                f"Cell {cell!r} has a dose at time {time:g} whose lag or duration is negative or "
+                "not a number. Check that row, and keep estimated ones on the log scale."
+            )
+        if status == layout.EARLY_EVENT:
+            return (
+                f"Cell {cell!r} has an event whose time has already passed at time {time:g}, so "
+                f"it could not happen; the model starts at {self.schedule.start:g}. Give "
+                f"{MODEL_START} an earlier time, or put what the event does in the initial values."
+            )
+        if not status or not states or (status == layout.NOT_FINITE and np.isfinite(peaks).all()):
+            return None
+        state = states[int(np.argmax(np.nan_to_num(peaks, nan=np.inf)))].name
+        if status == layout.STATE_LOST:
+            return (
+                f"Cell {cell!r} cannot be solved accurately: state {state!r} gets too close to "
+                "zero to be followed, and then grows again or is observed. Give it a small "
+                "source, or let the state be its logarithm."
+            )
+        never_settled = self.equations.steady and time > self.schedule.start + self.schedule.span
+        if status == layout.NO_STEADY_STATE or never_settled:
+            return (
+                f"Cell {cell!r} reaches no steady state before time {self.schedule.start:g}: it "
+                f"keeps growing or oscillating, state {state!r} the most. Check that everything "
+                "that is made is also removed, or give initial values instead."
+            )
+        cause = {
+            layout.NOT_FINITE: f"the rate of state {state!r} is not a finite number",
+            layout.STEP_VANISHED: f"state {state!r} blows up or leaves its equation's domain",
+        }.get(status, f"it takes over {MAX_STEPS:,} steps, with state {state!r} the largest")
+        return (
+            f"Cell {cell!r} cannot be solved beyond time {time:g}: {cause}. "
+            "Check the signs in the equations, and the units of the values."
+        )
