@@ -7,8 +7,8 @@ import pandas as pd
 
 from popdyn.arrays import Floats
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate, Dose
 
@@ -31,11 +31,11 @@ def first_change(model: Model, part: Covariate | Dose, data: Dataset) -> FirstCh
     if isinstance(part, Dose):
         amounts = np.nan_to_num(data.numbers(part.column))
         rows = np.flatnonzero((amounts != 0) & (data.times >= model.start))
-        cell, times, values = cell_of_rows(data)[rows], data.times[rows], amounts[rows]
+        cell, times, values = cell_of_each_row(data.starts)[rows], data.times[rows], amounts[rows]
         return FirstChange(_first(times, cell, count), np.nan_to_num(_first(values, cell, count)))
 
     rows, values = known_values(part, data)
-    cell, times = cell_of_rows(data)[rows], data.times[rows]
+    cell, times = cell_of_each_row(data.starts)[rows], data.times[rows]
     at = 1 + np.flatnonzero((np.diff(values) != 0) & (np.diff(cell) == 0))
     if len(at) > max(len(data.times) / 2, _MANY_CHANGES * count):
         return FirstChange(*np.full((2, count), np.nan))

@@ -8,8 +8,8 @@ import pandas as pd
 from popdyn.analysis.inputs import first_change
 from popdyn.arrays import Mask
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.data.labels import natural_key
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.symbolic.model import Model
 from popdyn.symbolic.parts import Covariate, Dose
 
@@ -27,7 +27,7 @@ def level_table(model: Model, data: Dataset) -> pd.DataFrame:
     These are the columns of `by=`, inputs that are categories, and inputs or doses of which
     there are a few amounts, each given to several cells.
     """
-    cell, found = cell_of_rows(data), {}
+    cell, found = cell_of_each_row(data.starts), {}
     for column in dict.fromkeys(p.by for p in model.parameters if p.by):
         labels = pd.Series(data.labels(column), dtype=object).groupby(cell).first()
         found[data.column(column)] = labels.to_numpy(object)

@@ -9,7 +9,8 @@ from popdyn.analysis.templates import input_columns
 from popdyn.arrays import Floats, Integers, Mask
 from popdyn.codegen.functions import rounding
 from popdyn.data import Dataset
-from popdyn.residuals.observations import Observations, cell_of_rows, noise_covariates
+from popdyn.data.groups import cell_of_each_row
+from popdyn.residuals.observations import Observations, noise_covariates
 from popdyn.symbolic.model import Model
 
 
@@ -46,7 +47,7 @@ def at_times(model: Model, templates: Dataset, times: Floats) -> tuple[Dataset, 
     n_rows, n_cells = len(templates.times), len(templates.ids)
     times = np.broadcast_to(times, (n_cells, times.shape[-1]))
     rows = np.append(np.arange(n_rows), np.repeat(templates.starts[:-1], times.shape[1]))
-    cell, time = cell_of_rows(templates)[rows], _tied(np.append(templates.times, times))
+    cell, time = cell_of_each_row(templates.starts)[rows], _tied(np.append(templates.times, times))
     order = np.lexsort([time, cell])
     rows, cell, time, sampled = rows[order], cell[order], time[order], order >= n_rows
 
@@ -114,7 +115,9 @@ def _rows(
     ]
     return replace(
         templates,
-        starts=np.searchsorted(cell_of_rows(templates)[rows], np.arange(len(templates.starts))),
+        starts=np.searchsorted(
+            cell_of_each_row(templates.starts)[rows], np.arange(len(templates.starts))
+        ),
         times=times,
         columns=columns,
         places=templates.places.take(rows),

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError
 from popdyn.messages import option
 
@@ -43,7 +44,7 @@ class TypicalTrace:
     def of(cls, data: Dataset) -> "TypicalTrace":
         values = data.numbers("value")
         seen = ~np.isnan(values)
-        cells = np.repeat(np.arange(len(data.ids)), np.diff(data.starts))[seen]
+        cells = cell_of_each_row(data.starts)[seen]
         times, values = data.times[seen], values[seen]
         distinct, position = np.unique(times, return_inverse=True)
         if not len(values):

@@ -10,6 +10,7 @@ import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError, ModelError, suggest
 from popdyn.messages import call, either
 from popdyn.symbolic.parameters import Parameter
@@ -65,10 +66,7 @@ class Design:
 def levels_of(parameter: Parameter, data: Dataset) -> tuple[list[str], Integers]:
     """The levels of a `by=` parameter that the data hold, and each cell's level."""
     assert parameter.by is not None
-    labels, cell = (
-        data.labels(parameter.by),
-        np.repeat(np.arange(len(data.ids)), np.diff(data.starts)),
-    )
+    labels, cell = data.labels(parameter.by), cell_of_each_row(data.starts)
     rows = np.flatnonzero(np.not_equal(labels, None))  # type: ignore[call-overload]
     levels, codes = np.unique(labels[rows].astype(str), return_inverse=True)
     level_of_cell = np.full(len(data.ids), -1)

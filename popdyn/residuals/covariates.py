@@ -5,8 +5,8 @@ import pandas as pd
 
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError, suggest
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.symbolic.parts import Covariate
 
 
@@ -14,7 +14,7 @@ def known_values(covariate: Covariate, data: Dataset) -> tuple[Integers, Floats]
     """The rows on which the covariate is given, and its values; a category is its position."""
     values = _codes(covariate, data) if covariate.levels else data.numbers(covariate.column)
     rows = np.flatnonzero(~np.isnan(values))
-    counts = np.bincount(cell_of_rows(data)[rows], minlength=len(data.ids))
+    counts = np.bincount(cell_of_each_row(data.starts)[rows], minlength=len(data.ids))
     for cell in np.flatnonzero(counts == 0)[:1]:
         raise DataError(
             f"{data.where(data.starts[cell])}: cell {data.ids[cell]!r} has no value of "

@@ -8,6 +8,7 @@ import numpy as np
 from popdyn.arrays import Floats, Integers, Mask
 from popdyn.codegen.functions import rounding
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError
 from popdyn.messages import either
 from popdyn.symbolic.model import Model
@@ -41,10 +42,6 @@ class Observations:
         offsets = np.concatenate([[0], np.cumsum(counts)])
         shifts = np.repeat(self.starts[cells] - offsets[:-1], counts)
         return shifts + np.arange(offsets[-1]), offsets
-
-
-def cell_of_rows(data: Dataset) -> Integers:
-    return np.repeat(np.arange(len(data.ids)), np.diff(data.starts))
 
 
 def order_matters(model: Model, data: Dataset) -> bool:
@@ -83,7 +80,7 @@ def observations_at(
     row, output = np.nonzero(wanted)
     row, output = np.ascontiguousarray(row), np.ascontiguousarray(output)
     starts = np.searchsorted(row, data.starts)
-    cell, time, value = cell_of_rows(data)[row], data.times[row], values[row, output]
+    cell, time, value = cell_of_each_row(data.starts)[row], data.times[row], values[row, output]
     if any_order and np.any((time[1:] == time[:-1]) & (cell[1:] == cell[:-1])):
         # So that sums round alike in any file.
         order = np.lexsort((*(key[row] for key in keys), value, output, time, cell))

@@ -12,11 +12,12 @@ from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.diagnostics.normality import FEWEST, Shape, shape_of
 from popdyn.analysis.diagnostics.subpopulations import groups_in
 from popdyn.analysis.fitted import cell_estimates
+from popdyn.data.groups import cell_of_each_row
 from popdyn.data.headers import is_id
 from popdyn.errors import DataError, ModelError
 from popdyn.messages import Notice, Term, either
 from popdyn.population.families import family_of
-from popdyn.residuals.observations import cell_of_rows, read_observations
+from popdyn.residuals.observations import read_observations
 from popdyn.results.fit import Fit
 
 _FEW_VALUES = 10  # a number with no more, such as a replicate's, is tested as a category
@@ -104,7 +105,7 @@ def _normal_scores(fit: Fit) -> pd.DataFrame:
 
 
 def _by_cell(fit: Fit, covariates: str | Iterable[str] | None) -> pd.DataFrame:
-    data, cell = fit.data, cell_of_rows(fit.data)
+    data, cell = fit.data, cell_of_each_row(fit.data.starts)
     if covariates is None:
         parts = *fit.model.observations, *fit.model.doses
         used = {data.column(each.column) for each in parts}  # type: ignore[attr-defined]
@@ -199,7 +200,7 @@ def _remedy(fit: Fit, name: str, column: str, kind: str) -> str:
             f"To allow for that, write a model file in which it depends on {column!r}.",
         )
     by = Term("option", f"{name} by={column!r}", "by", {name: column})
-    own, cell = fit.model.parameter_named(name).by, cell_of_rows(fit.data)
+    own, cell = fit.model.parameter_named(name).by, cell_of_each_row(fit.data.starts)
     labels = pd.Series(fit.data.labels(column), dtype=object)
     if (labels.groupby(cell).nunique() != 1).any():
         return f"Give each cell one value of that column, and then {either('give', 'add')} {by}."

@@ -7,7 +7,8 @@ from scipy.special import ndtri
 from popdyn.analysis.decorrelation import rank_among_simulated
 from popdyn.analysis.fitted import Fitted
 from popdyn.arrays import Floats, Integers
-from popdyn.residuals.observations import cell_of_rows, order_matters
+from popdyn.data.groups import cell_of_each_row
+from popdyn.residuals.observations import order_matters
 from popdyn.runtime.progress import progress
 
 FEWEST_SIMULATIONS, _USUAL_SIMULATIONS = 100, 2000
@@ -51,7 +52,9 @@ def _alike(fitted: Fitted) -> tuple[Integers, Integers]:
     design, wanted = fitted.design
     columns = [design.times, *design.columns.values(), *wanted.T]
     if order_matters(fitted.model, design):
-        columns.append(np.arange(len(design.times)) - design.starts[cell_of_rows(design)])
+        columns.append(
+            np.arange(len(design.times)) - design.starts[cell_of_each_row(design.starts)]
+        )
     rows = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False)
     cells = np.flatnonzero(fitted.seen.counts)
     kinds = pd.factorize(np.add.reduceat(rows.to_numpy(), design.starts[:-1])[cells])[0]

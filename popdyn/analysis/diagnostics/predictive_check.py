@@ -9,8 +9,8 @@ import pandas as pd
 from popdyn.analysis.arguments import Seed, check_fit, fractions, generator, whole_number
 from popdyn.analysis.fitted import Fitted
 from popdyn.arrays import Floats, Integers
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.runtime.progress import progress
 
@@ -74,7 +74,7 @@ def _groups(fitted: Fitted, by: str | None) -> np.ndarray:
     data = fitted.data
     if by is None:
         return np.full(len(fitted.seen), "all", dtype=object)
-    cell = cell_of_rows(data)
+    cell = cell_of_each_row(data.starts)
     labels = pd.Series(data.labels(by), dtype="string").groupby(cell).ffill().groupby(cell).bfill()
     if (count := labels.nunique()) > _MOST_GROUPS:
         raise DataError(

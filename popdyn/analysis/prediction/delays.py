@@ -8,10 +8,10 @@ import numpy as np
 from popdyn.analysis.arguments import model_of
 from popdyn.arrays import Floats, Integers
 from popdyn.codegen.interpreter import evaluate
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import ModelError
 from popdyn.population import Population
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.symbolic.expressions import Expr
 from popdyn.symbolic.model import Model
@@ -74,7 +74,7 @@ def _of_cells(fit: Fit, used: set[Expr]) -> dict[Expr, Floats]:
     values = {p.symbol: natural[p.name] for p in fit.model.parameters if p.varying or p.by}
     for covariate in fit.model.covariates:
         rows, known = known_values(covariate, fit.data)
-        first = np.unique(cell_of_rows(fit.data)[rows], return_index=True)[1]
+        first = np.unique(cell_of_each_row(fit.data.starts)[rows], return_index=True)[1]
         values[covariate.symbol] = known[first]
     return {symbol: each for symbol, each in values.items() if symbol in used}
 

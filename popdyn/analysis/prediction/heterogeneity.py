@@ -11,10 +11,10 @@ from popdyn.analysis.arguments import check_fit
 from popdyn.analysis.fitted import cell_estimates
 from popdyn.analysis.levels import levels_in
 from popdyn.arrays import Floats, Mask
+from popdyn.data.groups import cell_of_each_row
 from popdyn.data.labels import as_text
 from popdyn.errors import DataError, ModelError, some, suggest
 from popdyn.messages import Notice
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.results.numbers import format_number
 from popdyn.runtime.printout import Printed
@@ -79,7 +79,7 @@ def _by_columns(source: Fit | pd.DataFrame, name: str) -> list[str]:
 def _levels(source: Fit | pd.DataFrame, cells: pd.DataFrame, by: Iterable[str]) -> pd.DataFrame:
     """Each of these cells' labels, in those of the columns that the source has."""
     if isinstance(source, Fit):
-        data, cell = source.data, cell_of_rows(source.data)
+        data, cell = source.data, cell_of_each_row(source.data.starts)
         rows = {x: pd.Series(data.labels(x), dtype=object) for x in by if data.has(x)}
         found = {
             x: y.groupby(cell).first().set_axis(data.ids)[cells.index] for x, y in rows.items()

@@ -8,9 +8,9 @@ from popdyn.analysis.prediction.response import STATISTICS
 from popdyn.analysis.prediction.smoothing import smoothing_splines
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset, read_data
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError, ModelError, suggest
 from popdyn.messages import option
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 from popdyn.runtime.threads import groups
 from popdyn.symbolic.parameters import finite_number
@@ -53,7 +53,11 @@ def observed_responses(
         data = data.data
     data = read_data(data)
     table = pd.DataFrame(
-        {"cell": cell_of_rows(data), "time": data.times, "value": data.numbers(column or "value")}
+        {
+            "cell": cell_of_each_row(data.starts),
+            "time": data.times,
+            "value": data.numbers(column or "value"),
+        }
     )
     table = table.dropna().groupby(["cell", "time"], as_index=False).mean()  # of replicates
     resting = ((table["time"] <= onset) | ~table["cell"].duplicated()).to_numpy()

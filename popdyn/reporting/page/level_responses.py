@@ -12,12 +12,12 @@ from popdyn.analysis.prediction.response import STATISTICS, Responses
 from popdyn.analysis.templates import assign_templates
 from popdyn.analysis.uncertainty.response_intervals import quantile_intervals
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError, ModelError
 from popdyn.messages import option
 from popdyn.population import Population
 from popdyn.reporting.plot.response import pooled_if_many
 from popdyn.reporting.sampling import MOST_CELLS, SEED, some_of
-from popdyn.residuals.observations import cell_of_rows
 from popdyn.results.fit import Fit
 
 CELLS, WIDE_FOLD = 5_000, 5
@@ -114,7 +114,7 @@ def _of_level(fit: Fit, column: str, onset: Onset, level: Level, count: int) -> 
 def _peaks_unseen(table: pd.DataFrame, cells: Dataset, column: str) -> bool:
     """Whether the model's peak is far beyond the values measured, and so between the frames."""
     values = pd.Series(cells.numbers(column))
-    in_cell = values.groupby(cell_of_rows(cells))
+    in_cell = values.groupby(cell_of_each_row(cells.starts))
     low, high = values.quantile([0.025, 0.975])
     seen = max((in_cell.max() - in_cell.min()).median(), high - low)
     peaks = np.isfinite(table["response_time"]).mean() > 0.5

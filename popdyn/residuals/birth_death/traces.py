@@ -4,11 +4,12 @@ import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError
 from popdyn.population import cell_parameters
 from popdyn.residuals.birth_death.kernels.layout import Traces
 from popdyn.residuals.covariates import known_values
-from popdyn.residuals.observations import Observations, cell_of_rows
+from popdyn.residuals.observations import Observations
 from popdyn.symbolic.model import Model
 
 # A scatter matrix with more entries than this, and than four times its data, is not formed.
@@ -17,7 +18,7 @@ _LARGE_SCATTER = 1_000_000
 
 def _cell_constants(model: Model, data: Dataset) -> Floats:
     """For each cell, the parameters that are not in phi and then the covariates."""
-    in_phi, cell = cell_parameters(model), cell_of_rows(data)
+    in_phi, cell = cell_parameters(model), cell_of_each_row(data.starts)
     columns = [np.full(len(data.ids), p.value) for p in model.parameters if p not in in_phi]
     for covariate in model.covariates:
         rows, values = known_values(covariate, data)

@@ -6,11 +6,11 @@ import numpy as np
 
 from popdyn.arrays import Floats, Integers
 from popdyn.data import Dataset
+from popdyn.data.groups import cell_of_each_row
 from popdyn.errors import DataError
 from popdyn.residuals.covariates import known_values
 from popdyn.residuals.observations import (
     Observations,
-    cell_of_rows,
     noise_covariates,
     order_matters,
     since_start,
@@ -33,7 +33,7 @@ def changes(model: Model, covariate: Covariate, data: Dataset) -> list[Changes]:
     value from just before the start; declared initial values have the one given at the start.
     """
     rows, values = known_values(covariate, data)
-    cell, times = cell_of_rows(data)[rows], data.times[rows]
+    cell, times = cell_of_each_row(data.starts)[rows], data.times[rows]
     first = np.diff(cell, prepend=-1) > 0
     change, gap = np.where(first, 0, np.diff(values, prepend=0)), np.diff(times, prepend=0)
     if not order_matters(model, data):
