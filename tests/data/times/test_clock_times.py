@@ -1,18 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from typed_times import in_file_order, table
 
 from popdyn import DataError
 from popdyn.data import read_data
-
-
-def table(times, header="time"):
-    return f"id;{header};value\n" + "".join(f"a;{time};{i}\n" for i, time in enumerate(times))
-
-
-def in_file_order(data, hours):
-    assert data.times.tolist() == hours
-    assert data.numbers("value").tolist() == list(range(len(hours)))
 
 
 @pytest.mark.parametrize(

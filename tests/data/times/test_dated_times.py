@@ -2,21 +2,13 @@ from datetime import datetime, timedelta
 
 import pandas as pd
 import pytest
+from typed_times import in_file_order, table
 
 from popdyn import DataError
 from popdyn.data import read_data
 
 MOMENTS = [datetime(2024, 1, 30, 8) + timedelta(hours=h) for h in (0, 8, 24, 28.5, 48)]
 HOURS = [0, 8, 24, 28.5, 48]
-
-
-def table(times, header="time"):
-    return f"id;{header};value\n" + "".join(f"a;{time};{i}\n" for i, time in enumerate(times))
-
-
-def in_file_order(data, hours):
-    assert data.times.tolist() == hours
-    assert data.numbers("value").tolist() == list(range(len(hours)))
 
 
 @pytest.mark.parametrize(
